@@ -1,0 +1,66 @@
+"""Email addresses and domain names: what is valid, and when two are the same."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+from email_validator import EmailNotValidError, validate_email
+
+from sendy_common.errors import invalid
+from sendy_common.fields import quoted
+
+MAX_ADDRESS_BYTES = 254  # RFC 5321 4.5.3.1.3
+_PLAIN_LOCAL_PART = re.compile(r"[\w+-]+(\.[\w+-]+)*", re.ASCII)
+
+
+class Address(NamedTuple):
+    local_part: str
+    domain: str  # lower case, IDNA 2008
+
+    @property
+    def text(self) -> str:
+        """As it travels."""
+        return f"{self.local_part}@{self.domain}"
+
+    @property
+    def key(self) -> str:
+        """Equal for addresses that are the same."""
+        return address_key(self.text)
+
+
+def address_key(text: str) -> str:
+    """For an address whose domain is already in ASCII."""
+    return text.lower()
+
+
+def parse_address(field: str, text: str) -> Address:
+    text = text.strip()
+    local_part, _, domain = text.rpartition("@")
+    try:
+        if len(text) > MAX_ADDRESS_BYTES:
+            raise EmailNotValidError("It is too long.")
+        # Checking a domain is slow and domains repeat, so the common case checks each only once.
+        if not _PLAIN_LOCAL_PART.fullmatch(local_part):
+            checked = validate_email(text, test_environment=True, allow_quoted_local=True)
+            plain = checked.local_part
+            local_part = plain if local_part.startswith('"') else unicodedata.normalize("NFC", local_part)
+        address = Address(local_part, _ascii_domain(domain))
+        if len(address.text.encode()) > MAX_ADDRESS_BYTES:
+            raise EmailNotValidError("It is too long.")
+    except EmailNotValidError as error:
+        raise invalid(f"`{field}` is not an email address: {quoted(text)}. {str(error)[:200]}") from None
+    return address
+
+
+def parse_domain(field: str, text: str) -> str:
+    try:
+        return _ascii_domain(text.strip().removesuffix(".")[:300])
+    except EmailNotValidError:
+        raise invalid(f"`{field}` must be a domain name such as example.com, not {quoted(text)}.") from None
+
+
+@lru_cache(maxsize=10_000)
+def _ascii_domain(domain: str) -> str:
+    # `test_environment` admits `.test`, for the simulator, and makes no DNS query.
+    return validate_email(f"a@{domain}", test_environment=True).ascii_domain

@@ -1,0 +1,65 @@
+"""Who is calling: an account's API key, the admin key, or the service token."""
+
+import asyncio
+import hashlib
+import hmac
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from cachetools import TTLCache
+from pydantic import SecretStr
+
+from sendy.intake.v1.internal_pb2 import KeyOwner, ResolveKeyRequest
+from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
+from sendy_common.errors import SendyError, is_outage
+
+# With the 2 s that a look-up may take, a revoked key stops within the promised 5 s.
+KEY_CACHE_SECONDS = 2
+KEY_LOOKUP_SECONDS = 2.5
+
+
+class Caller(NamedTuple):
+    account_id: str = ""
+    idempotency_keys: tuple[str, ...] = ()
+    request_bytes: int = 0
+
+
+def hash_key(secret: str) -> bytes:
+    """A key is 256 random bits, so a fast hash is enough."""
+    return hashlib.sha256(secret.encode(errors="replace")).digest()
+
+
+def unknown_key() -> SendyError:
+    return SendyError("unauthenticated", "The API key is unknown or revoked. Use a current key.")
+
+
+def require_secret(presented: str, expected: SecretStr | None, what: str) -> None:
+    if expected is None or not hmac.compare_digest(hash_key(presented), hash_key(expected.get_secret_value())):
+        raise SendyError("unauthenticated", f"This method needs `Authorization: Bearer <{what}>`.")
+
+
+class KeyCache:
+    """Resolves API keys. Callers with the same key share one look-up and its answer, refusals included,
+    so repeating a wrong key costs the database nothing."""
+
+    def __init__(self, look_up: Callable[[bytes], Awaitable[KeyOwner]]) -> None:
+        self._look_up = look_up
+        self._answers: TTLCache[bytes, asyncio.Future[KeyOwner]] = TTLCache(10_000, KEY_CACHE_SECONDS)
+
+    @classmethod
+    def through(cls, intake: IdentityServiceStub) -> "KeyCache":
+        return cls(lambda sha256: intake.ResolveKey(ResolveKeyRequest(sha256=sha256), timeout=KEY_LOOKUP_SECONDS))
+
+    async def owner(self, secret: str) -> KeyOwner:
+        if not secret:
+            raise SendyError("unauthenticated", "Send an API key, as `Authorization: Bearer <API key>`.")
+        sha256 = hash_key(secret)
+        answer = self._answers.get(sha256)
+        if answer is None:
+            answer = self._answers[sha256] = asyncio.ensure_future(self._look_up(sha256))
+        try:
+            return await asyncio.shield(answer)
+        except Exception as error:
+            if is_outage(error):
+                self._answers.pop(sha256, None)
+            raise error.with_traceback(None) from None

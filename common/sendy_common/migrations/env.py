@@ -1,0 +1,6 @@
+"""Alembic's entry point, shared by every service."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"])
+context.run_migrations()

@@ -1,0 +1,132 @@
+"""Serves a proto service from a plain object, behind the guard that its proto names.
+
+The rpc `SendEmail` is served by `async def send_email(self, request, caller)`. It raises `SendyError`
+to refuse.
+"""
+
+import re
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
+from prometheus_client import Counter, Histogram
+from pydantic import SecretStr
+
+from sendy.common.v1 import options_pb2
+from sendy_common import api, logs
+from sendy_common.auth import Caller, KeyCache, require_secret
+from sendy_common.errors import SendyError, from_rpc, internal, invalid
+from sendy_common.fields import quoted
+from sendy_common.logs import log
+
+RPC_SECONDS = Histogram(
+    "sendy_rpc_seconds", "Time to answer a call.", ["method"], buckets=(0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
+)
+RPC_ERRORS = Counter("sendy_rpc_errors", "Calls that were refused or failed.", ["method", "name"])
+
+_REQUEST_ID = re.compile(r"[!-~]{1,64}")
+
+Context = grpc.aio.ServicerContext[bytes, bytes]
+
+
+@dataclass
+class Guard:
+    """What a process checks callers against. A credential that it lacks lets nobody in."""
+
+    service_token: SecretStr
+    admin_key: SecretStr | None = None
+    keys: KeyCache | None = None
+
+    async def admit(self, audience: int, send_scope: bool, bearer: str) -> str:
+        """Returns the caller's account id, if it has one."""
+        if audience == options_pb2.AUDIENCE_ACCOUNT and self.keys:
+            owner = await self.keys.owner(bearer)
+            if owner.scope != "full" and not send_scope:
+                raise SendyError("permission_denied", "This key has scope `send`. Use a key of scope `full`.")
+            return owner.account_id
+        if audience == options_pb2.AUDIENCE_OPERATOR:
+            require_secret(bearer, self.admin_key, "admin key")
+        elif audience != options_pb2.AUDIENCE_ANYONE:
+            require_secret(bearer, self.service_token, "service token")
+        return ""
+
+
+def add_service(server: grpc.aio.Server, service: ServiceDescriptor, servicer: object, guard: Guard) -> None:
+    handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
+    for method in service.methods:
+        implementation = getattr(servicer, re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower())
+        handlers[method.name] = grpc.unary_unary_rpc_method_handler(_handler(method, implementation, guard))
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
+
+
+def as_refusal(error: Exception) -> SendyError:
+    """What the caller is told. The text of an unexpected error goes only to the log."""
+    if isinstance(error, SendyError):
+        return error
+    if isinstance(error, grpc.aio.AioRpcError):
+        return from_rpc(error)
+    log.error("unexpected error", exc_info=error)
+    return internal()
+
+
+def _handler(
+    method: MethodDescriptor, implementation: Callable[[Any, Caller], Awaitable[Message]], guard: Guard
+) -> Callable[[bytes, Context], Awaitable[bytes]]:
+    audience = api.audience(method.containing_service)
+    send_scope = api.allows_send_scope(method)
+    parse = _parser(method)
+    seconds = RPC_SECONDS.labels(method.name)
+
+    async def handle(raw: bytes, context: Context) -> bytes:
+        started = time.perf_counter()
+        try:
+            bearer, idempotency_keys = _read_metadata(context)
+            caller = Caller(await guard.admit(audience, send_scope, bearer), idempotency_keys, len(raw))
+            return (await implementation(parse(raw), caller)).SerializeToString()
+        except Exception as error:
+            refusal = as_refusal(error)
+            RPC_ERRORS.labels(method.name, refusal.name).inc()
+            code, message, trailers = refusal.kind.grpc, refusal.message, refusal.trailers()
+        finally:
+            seconds.observe(time.perf_counter() - started)
+        # gRPC keeps this frame alive until the next garbage collection, and a request can be 40 MB.
+        del raw, refusal
+        return await context.abort(code, message, trailers)
+
+    return handle
+
+
+def _read_metadata(context: Context) -> tuple[str, tuple[str, ...]]:
+    bearer = ""
+    idempotency_keys: tuple[str, ...] = ()
+    metadata: Any = context.invocation_metadata() or ()
+    for name, value in metadata:
+        if name == "authorization" and value[:7].lower() == "bearer ":
+            bearer = value[7:].strip()
+        elif name == "idempotency-key":
+            idempotency_keys += (value,)
+        elif name == "x-request-id" and _REQUEST_ID.fullmatch(value):
+            logs.request_id.set(value)
+    return bearer, idempotency_keys
+
+
+def _parser(method: MethodDescriptor) -> Callable[[bytes], Message]:
+    request_class = GetMessageClass(method.input_type)
+    choices = {field.name: values for field in method.input_type.fields if (values := api.allowed_values(field))}
+
+    def parse(raw: bytes) -> Message:
+        try:
+            request = request_class.FromString(raw)
+        except DecodeError:
+            raise invalid("The request cannot be read. All text in it, and in its URL, must be UTF-8.") from None
+        for name, values in choices.items():
+            if (value := getattr(request, name)) and value not in values:
+                raise invalid(f"`{name}` must be one of {', '.join(values)}, not {quoted(value)}.")
+        return request
+
+    return parse

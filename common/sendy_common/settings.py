@@ -1,0 +1,163 @@
+"""Settings that several services share. Each is a `SENDY_*` environment variable."""
+
+import ssl
+import sys
+from typing import Annotated, Literal, Self, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, FilePath, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+EXIT_BAD_SETTINGS = 78  # EX_CONFIG in sysexits.h
+
+
+def split_host_port(address: str) -> tuple[str, int]:
+    url = urlsplit(f"//{address.strip()}")
+    if not url.hostname or not url.port or url.path:
+        raise ValueError("must be host:port")
+    return url.hostname, url.port
+
+
+def _check_host_port(address: str) -> str:
+    split_host_port(address)
+    return address.strip()
+
+
+def _check_host_ports(addresses: str) -> str:
+    return ",".join(map(_check_host_port, addresses.split(",")))
+
+
+def _check_database_url(url: SecretStr) -> SecretStr:
+    if urlsplit(url.get_secret_value()).scheme not in ("postgresql", "postgres"):
+        raise ValueError("must look like postgresql://user:password@host:5432/database")
+    return url
+
+
+HostPort = Annotated[str, AfterValidator(_check_host_port)]
+HostPorts = Annotated[str, AfterValidator(_check_host_ports)]
+DatabaseUrl = Annotated[SecretStr, AfterValidator(_check_database_url)]
+Secret = Annotated[SecretStr, Field(min_length=24)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Days = Annotated[float, Field(ge=0, le=36500)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SENDY_", env_ignore_empty=True)
+
+    def require_together(self, *names: str) -> None:
+        if len({getattr(self, name) is None for name in names}) > 1:
+            raise ValueError(f"set all or none of {', '.join(f'SENDY_{name.upper()}' for name in names)}")
+
+
+class MutualTlsSettings(Settings):
+    mtls_ca: FilePath | None = Field(None, description="CA file. Turns on mutual TLS for all gRPC links.")
+    mtls_cert: FilePath | None = Field(None, description="This process's certificate for mutual TLS.")
+    mtls_key: FilePath | None = Field(None, description="The key of that certificate.")
+
+    @model_validator(mode="after")
+    def _check_mutual_tls(self) -> Self:
+        self.require_together("mtls_ca", "mtls_cert", "mtls_key")
+        _server_context("SENDY_MTLS", self.mtls_cert, self.mtls_key)
+        return self
+
+
+class PublicTlsSettings(Settings):
+    tls_cert: FilePath | None = Field(None, description="Certificate chain for the public listeners.")
+    tls_key: FilePath | None = Field(None, description="The key of that certificate.")
+
+    @model_validator(mode="after")
+    def _check_public_tls(self) -> Self:
+        self.require_together("tls_cert", "tls_key")
+        self.tls_context()
+        return self
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        return _server_context("SENDY_TLS", self.tls_cert, self.tls_key)
+
+
+def _server_context(prefix: str, cert: FilePath | None, key: FilePath | None) -> ssl.SSLContext | None:
+    if cert is None:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(cert, key)
+    except OSError as error:
+        raise ValueError(f"{prefix}_CERT and {prefix}_KEY are not a PEM certificate and its key") from error
+    return context
+
+
+class ServiceSettings(MutualTlsSettings):
+    service_token: Secret = Field(description="Proves one service to another. The same everywhere.")
+    grpc_listen: HostPort = Field("127.0.0.1:50051", description="Where this process serves gRPC.")
+    metrics_listen: HostPort | None = Field(None, description="Where this process serves `/metrics`.")
+    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least to log.")
+
+
+class AdminKeySettings(Settings):
+    admin_key: Secret = Field(description="The operator's key.")
+
+
+class SecretKeySettings(Settings):
+    secret_key: Secret = Field(
+        description="Encrypts DKIM keys and webhook secrets, and signs return addresses. Never change it."
+    )
+
+
+class RetrySettings(Settings):
+    retry_base_seconds: Seconds = Field(5, description="The first retry delay. It triples, up to 6 hours.")
+
+
+class SmtpSettings(Settings):
+    hostname: str = Field("localhost", pattern=r"^[\w.-]+$", description="The name that Sendy gives in SMTP.")
+    smtp_timeout_seconds: Seconds = Field(120, description="How long an SMTP client may stall.")
+    smtp_max_connections: int = Field(1000, ge=1, description="Open SMTP connections for each process.")
+
+
+class IntakeAddress(Settings):
+    intake_address: HostPorts = Field(description="Where intake's replicas are.")
+
+
+class BillingAddress(Settings):
+    billing_address: HostPorts = Field(description="Where billing's replicas are.")
+
+
+class SuppressionAddress(Settings):
+    suppression_address: HostPorts = Field(description="Where suppression's replicas are.")
+
+
+class WebhooksAddress(Settings):
+    webhooks_address: HostPorts = Field(description="Where the webhook service's replicas are.")
+
+
+class KafkaSettings(Settings):
+    kafka: HostPorts = Field(description="Bootstrap brokers.")
+    kafka_tls: bool = Field(False, description="Connect to Kafka over TLS.")
+    kafka_ca: FilePath | None = Field(None, description="CA file for Kafka, in place of the system's.")
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = Field(
+        None, description="Log in to Kafka with this mechanism."
+    )
+    kafka_username: str | None = Field(None, description="SASL user name.")
+    kafka_password: SecretStr | None = Field(None, description="SASL password.")
+    kafka_partitions: int = Field(4, ge=1, description="Partitions, if Sendy has to create the topic.")
+
+    @model_validator(mode="after")
+    def _check_kafka(self) -> Self:
+        self.require_together("kafka_sasl_mechanism", "kafka_username", "kafka_password")
+        if self.kafka_ca and not self.kafka_tls:
+            raise ValueError("SENDY_KAFKA_CA needs SENDY_KAFKA_TLS=true")
+        return self
+
+
+AnySettings = TypeVar("AnySettings", bound=Settings)
+
+
+def load(kind: type[AnySettings]) -> AnySettings:
+    """Reads the environment, or exits naming each bad setting. Values are never shown: some are secret."""
+    try:
+        return kind()
+    except ValidationError as error:
+        for problem in error.errors():
+            name = f"SENDY_{str(problem['loc'][0]).upper()}: " if problem["loc"] else ""
+            reason = "is not set" if problem["type"] == "missing" else problem["msg"]
+            print(f"Bad setting: {name}{reason.removeprefix('Value error, ')}", file=sys.stderr)
+        sys.exit(EXIT_BAD_SETTINGS)
