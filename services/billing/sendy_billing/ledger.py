@@ -1,0 +1,88 @@
+"""The rules of credit: grant, reserve, then charge or release once."""
+
+from collections.abc import Sequence
+
+from sendy.billing.v1.internal_pb2 import (
+    RESERVE_RESULT_CANCELLED,
+    RESERVE_RESULT_HELD,
+    RESERVE_RESULT_INSUFFICIENT,
+    Reservation,
+    ReserveResult,
+    Settlement,
+)
+from sendy.events.v1.events_pb2 import JobEvent
+from sendy_billing import store
+from sendy_common.database import Database, Row
+from sendy_common.errors import SendyError, invalid
+from sendy_common.logs import log
+
+# Balances are 32-bit on the wire, because JSON prints wider integers as text.
+MAX_BALANCE = 2**31 - 1
+
+
+async def reserve(db: Database, reservations: Sequence[Reservation]) -> list[ReserveResult.ValueType]:
+    results = []
+    granted = []
+    async with db.transaction() as tx:
+        balances = await store.lock_balances(tx, (each.account_id for each in reservations))
+        available = {account_id: row["available"] for account_id, row in balances.items()}
+        cancelled = await store.find_reservations(tx, [each.submission_id for each in reservations])
+        for each in reservations:
+            if each.submission_id in cancelled:
+                results.append(RESERVE_RESULT_CANCELLED if cancelled[each.submission_id] else RESERVE_RESULT_HELD)
+            elif len(each.job_ids) > available.get(each.account_id, 0):
+                log.info("not enough credits", account_id=each.account_id, request_id=each.request_id)
+                results.append(RESERVE_RESULT_INSUFFICIENT)
+            else:
+                available[each.account_id] -= len(each.job_ids)
+                cancelled[each.submission_id] = False
+                granted.append(each)
+                results.append(RESERVE_RESULT_HELD)
+        if granted:
+            await store.add_holds(tx, granted)
+    return results
+
+
+async def cancel(db: Database, reservations: Sequence[Reservation]) -> None:
+    account_ids = [each.account_id for each in reservations]
+    await store.open_balances(db, account_ids)  # so that there is a row to lock against a late Reserve
+    async with db.transaction() as tx:
+        await store.lock_balances(tx, account_ids)
+        await store.cancel_reservations(tx, (each.submission_id for each in reservations))
+
+
+async def settle(db: Database, settlements: Sequence[Settlement]) -> None:
+    if settlements:
+        async with db.transaction() as tx:
+            await store.lock_balances(tx, (each.account_id for each in settlements))
+            await store.settle_holds(tx, settlements)
+
+
+async def settle_events(db: Database, events: list[JobEvent]) -> None:
+    settlements = [
+        Settlement(job_id=e.job_id, account_id=e.account_id, accepted=e.type == "job.accepted", ended_at=e.time)
+        for e in events
+        if e.type in ("job.accepted", "job.failed")
+    ]
+    await settle(db, settlements)
+
+
+async def grant(db: Database, account_id: str, amount: int, reference: str) -> Row:
+    await store.open_balances(db, [account_id])
+    async with db.transaction() as tx:
+        balance = (await store.lock_balances(tx, [account_id]))[account_id]
+        if earlier := await store.find_grant(tx, account_id, reference):
+            if earlier["amount"] != amount:
+                raise SendyError(
+                    "idempotency_conflict",
+                    f"This `reference` was used for an amount of {earlier['amount']}. Use a new reference.",
+                )
+            return earlier
+        if balance["available"] + amount < 0:
+            raise SendyError(
+                "insufficient_credits",
+                f"`amount` takes back more than the {balance['available']} credits that are available.",
+            )
+        if balance["available"] + balance["reserved"] + amount > MAX_BALANCE:
+            raise invalid(f"`amount` would take the balance over {MAX_BALANCE}. Grant less.")
+        return await store.add_grant(tx, account_id, amount, reference)

@@ -1,0 +1,34 @@
+from functools import partial
+
+from prometheus_client import Gauge
+
+from sendy.billing.v1 import credits_pb2, internal_pb2
+from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
+from sendy_billing import ledger, servicers, store
+from sendy_billing.settings import Settings
+from sendy_common.auth import KeyCache
+from sendy_common.database import Database
+from sendy_common.kafka import EventConsumer
+from sendy_common.process import Process
+
+OLDEST_HOLD = Gauge("sendy_oldest_open_hold_seconds", "Age of the oldest credit that is still held.")
+
+
+async def start(process: Process, settings: Settings) -> None:
+    db = await process.exits.enter_async_context(Database(settings.billing_database_url))
+    intake = IdentityServiceStub(process.channel(settings.intake_address))
+    process.guard.keys = KeyCache.through(intake)
+    process.serve(
+        credits_pb2.DESCRIPTOR,
+        CreditService=servicers.Credits(db),
+        CreditAdminService=servicers.CreditAdmin(db, intake),
+    )
+    process.serve(internal_pb2.DESCRIPTOR, HoldService=servicers.Holds(db))
+
+    settle = partial(ledger.settle_events, db)
+    EventConsumer("billing", settings, settle, group="sendy-billing", pause_seconds=0.2).start(process)
+
+    async def measure() -> None:
+        OLDEST_HOLD.set(await store.oldest_open_hold_seconds(db))
+
+    process.chore("measure", measure, every_seconds=15)

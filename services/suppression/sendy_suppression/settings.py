@@ -1,0 +1,7 @@
+from pydantic import Field
+
+from sendy_common.settings import AdminKeySettings, DatabaseUrl, IntakeAddress, ServiceSettings
+
+
+class Settings(ServiceSettings, AdminKeySettings, IntakeAddress):
+    suppression_database_url: DatabaseUrl = Field(description="Suppression's own database.")
