@@ -1,0 +1,1 @@
+"""Sender domains: who may send as whom, and the keys that sign for them."""

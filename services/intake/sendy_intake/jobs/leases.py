@@ -1,0 +1,127 @@
+"""Hands due jobs to dispatchers, and takes back those whose dispatcher has gone silent."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sendy.intake.v1 import internal_pb2 as pb
+from sendy_common.database import Row
+from sendy_common.fields import new_id
+from sendy_common.limits import LARGE_MESSAGE_BYTES
+from sendy_intake.domains import store as domain_store
+from sendy_intake.jobs import lifecycle, store
+from sendy_intake.jobs.lifecycle import Job, RetryPolicy
+from sendy_intake.jobs.queue import Queue
+from sendy_intake.jobs.stops import apply_stops
+
+MAX_INLINE_BYTES = 8 * 1024 * 1024
+ANY_SIZE = 2**31 - 1
+
+
+async def lease(queue: Queue, max_jobs: int, max_large_bytes: int, period: timedelta) -> pb.LeaseResponse:
+    token = new_id()
+    async with queue.db.transaction() as tx:
+        due = await store.lock_due(tx, max_jobs, ANY_SIZE if max_large_bytes > 0 else LARGE_MESSAGE_BYTES)
+        jobs = list(_that_fit(due, max_large_bytes))
+        if not jobs:
+            return pb.LeaseResponse()
+        # In this order: a transfer that the lock waited for has written its stop by then.
+        domains = await domain_store.lock_verified(tx, (job.domain for job in jobs))
+        stops = await store.list_stops(tx)
+        for job in jobs:
+            _start_or_stop(job, domains, stops, token, period)
+        await store.save(tx, jobs)
+        started = [job for job in jobs if job.status == "processing"]
+        bodies = await store.read_bodies(tx, (j.email_id for j in started if j.size_bytes <= LARGE_MESSAGE_BYTES))
+    queue.wake_relay()
+    return pb.LeaseResponse(
+        token=token,
+        lease_seconds=period.total_seconds(),
+        jobs=[_leased(job, domains[job.account_id, job.domain]) for job in started],
+        bodies=bodies,
+        keys={domain["id"]: _signing_key(domain) for domain in domains.values()},
+        found_work=True,
+    )
+
+
+def _that_fit(jobs: list[Job], large_room: int) -> Iterator[Job]:
+    inline_room = MAX_INLINE_BYTES
+    for job in jobs:
+        if job.size_bytes > LARGE_MESSAGE_BYTES:
+            if large_room > 0:
+                large_room -= job.size_bytes
+                yield job
+        elif inline_room > 0:
+            inline_room -= job.size_bytes
+            yield job
+
+
+def _start_or_stop(
+    job: Job, domains: dict[tuple[str, str], Row], stops: list[Row], token: str, period: timedelta
+) -> None:
+    apply_stops(stops, job)
+    lifecycle.expire(job)
+    if not job.recipient:
+        lifecycle.cancel(job)
+    if (job.account_id, job.domain) not in domains:
+        message = f"{job.domain} was deleted, lost its verification or changed owner."
+        lifecycle.stop(job, "sender_identity_unavailable", message)
+    if job.status == "queued":
+        lifecycle.start_attempt(job, token, period)
+
+
+def _leased(job: Job, domain: Row) -> pb.LeasedJob:
+    return pb.LeasedJob(
+        id=job.id,
+        email_id=job.email_id,
+        account_id=job.account_id,
+        recipient=job.recipient,
+        envelope_sender=job.envelope_sender,
+        domain_id=domain["id"],
+        size_bytes=job.size_bytes,
+        request_id=job.request_id,
+    )
+
+
+def _signing_key(domain: Row) -> pb.SigningKey:
+    return pb.SigningKey(
+        domain=domain["name"], selector=domain["selector"], sealed_private_key=domain["sealed_private_key"]
+    )
+
+
+@dataclass
+class LeaseExpiry:
+    """A dispatcher cannot renew or report while intake or Postgres is away. So no lease expires until this
+    replica has been in touch with Postgres, without a gap, for a whole lease period."""
+
+    queue: Queue
+    policy: RetryPolicy
+    lease_seconds: float
+    _watching_since: float = 0
+    _last_contact: float = float("-inf")
+
+    @property
+    def every_seconds(self) -> float:
+        return self.lease_seconds / 8
+
+    async def run_once(self) -> bool:
+        try:
+            jobs = await self.queue.change_found(store.lock_abandoned, self._interrupt)
+        except Exception:
+            self._last_contact = float("-inf")
+            raise
+        self._touch()
+        return len(jobs) == store.BATCH_JOBS and all(job.unsaved_events for job in jobs)
+
+    def _interrupt(self, job: Job) -> None:
+        if self._touch() >= self.lease_seconds:
+            lifecycle.interrupt(job, self.policy)
+
+    def _touch(self) -> float:
+        """Notes a contact with Postgres, and returns for how long there has been no gap."""
+        now = time.monotonic()
+        if now - self._last_contact > self.lease_seconds / 2:
+            self._watching_since = now
+        self._last_contact = now
+        return now - self._watching_since

@@ -1,0 +1,203 @@
+"""The job state machine. Every change to a job is one of these functions, and each records its event.
+
+They touch nothing but the job given, and take the time from `job.read_at`.
+"""
+
+import random
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sendy.intake.v1 import internal_pb2 as pb
+from sendy_common.delivery import DELIVERY_STATUSES
+from sendy_common.fields import new_id, storable
+
+MAX_DELAY_SECONDS = 6 * 3600
+JITTER = 0.2
+
+
+class Event(NamedTuple):
+    job_id: str
+    sequence: int
+    id: str
+    type: str
+    status: str
+    delivery_status: str
+    error_code: str
+    error_message: str
+    provider: str
+    detail: str
+    time: datetime
+
+
+@dataclass(slots=True)
+class Job:
+    """A job with the facts of its email, in the order in which the store selects them."""
+
+    id: str
+    email_id: str
+    account_id: str
+    recipient: str  # empty once erased
+    size_bytes: int
+    sender: str
+    domain: str
+    envelope_sender: str
+    subject: str
+    message_id: str
+    idempotency_key: str
+    tags_json: str
+    request_id: str
+    scheduled_at: datetime | None
+    expires_at: datetime | None
+    created_at: datetime
+    updated_at: datetime
+    read_at: datetime  # by the database's clock, the only one that all replicas share
+    status: str = "queued"
+    delivery_status: str = "unknown"
+    attempts: int = 0
+    sequence: int = 0
+    error_code: str = ""
+    error_message: str = ""
+    accepted_late: bool = False
+    lease_token: str | None = None
+    lease_expires_at: datetime | None = None
+    next_attempt_at: datetime | None = None
+    ended_at: datetime | None = None
+    unsaved_events: list[Event] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RetryPolicy:
+    base_seconds: float
+    max_attempts: int
+
+    def delay(self, attempts: int) -> timedelta:
+        seconds = min(self.base_seconds * 3 ** min(attempts - 1, 40), MAX_DELAY_SECONDS)
+        return timedelta(seconds=seconds * random.uniform(1 - JITTER, 1 + JITTER))
+
+
+def enqueue(job: Job) -> None:
+    job.next_attempt_at = max(job.scheduled_at or job.read_at, job.read_at)
+    _record(job, "job.queued")
+
+
+def start_attempt(job: Job, token: str, lease: timedelta) -> None:
+    _move(job, "processing")
+    job.attempts += 1
+    job.lease_token, job.lease_expires_at = token, job.read_at + lease
+    _record(job, "job.processing")
+
+
+def stop(job: Job, code: str, message: str) -> None:
+    """Fails a job that is queued, and leaves any other."""
+    if job.status == "queued":
+        _fail(job, code, message)
+
+
+def cancel(job: Job) -> None:
+    stop(job, "canceled", "The job was canceled while it was queued.")
+
+
+def expire(job: Job) -> None:
+    if job.expires_at and job.expires_at <= job.read_at:
+        stop(job, "expired", "The job was still queued at its `expires_at`.")
+
+
+def interrupt(job: Job, policy: RetryPolicy) -> None:
+    """For a job whose lease has run out."""
+    message = "The dispatcher went silent during the attempt, so the message may have been sent."
+    _retry(job, policy, "attempt_interrupted", message)
+
+
+def report(job: Job, outcome: pb.AttemptReport, policy: RetryPolicy) -> None:
+    provider, reply = outcome.provider, outcome.reply
+    if outcome.verdict == pb.VERDICT_ACCEPTED:
+        # The mail has left, so this counts whoever holds the lease now.
+        _accept(job, provider, reply)
+    elif job.lease_token != outcome.token:
+        return
+    elif outcome.verdict == pb.VERDICT_RETRY:
+        _retry(job, policy, outcome.error.code, outcome.error.message, provider, reply)
+    elif outcome.verdict == pb.VERDICT_FAILED:
+        _fail(job, outcome.error.code, outcome.error.message, provider, reply)
+    else:
+        _move(job, "queued")
+        job.attempts -= 1
+        job.next_attempt_at = job.read_at
+        _record(job, "job.retrying", detail="Handed back untried, so the attempt does not count.")
+    if outcome.delivery_status and job.ended_at:
+        _advance(job, outcome.delivery_status, provider, reply)
+
+
+def hear_feedback(job: Job, delivery_status: str, detail: str) -> None:
+    if not job.ended_at:
+        _accept(job, "", "A delivery event shows that the provider took the message.")
+    _advance(job, delivery_status, "", detail)
+
+
+def _accept(job: Job, provider: str, reply: str) -> None:
+    if not job.ended_at:
+        _move(job, "accepted")
+        job.error_code = job.error_message = ""
+        _record(job, "job.accepted", provider, reply)
+    elif job.status == "failed" and not job.accepted_late:
+        job.accepted_late = True
+        _record(job, "job.accepted_late", provider, reply)
+
+
+def _retry(job: Job, policy: RetryPolicy, code: str, message: str, provider: str = "", reply: str = "") -> None:
+    if job.attempts >= policy.max_attempts:
+        message = f"Gave up after {job.attempts} attempts. The last error was {code}: {message}"
+        _fail(job, "attempts_exhausted", message, provider, reply)
+        return
+    _move(job, "queued")
+    job.next_attempt_at = job.read_at + policy.delay(job.attempts)
+    _set_error(job, code, message)
+    _record(job, "job.retrying", provider, reply)
+
+
+def _fail(job: Job, code: str, message: str, provider: str = "", reply: str = "") -> None:
+    _move(job, "failed")
+    _set_error(job, code, message)
+    _record(job, "job.failed", provider, reply)
+
+
+def _advance(job: Job, delivery_status: str, provider: str, detail: str) -> None:
+    if DELIVERY_STATUSES.index(delivery_status) > DELIVERY_STATUSES.index(job.delivery_status):
+        job.delivery_status = delivery_status
+        _record(job, f"job.{delivery_status}", provider, detail)
+
+
+def _move(job: Job, status: str) -> None:
+    job.status = status
+    job.lease_token = job.lease_expires_at = job.next_attempt_at = None
+    job.ended_at = job.read_at if status in ("accepted", "failed") else None
+
+
+def _set_error(job: Job, code: str, message: str) -> None:
+    job.error_code, job.error_message = code, _keepable(job, message)
+
+
+def _keepable(job: Job, text: str) -> str:
+    """Providers quote the address, so an erased job keeps none of their words."""
+    return storable(text) if text and job.recipient else ""
+
+
+def _record(job: Job, type: str, provider: str = "", detail: str = "") -> None:
+    job.sequence += 1
+    job.updated_at = job.read_at
+    job.unsaved_events.append(
+        Event(
+            job.id,
+            job.sequence,
+            new_id(),
+            type,
+            job.status,
+            job.delivery_status,
+            job.error_code,
+            job.error_message,
+            provider,
+            _keepable(job, detail),
+            job.read_at,
+        )
+    )

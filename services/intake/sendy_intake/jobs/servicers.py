@@ -1,0 +1,86 @@
+"""The gRPC methods on jobs, for accounts, the operator and dispatchers."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sendy.common.v1.types_pb2 import IdRequest
+from sendy.intake.v1 import admin_pb2, internal_pb2
+from sendy.intake.v1 import jobs_pb2 as pb
+from sendy_common.addresses import parse_address
+from sendy_common.auth import Caller
+from sendy_common.database import Database
+from sendy_common.errors import invalid, not_found
+from sendy_common.fields import path_id
+from sendy_intake.jobs import leases, lookup, retention, search_store, store
+from sendy_intake.jobs.outcomes import Outcomes
+from sendy_intake.jobs.queue import Queue
+from sendy_intake.jobs.views import job_view
+
+BODY_CHUNK_BYTES = 1024 * 1024
+
+
+@dataclass
+class Jobs:
+    db: Database
+
+    async def get_job(self, request: IdRequest, caller: Caller) -> pb.Job:
+        return job_view(await lookup.get_job(self.db, caller.account_id, request.id))
+
+    async def list_jobs(self, request: pb.ListJobsRequest, caller: Caller) -> pb.JobList:
+        return await lookup.list_jobs(self.db, caller.account_id, request)
+
+    async def list_job_events(self, request: pb.ListJobEventsRequest, caller: Caller) -> pb.Timeline:
+        return await lookup.list_events(self.db, caller.account_id, request)
+
+
+@dataclass
+class JobAdmin(Jobs):
+    queue: Queue
+    outcomes: Outcomes
+
+    search_jobs = Jobs.list_jobs
+    get_any_job = Jobs.get_job
+    list_any_job_events = Jobs.list_job_events
+
+    async def create_job_event(self, request: admin_pb2.CreateJobEventRequest, _: Caller) -> pb.Job:
+        if not request.delivery_status:
+            raise invalid("`delivery_status` is required.")
+        feedback = internal_pb2.Feedback(
+            job_id=path_id(request.id, "job"), delivery_status=request.delivery_status, detail=request.detail
+        )
+        return job_view(await self.outcomes.hear(feedback))
+
+    async def create_erasure(self, request: admin_pb2.CreateErasureRequest, _: Caller) -> admin_pb2.Erasure:
+        return admin_pb2.Erasure(jobs=await retention.erase(self.queue, parse_address("address", request.address).key))
+
+    async def get_queue(self, request: admin_pb2.GetQueueRequest, _: Caller) -> admin_pb2.Queue:
+        return admin_pb2.Queue(**await search_store.queue_figures(self.db))
+
+
+@dataclass
+class Dispatching:
+    queue: Queue
+    outcomes: Outcomes
+    lease_period: timedelta
+
+    async def lease(self, request: internal_pb2.LeaseRequest, _: Caller) -> internal_pb2.LeaseResponse:
+        return await leases.lease(self.queue, request.max_jobs, request.max_large_bytes, self.lease_period)
+
+    async def read_body(self, request: internal_pb2.ReadBodyRequest, _: Caller) -> internal_pb2.BodyChunk:
+        chunk = await store.read_body_chunk(self.queue.db, request.email_id, request.offset, BODY_CHUNK_BYTES)
+        if not chunk:
+            raise not_found("message body")
+        return internal_pb2.BodyChunk(content=chunk)
+
+    async def renew(self, request: internal_pb2.LeaseList, _: Caller) -> internal_pb2.LeaseList:
+        asked = ((lease.job_id, lease.token) for lease in request.leases)
+        held = await store.extend_leases(self.queue.db, asked, self.lease_period)
+        return internal_pb2.LeaseList(leases=[internal_pb2.HeldLease(**row) for row in held])
+
+    async def report(self, request: internal_pb2.ReportRequest, _: Caller) -> internal_pb2.ReportResponse:
+        await self.outcomes.report(request.reports)
+        return internal_pb2.ReportResponse()
+
+    async def record_feedback(self, request: internal_pb2.Feedback, _: Caller) -> internal_pb2.RecordFeedbackResponse:
+        await self.outcomes.hear(request)
+        return internal_pb2.RecordFeedbackResponse()

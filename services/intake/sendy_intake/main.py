@@ -1,0 +1,87 @@
+from datetime import timedelta
+from functools import partial
+
+from prometheus_client import Gauge
+
+from sendy.billing.v1.internal_pb2_grpc import HoldServiceStub
+from sendy.intake.v1 import admin_pb2, api_keys_pb2, domains_pb2, emails_pb2, internal_pb2, jobs_pb2
+from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
+from sendy_common.auth import KeyCache
+from sendy_common.database import Database
+from sendy_common.process import Process
+from sendy_common.sealing import sealer
+from sendy_intake.accounts.servicers import AccountAdmin, ApiKeys, Identity
+from sendy_intake.domains.ownership import Ownership
+from sendy_intake.domains.records import Dns
+from sendy_intake.domains.servicers import DomainAdmin, Domains
+from sendy_intake.jobs import retention, search_store, stops
+from sendy_intake.jobs.leases import LeaseExpiry
+from sendy_intake.jobs.lifecycle import RetryPolicy
+from sendy_intake.jobs.outbox import Relay
+from sendy_intake.jobs.outcomes import Outcomes
+from sendy_intake.jobs.queue import Queue
+from sendy_intake.jobs.reconcile import reconcile
+from sendy_intake.jobs.servicers import Dispatching, JobAdmin, Jobs
+from sendy_intake.settings import Settings
+from sendy_intake.submissions.servicers import Emails, Mime
+from sendy_intake.submissions.submit import Submitter
+from sendy_intake.submissions.undo import Undo
+
+GAUGES = {
+    "queued": Gauge("sendy_queue_jobs", "Jobs waiting for an attempt."),
+    "due": Gauge("sendy_queue_due_jobs", "Queued jobs whose time has come."),
+    "processing": Gauge("sendy_queue_processing_jobs", "Jobs in mid-attempt."),
+    "oldest_due_seconds": Gauge("sendy_oldest_due_job_seconds", "How long the oldest due job has been due."),
+    "unpublished_events": Gauge("sendy_outbox_events", "Events that Kafka does not have yet."),
+}
+
+
+async def start(process: Process, settings: Settings) -> None:
+    db = await process.exits.enter_async_context(Database(settings.intake_database_url))
+    billing = HoldServiceStub(process.channel(settings.billing_address))
+    suppression = CheckServiceStub(process.channel(settings.suppression_address))
+
+    relay = Relay(db, settings)
+    process.exits.push_async_callback(relay.close)
+    queue = Queue(db, process.chore("relay", relay.run_once, every_seconds=2).wake)
+    policy = RetryPolicy(settings.retry_base_seconds, settings.max_attempts)
+    outcomes = Outcomes(queue, suppression, policy)
+    undo = Undo(db, billing)
+    submitter = Submitter(queue, billing, undo)
+    ownership = Ownership(db, queue, Dns(settings.dns_server), sealer(settings.secret_key))
+    identity, keys, domains = Identity(db), ApiKeys(db), Domains(db, ownership, settings.spf_include)
+
+    process.guard.keys = KeyCache(identity.owner)
+    process.serve(emails_pb2.DESCRIPTOR, EmailService=Emails(queue, submitter))
+    process.serve(jobs_pb2.DESCRIPTOR, JobService=Jobs(db))
+    process.serve(api_keys_pb2.DESCRIPTOR, ApiKeyService=keys)
+    process.serve(domains_pb2.DESCRIPTOR, DomainService=domains)
+    process.serve(
+        admin_pb2.DESCRIPTOR,
+        AccountAdminService=AccountAdmin(db, queue, keys),
+        DomainAdminService=DomainAdmin(db, domains),
+        JobAdminService=JobAdmin(db, queue, outcomes),
+    )
+    process.serve(
+        internal_pb2.DESCRIPTOR,
+        IdentityService=identity,
+        MimeService=Mime(submitter),
+        QueueService=Dispatching(queue, outcomes, timedelta(seconds=settings.lease_seconds)),
+    )
+
+    async def measure() -> None:
+        for name, value in (await search_store.queue_figures(db)).items():
+            GAUGES[name].set(value)
+
+    expiry = LeaseExpiry(queue, policy, settings.lease_seconds)
+    sweep = partial(undo.sweep, timedelta(seconds=settings.claim_seconds))
+    recheck = partial(ownership.recheck, timedelta(seconds=settings.domain_recheck_seconds))
+    prune = partial(retention.prune, db, settings.body_retention_days, settings.event_retention_days)
+    process.chore("leases", expiry.run_once, expiry.every_seconds)
+    process.chore("sweeper", sweep, settings.claim_seconds / 6)
+    process.chore("expiry", partial(stops.expire_jobs, queue), every_seconds=1)
+    process.chore("stops", partial(stops.drain_stops, queue), every_seconds=2)
+    process.chore("reconciler", partial(reconcile, db, billing, settings.reconcile_seconds), settings.reconcile_seconds)
+    process.chore("recheck", recheck, min(60, settings.domain_recheck_seconds))
+    process.chore("prune", prune, settings.prune_seconds)
+    process.chore("measure", measure, every_seconds=15)

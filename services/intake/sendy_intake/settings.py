@@ -1,0 +1,37 @@
+from pydantic import Field
+
+from sendy_common.settings import (
+    AdminKeySettings,
+    BillingAddress,
+    DatabaseUrl,
+    Days,
+    HostPort,
+    KafkaSettings,
+    RetrySettings,
+    Seconds,
+    SecretKeySettings,
+    ServiceSettings,
+    SuppressionAddress,
+)
+
+
+class Settings(
+    ServiceSettings,
+    AdminKeySettings,
+    SecretKeySettings,
+    BillingAddress,
+    SuppressionAddress,
+    KafkaSettings,
+    RetrySettings,
+):
+    intake_database_url: DatabaseUrl = Field(description="Intake's own database.")
+    max_attempts: int = Field(12, ge=1, description="Attempts that a job gets.")
+    lease_seconds: Seconds = Field(60, description="How long a dispatcher may be silent about a job.")
+    claim_seconds: Seconds = Field(30, description="How long a half-done submission waits for a retry.")
+    reconcile_seconds: Seconds = Field(20, description="How often holds are settled without Kafka.")
+    body_retention_days: Days = Field(7, description="How long a body is kept after its last job ends.")
+    event_retention_days: Days = Field(90, description="How long a timeline is kept after its last change.")
+    prune_seconds: Seconds = Field(600, description="How often what is past its retention is deleted.")
+    dns_server: HostPort | None = Field(None, description="The resolver for domain checks, not the system's.")
+    domain_recheck_seconds: Seconds = Field(3600, description="How often a verified domain is rechecked.")
+    spf_include: str | None = Field(None, description="Your provider's SPF domain, for the advice on SPF.")

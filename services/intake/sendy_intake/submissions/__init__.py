@@ -1,0 +1,1 @@
+"""From a request or an SMTP transaction to committed jobs."""

@@ -1,0 +1,93 @@
+"""A submission that has been read and checked, and has no jobs yet."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sendy_common.addresses import Address
+from sendy_common.errors import SendyError, invalid
+from sendy_common.fields import one_line, quoted
+from sendy_common.limits import MAX_RECIPIENTS
+
+MAX_SUBJECT_LENGTH = 4096
+MAX_MESSAGE_ID_LENGTH = 600
+MAX_TAGS_LENGTH = 8192  # tags ride on every event
+
+_KEY = re.compile(r"[ -~]{1,256}")
+_QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')  # RFC 8941 3.3.3
+
+
+@dataclass(slots=True)
+class DraftEmail:
+    id: str
+    sender: str
+    domain: str
+    envelope_sender: str
+    recipients: list[Address]
+    subject: str
+    message_id: str
+    tags_json: str
+    content: bytes
+    scheduled_at: datetime | None = None
+    expires_at: datetime | None = None
+
+
+@dataclass(slots=True)
+class Draft:
+    account_id: str
+    key_space: str  # `api`, `smtp`, or `none` without a key
+    key: str
+    fingerprint: bytes
+    emails: list[DraftEmail]
+    request_id: str
+
+    @property
+    def job_count(self) -> int:
+        return sum(len(email.recipients) for email in self.emails)
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(len(email.content) for email in self.emails)
+
+
+def read_key(header: str, given: Sequence[str], *, may_be_quoted: bool) -> str:
+    key = given[0].strip(" \t")
+    if may_be_quoted and (inner := _QUOTED.fullmatch(key)):
+        key = re.sub(r"\\(.)", r"\1", inner[1])
+    if len(given) > 1:
+        problem = "is given more than once. Send it once."
+    elif key == "None":
+        problem = "is `None`, which some SDKs send for a missing key. Pass a real key."
+    elif not _KEY.fullmatch(key):
+        problem = "must be 1 to 256 printable ASCII characters."
+    else:
+        return key
+    raise SendyError("invalid_idempotency_key", f"`{header}` {problem}")
+
+
+def distinct_recipients(addresses: Iterable[Address]) -> list[Address]:
+    """The first spelling of each."""
+    first: dict[str, Address] = {}
+    for address in addresses:
+        first.setdefault(address.key, address)
+        if len(first) > MAX_RECIPIENTS:
+            raise invalid(f"An email may have {MAX_RECIPIENTS} recipients in `to`, `cc` and `bcc`. Split it.")
+    if not first:
+        raise invalid("`to` is required.")
+    return list(first.values())
+
+
+def tags_as_json(field: str, tags: Sequence[tuple[str, str]]) -> str:
+    if not tags:
+        return "[]"
+    for name, value in tags:
+        one_line(f"{field} name", name, 256, required=True)
+        one_line(f"{field} value", value, 256)
+        if ":" in name or "=" in name:
+            raise invalid(f"`{field}` has the name {quoted(name)}. A name cannot hold `:` or `=`.")
+    text = json.dumps([{"name": name, "value": value} for name, value in tags], ensure_ascii=False)
+    if len(text) > MAX_TAGS_LENGTH:
+        raise invalid(f"`{field}` holds more than {MAX_TAGS_LENGTH} characters in all. Use fewer tags.")
+    return text

@@ -1,0 +1,160 @@
+"""Reads a send request into a letter: an email whose every field has been checked."""
+
+import mimetypes
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from google.protobuf.struct_pb2 import Value
+
+from sendy.intake.v1 import emails_pb2 as pb
+from sendy_common.addresses import Address, parse_address
+from sendy_common.errors import invalid
+from sendy_common.fields import moment, one_line, quoted
+from sendy_common.limits import MAX_RECIPIENTS
+from sendy_common.mail.parts import MAX_PARTS
+from sendy_intake.submissions.draft import MAX_SUBJECT_LENGTH
+
+MAX_NAME_BYTES = 700  # still fits on one line as an encoded word
+MAX_HEADER_LENGTH = 16 * 1024
+MAX_HEADERS = 200
+
+_MAILBOX = re.compile(r"(.*)<([^<>]*)>")
+_QUOTED_NAME = re.compile(r'"((?:[^"\\]|\\.)*)"')
+_SEVERAL = re.compile(r"@[^@]*[,;>][^@]*@")
+_HEADER_NAME = re.compile(r"[!-9;-~]{1,76}")  # RFC 5322 3.6.8
+_TOKEN = r"[\w!#$&^.+-]+"
+_CONTENT_TYPE = re.compile(rf'{_TOKEN}/{_TOKEN}( *; *{_TOKEN}=({_TOKEN}|"[ !#-\[\]-~]*"))*', re.ASCII)
+_CONTENT_ID = re.compile(r"[!-;=?-~]{1,250}")
+_HEADERS_WITH_FIELDS = ("from", "to", "cc", "bcc", "reply-to", "subject")
+_HEADERS_OF_OURS = (
+    "mime-version",
+    "content-type",
+    "content-transfer-encoding",
+    "dkim-signature",
+    "return-path",
+)
+_KNOWN_TYPES = mimetypes.MimeTypes()  # Python's own table, so that every machine guesses alike
+
+
+class Mailbox(NamedTuple):
+    name: str
+    address: Address
+
+    def __str__(self) -> str:
+        return f"{self.name} <{self.address.text}>" if self.name else self.address.text
+
+
+class Attachment(NamedTuple):
+    filename: str
+    declared_type: str
+    content_id: str
+    content: bytes
+
+    @property
+    def content_type(self) -> str:
+        guessed, compression = _KNOWN_TYPES.guess_type(f"file.{self.filename.rpartition('.')[2]}")
+        return self.declared_type or (None if compression else guessed) or "application/octet-stream"
+
+
+@dataclass(slots=True)
+class Letter:
+    sender: Mailbox
+    to: list[Mailbox]
+    cc: list[Mailbox]
+    bcc: list[Mailbox]
+    reply_to: list[Mailbox]
+    subject: str
+    text: str
+    html: str
+    headers: list[tuple[str, str]]
+    attachments: list[Attachment]
+    tags: list[tuple[str, str]]
+    scheduled_at: datetime | None
+    expires_at: datetime | None
+
+
+def read_letter(request: pb.SendEmailRequest) -> Letter:
+    if request.HasField("template") and _is_given(request.template):
+        raise invalid("`template` is not supported. Render it yourself, and send `html` or `text`.")
+    if len(request.attachments) > MAX_PARTS - 10:
+        raise invalid(f"`attachments` may hold {MAX_PARTS - 10} files.")
+    letter = Letter(
+        sender=_mailbox("from", getattr(request, "from")),
+        to=_mailboxes("to", request.to),
+        cc=_mailboxes("cc", request.cc),
+        bcc=_mailboxes("bcc", request.bcc),
+        reply_to=_mailboxes("reply_to", request.reply_to),
+        subject=one_line("subject", request.subject, MAX_SUBJECT_LENGTH),
+        text=request.text,
+        html=request.html,
+        headers=_headers(request.headers) if request.headers else [],
+        attachments=[_attachment(f"attachments[{n}]", each) for n, each in enumerate(request.attachments)],
+        tags=[(tag.name, tag.value) for tag in request.tags],
+        scheduled_at=moment("scheduled_at", request.scheduled_at) if request.HasField("scheduled_at") else None,
+        expires_at=moment("expires_at", request.expires_at) if request.HasField("expires_at") else None,
+    )
+    if not letter.text and not letter.html:
+        raise invalid("`text` or `html` is required.")
+    if letter.scheduled_at and letter.expires_at and letter.expires_at <= letter.scheduled_at:
+        raise invalid("`expires_at` must be after `scheduled_at`, or the email could never be sent.")
+    return letter
+
+
+def _is_given(value: Value) -> bool:
+    return value.WhichOneof("kind") != "null_value"
+
+
+def _mailboxes(field: str, texts: Iterable[str]) -> list[Mailbox]:
+    given = list(texts)
+    if len(given) > 10 * MAX_RECIPIENTS:  # repeats count once, so the exact limit is checked later
+        raise invalid(f"`{field}` has too many addresses. An email may have {MAX_RECIPIENTS} recipients.")
+    return [_mailbox(field, text) for text in given]
+
+
+def _mailbox(field: str, text: str) -> Mailbox:
+    text = one_line(field, text, 2000, required=True).strip()
+    match = _MAILBOX.fullmatch(text)
+    name, address = (match[1].strip(), match[2]) if match else ("", text)
+    if inner := _QUOTED_NAME.fullmatch(name):
+        name = re.sub(r"\\(.)", r"\1", inner[1]).strip()
+    elif text.count("@") > 1 and _SEVERAL.search(text):
+        raise invalid(f"`{field}` has several addresses in one string: {quoted(text)}. Give them as a list.")
+    if len(name.encode()) > MAX_NAME_BYTES:
+        raise invalid(f"`{field}` has a display name of over {MAX_NAME_BYTES} bytes. Shorten it.")
+    return Mailbox(name, parse_address(field, address))
+
+
+def _headers(given: Mapping[str, str]) -> list[tuple[str, str]]:
+    if len(given) > MAX_HEADERS:
+        raise invalid(f"`headers` may hold {MAX_HEADERS} headers.")
+    headers: dict[str, tuple[str, str]] = {}
+    for name, value in given.items():
+        lower = name.lower()
+        if not _HEADER_NAME.fullmatch(name):
+            raise invalid(f"`headers` has the name {quoted(name)}. Use printable ASCII with no space or colon.")
+        if lower in _HEADERS_WITH_FIELDS:
+            raise invalid(f"`headers` cannot set {name}. Use the field `{lower.replace('-', '_')}`.")
+        if lower in _HEADERS_OF_OURS or lower.startswith("sendy-"):
+            raise invalid(f"`headers` cannot set {name}, which belongs to Sendy. Remove it.")
+        if lower in headers:
+            raise invalid(f"`headers` has {name} twice, in different letter case. Keep one.")
+        headers[lower] = (name, one_line(f"headers.{name}", value, MAX_HEADER_LENGTH).strip())
+    return [headers[lower] for lower in sorted(headers)]
+
+
+def _attachment(field: str, given: pb.Attachment) -> Attachment:
+    if given.path:
+        raise invalid(f"`{field}.path` is not supported. Send the file itself as base64 `content`.")
+    content = given.content
+    if not content:
+        raise invalid(f"`{field}.content` is required, in base64.")
+    content_type = one_line(f"{field}.content_type", given.content_type, 500).strip().rstrip(";")
+    if content_type and (not _CONTENT_TYPE.fullmatch(content_type) or content_type.lower().startswith("multipart/")):
+        raise invalid(f"`{field}.content_type` must be a file's type, such as application/pdf.")
+    content_id = given.content_id.strip().removeprefix("<").removesuffix(">")
+    if given.content_id and not _CONTENT_ID.fullmatch(content_id):
+        raise invalid(f"`{field}.content_id` must be up to 250 printable ASCII characters, with no spaces.")
+    return Attachment(one_line(f"{field}.filename", given.filename, 500), content_type, content_id, content)

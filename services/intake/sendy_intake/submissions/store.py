@@ -1,0 +1,168 @@
+"""The SQL of a submission's steps. Each compares and sets on the submission's id and state."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sendy_common.database import Queries, Row, array_literal, columns
+from sendy_intake.submissions.draft import Draft
+
+SWEEP_BATCH = 500
+
+# Seconds until the account may send one more job. It may run a second ahead of its limit.
+_RATE_WAIT = "extract(epoch FROM rate_clear_at - clock_timestamp())::float8 + 1.0 / rate_limit - 1"
+
+
+@dataclass(slots=True)
+class Claim:
+    draft: Draft
+    submission_id: str
+    job_ids: list[str]
+    timely: bool = True  # its times passed their checks
+
+    @property
+    def key_sha256(self) -> bytes:
+        if self.draft.key:
+            return hashlib.sha256(self.draft.key.encode()).digest()
+        return self.submission_id.encode()
+
+
+async def claim(db: Queries, claims: Sequence[Claim]) -> list[Row]:
+    """Inserts each claim that policy allows and whose key is free. For each, returns whether it did, what
+    policy says, and any earlier submission under the key."""
+    rows = (
+        (
+            each.submission_id,
+            each.draft.account_id,
+            each.draft.key_space,
+            each.key_sha256,
+            each.draft.fingerprint,
+            array_literal(each.job_ids),
+            " ".join({email.domain for email in each.draft.emails}),
+            each.timely,
+        )
+        for each in claims
+    )
+    return await db.fetch(
+        f"""
+        WITH asked AS MATERIALIZED (
+            SELECT c.*, paused, rate_limit,
+                CASE WHEN rate_limit > 0 THEN {_RATE_WAIT} ELSE 0 END AS rate_wait_seconds,
+                (SELECT wanted FROM unnest(string_to_array(c.domains, ' ')) wanted WHERE (
+                    SELECT status FROM domains WHERE name = wanted AND account_id = c.account_id
+                ) IS DISTINCT FROM 'verified' LIMIT 1) AS unverified_domain
+            FROM unnest($1::uuid[], $2::uuid[], $3::text[], $4::bytea[], $5::bytea[], $6::text[], $7::text[],
+                    $8::boolean[]) WITH ORDINALITY
+                AS c (id, account_id, key_space, key_sha256, fingerprint, job_ids, domains, timely, position),
+                LATERAL (SELECT * FROM accounts WHERE accounts.id = c.account_id OFFSET 0) account
+        ), claimed AS (
+            INSERT INTO submissions (id, account_id, key_space, key_sha256, fingerprint, job_ids)
+            SELECT id, account_id, key_space, key_sha256, fingerprint, job_ids::uuid[] FROM asked
+            WHERE timely AND NOT paused AND rate_wait_seconds <= 0 AND unverified_domain IS NULL
+            ORDER BY key_sha256, account_id, key_space
+            ON CONFLICT (key_sha256, account_id, key_space) DO NOTHING
+            RETURNING id
+        )
+        SELECT asked.id IN (SELECT id FROM claimed) AS claimed, paused, rate_limit, rate_wait_seconds,
+            unverified_domain, earlier.id, earlier.state, earlier.fingerprint, earlier.job_ids
+        FROM asked LEFT JOIN submissions earlier USING (key_sha256, account_id, key_space)
+        ORDER BY position
+        """,
+        *columns(rows, 8),
+    )
+
+
+async def spend_rate(db: Queries, account_id: str, jobs: int) -> bool:
+    """Takes the jobs from the account's allowance if it has room for one. The rest become a debt."""
+    spent = await db.fetchval(
+        f"""
+        UPDATE accounts SET rate_clear_at = greatest(rate_clear_at, now())
+            + make_interval(secs => coalesce($2::float8 / nullif(rate_limit, 0), 0))
+        WHERE id = $1 AND CASE WHEN rate_limit > 0 THEN {_RATE_WAIT} <= 0 ELSE true END
+        RETURNING true
+        """,
+        account_id,
+        jobs,
+    )
+    return bool(spent)
+
+
+async def finish(tx: Queries, submission_ids: Sequence[str]) -> set[str]:
+    """Returns those that were still pending."""
+    rows = await tx.fetch(
+        """
+        UPDATE submissions SET state = 'committed' WHERE id = ANY(ARRAY(
+            SELECT id FROM submissions WHERE id = ANY($1) AND state = 'pending' ORDER BY id FOR UPDATE))
+        RETURNING id
+        """,
+        submission_ids,
+    )
+    return {row["id"] for row in rows}
+
+
+async def add_emails(tx: Queries, claims: Sequence[Claim]) -> None:
+    rows = []
+    for each in claims:
+        job_ids = iter(each.job_ids)
+        for e in each.draft.emails:
+            own_job_ids = array_literal(next(job_ids) for _ in e.recipients)
+            facts = (
+                e.sender,
+                e.domain,
+                e.envelope_sender,
+                e.subject,
+                e.message_id,
+                each.draft.key,
+                e.tags_json,
+            )
+            rows.append((e.id, own_job_ids, *facts, each.draft.request_id, e.scheduled_at, e.content))
+    await tx.execute(
+        """
+        WITH stored AS (INSERT INTO bodies SELECT * FROM unnest($1::uuid[], $12::bytea[]))
+        INSERT INTO emails (id, job_ids, sender, domain, envelope_sender, subject, message_id,
+            idempotency_key, tags, request_id, scheduled_at)
+        SELECT id, job_ids::uuid[], sender, domain, envelope_sender, subject, message_id,
+            idempotency_key, tags, request_id, scheduled_at
+        FROM unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[],
+                $8::text[], $9::jsonb[], $10::text[], $11::timestamptz[])
+            AS e (id, job_ids, sender, domain, envelope_sender, subject, message_id,
+                idempotency_key, tags, request_id, scheduled_at)
+        """,
+        *columns(rows, 12),
+    )
+
+
+async def abort(db: Queries, submission_ids: Sequence[str]) -> list[Row]:
+    """Returns those that are now aborted, which is all but the committed and the dropped."""
+    return await db.fetch(
+        """
+        UPDATE submissions SET state = 'aborted' WHERE id = ANY(ARRAY(
+            SELECT id FROM submissions WHERE id = ANY($1) AND state <> 'committed' ORDER BY id FOR UPDATE))
+        RETURNING id AS submission_id, account_id
+        """,
+        submission_ids,
+    )
+
+
+async def drop(db: Queries, submission_ids: Sequence[str]) -> None:
+    await db.execute(
+        """
+        DELETE FROM submissions WHERE id = ANY(ARRAY(
+            SELECT id FROM submissions WHERE id = ANY($1) AND state = 'aborted' ORDER BY id FOR UPDATE))
+        """,
+        submission_ids,
+    )
+
+
+async def find_abandoned(db: Queries, pending_for: timedelta) -> list[str]:
+    rows = await db.fetch(
+        """
+        SELECT id FROM submissions
+        WHERE state <> 'committed' AND (state = 'aborted' OR created_at < now() - $1::interval)
+        ORDER BY id LIMIT $2
+        """,
+        pending_for,
+        SWEEP_BATCH,
+    )
+    return [row["id"] for row in rows]
