@@ -1,0 +1,92 @@
+"""The leases that this dispatcher holds: renewing them, and ending each with a report."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from sendy.intake.v1 import internal_pb2 as pb
+from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
+from sendy_common.batcher import Batcher
+from sendy_common.chores import SET_ASIDE
+from sendy_common.delivery import SUPPRESSION_REASONS
+from sendy_common.errors import is_outage
+from sendy_common.logs import log
+
+REPORT_RETRY_SECONDS = 0.5
+# Room for a send to get under way, so that it does not start just as the lease runs out.
+SAFE_SHARE = 0.8
+
+_set_aside = SET_ASIDE.labels("dispatcher")
+
+
+@dataclass(slots=True, eq=False)
+class Lease:
+    job: pb.LeasedJob
+    token: str
+    confirmed_at: float  # when we asked, which is before intake started the period
+
+
+class Leases:
+    def __init__(self, intake: QueueServiceStub) -> None:
+        self._intake = intake
+        self._held: set[Lease] = set()
+        self._any_held = asyncio.Event()
+        self._period_seconds = 0.0
+        self._reports = Batcher(self._send_reports, max_waiting_weight=100_000)
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    def hold(self, response: pb.LeaseResponse, asked_at: float) -> list[Lease]:
+        leases = [Lease(job, response.token, asked_at) for job in response.jobs]
+        if leases:
+            self._period_seconds = response.lease_seconds
+            self._held.update(leases)
+            self._any_held.set()
+        return leases
+
+    def is_safe(self, lease: Lease) -> bool:
+        return time.monotonic() - lease.confirmed_at < self._period_seconds * SAFE_SHARE
+
+    async def renew(self) -> bool:
+        await self._any_held.wait()
+        await asyncio.sleep(self._period_seconds / 8)
+        if not self._held:
+            self._any_held.clear()
+        now = time.monotonic()
+        ageing = {
+            (lease.job.id, lease.token): lease
+            for lease in self._held
+            if now - lease.confirmed_at > self._period_seconds / 8
+        }
+        if ageing:
+            request = pb.LeaseList(leases=[pb.HeldLease(job_id=job_id, token=token) for job_id, token in ageing])
+            for renewed in (await self._intake.Renew(request, timeout=self._period_seconds / 4)).leases:
+                ageing[renewed.job_id, renewed.token].confirmed_at = now
+        return True
+
+    async def end(self, lease: Lease, report: pb.AttemptReport) -> None:
+        """Keeps reporting until intake has it. Giving up would send an accepted message again."""
+        report.job_id, report.token = lease.job.id, lease.token
+        try:
+            while not await self._try_report(report):
+                await asyncio.sleep(REPORT_RETRY_SECONDS)
+        finally:
+            self._held.remove(lease)
+
+    async def _try_report(self, report: pb.AttemptReport) -> bool:
+        try:
+            if report.delivery_status in SUPPRESSION_REASONS:
+                await self._send_reports([report])  # alone, since it waits for suppression too
+            else:
+                await self._reports.submit(report)
+        except Exception as error:
+            if is_outage(error):
+                return False
+            _set_aside.inc()
+            log.error("report set aside", job_id=report.job_id, exc_info=error)
+        return True
+
+    async def _send_reports(self, reports: list[pb.AttemptReport]) -> list[None]:
+        await self._intake.Report(pb.ReportRequest(reports=reports))
+        return [None] * len(reports)

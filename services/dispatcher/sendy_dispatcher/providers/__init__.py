@@ -1,0 +1,1 @@
+"""The ways out: an SMTP relay, Amazon SES, and the simulator."""
