@@ -1,0 +1,3 @@
+from sendy_cli.main import app
+
+app(prog_name="sendy")
