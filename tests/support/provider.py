@@ -1,0 +1,120 @@
+"""An SMTP relay that does what a test tells it. It shares no code with Sendy."""
+
+import asyncio
+import base64
+import email
+import email.policy
+import re
+import threading
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+
+from tests.support.waiting import eventually
+
+
+@dataclass
+class Step:
+    """How to treat one attempt. A reply of None hangs up in its place."""
+
+    rcpt: str | None = "250 2.1.5 OK"
+    data: str | None = "250 2.0.0 Stored"
+    hold: threading.Event | None = None  # the final reply waits for it
+    hold_seconds: float = 0
+
+
+@dataclass
+class Received:
+    sender: str
+    recipient: str
+    options: str
+    content: bytes = field(repr=False)
+    connection: int
+
+    @property
+    def message(self):
+        return email.message_from_bytes(self.content, policy=email.policy.default)
+
+
+class Provider:
+    def __init__(self, *, tls=None, implicit_tls=False, password=None):
+        self.extensions = ["8BITMIME", "SMTPUTF8"]
+        self.password = password
+        self.up = True  # when false, it greets with 421 and drops open connections
+        self.default_step = lambda: Step()
+        self.connections = 0
+        self.stored = defaultdict(list)  # by recipient: every message that was not refused
+        self._scripts = defaultdict(deque)
+        self._tls = tls
+        self._implicit_tls = implicit_tls
+
+    def __enter__(self):
+        self._loop = asyncio.new_event_loop()
+        listen = asyncio.start_server(
+            self._serve, "127.0.0.1", 0, ssl=self._tls if self._implicit_tls else None, limit=2**27
+        )
+        self._server = self._loop.run_until_complete(listen)
+        self.port = self._server.sockets[0].getsockname()[1]
+        self.url = f"smtp://127.0.0.1:{self.port}"
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._loop.call_soon_threadsafe(self._server.close)
+
+    def script(self, recipient, *steps):
+        self._scripts[recipient].extend(steps)
+        return recipient
+
+    def wait_for(self, recipient, copies=1, seconds=30):
+        """Returns the last copy."""
+        eventually(lambda: len(self.stored[recipient]) >= copies, seconds)
+        return self.stored[recipient][-1]
+
+    async def _serve(self, reader, writer):
+        self.connections += 1
+        try:
+            await self._converse(reader, writer, self.connections)
+        except (OSError, asyncio.IncompleteReadError):
+            pass
+        finally:
+            writer.close()
+
+    async def _converse(self, reader, writer, connection):
+        secure, logged_in = self._implicit_tls, self.password is None
+        reply = "220 provider.test" if self.up else "421 4.3.2 Down for now"
+        while reply is not None:
+            writer.write(reply.encode() + b"\r\n")
+            line = (await reader.readuntil(b"\r\n")).decode().strip()
+            verb = line.partition(" ")[0].upper()
+            if not self.up or verb == "QUIT":
+                return
+            if verb == "EHLO":
+                offered = [*self.extensions, "AUTH PLAIN", *(["STARTTLS"] if self._tls and not secure else [])]
+                reply = "".join(f"250-{each}\r\n" for each in ("provider.test", *offered)) + "250 SIZE"
+            elif verb == "STARTTLS":
+                writer.write(b"220 2.0.0 Go on\r\n")
+                await writer.start_tls(self._tls)
+                await reader.readuntil(b"\r\n")
+                secure = True
+                reply = "".join(f"250-{each}\r\n" for each in ("provider.test", *self.extensions)) + "250 AUTH PLAIN"
+            elif verb == "AUTH":
+                logged_in = base64.b64decode(line.split()[2]).split(b"\0")[2].decode() == self.password
+                reply = "235 2.7.0 Welcome" if logged_in else "535 5.7.8 Wrong password"
+            elif verb == "MAIL":
+                sender, options = re.fullmatch(r"MAIL FROM:<(.*)>(.*)", line).groups()
+                reply = "250 2.1.0 OK" if logged_in else "530 5.7.0 Authentication required"
+            elif verb == "RCPT":
+                recipient = re.fullmatch(r"RCPT TO:<(.*)>", line)[1]
+                step = self._scripts[recipient].popleft() if self._scripts.get(recipient) else self.default_step()
+                reply = step.rcpt
+            elif verb == "DATA":
+                writer.write(b"354 Go on\r\n")
+                content = (await reader.readuntil(b"\r\n.\r\n"))[:-3].replace(b"\r\n.", b"\r\n")
+                if step.data is None or step.data.startswith("2"):
+                    self.stored[recipient].append(Received(sender, recipient, options, content, connection))
+                await asyncio.sleep(step.hold_seconds)
+                while step.hold and not step.hold.is_set():
+                    await asyncio.sleep(0.02)
+                reply = step.data
+            else:
+                reply = "250 2.0.0 OK"
