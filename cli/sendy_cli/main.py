@@ -2,7 +2,7 @@
 
 import typer
 
-from sendy_cli import running
+from sendy_cli import audit, running
 
 app = typer.Typer(
     help="Self-hosted transactional email.",
@@ -10,3 +10,4 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # a fancy traceback would show secrets
 )
 app.add_typer(running.app)
+app.add_typer(audit.app)

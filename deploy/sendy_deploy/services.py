@@ -6,7 +6,13 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-SERVICES = ("intake", "billing", "suppression", "dispatcher", "smtp-edge")
+SERVICES = (
+    "intake",
+    "billing",
+    "suppression",
+    "dispatcher",
+    "smtp-edge",
+)
 WITH_DATABASE = ("intake", "billing", "suppression")
 
 

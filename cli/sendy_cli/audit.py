@@ -1,0 +1,136 @@
+"""`sendy audit`: checks intake's jobs against billing's books, through the operator's API."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+import httpx
+import typer
+from rich.console import Console
+
+# Longer than the sweeper and the reconciler need, at their default settings.
+PATIENCE_SECONDS = 75
+HOLD_FOR_STATUS = {"queued": "held", "processing": "held", "accepted": "charged", "failed": "released"}
+
+Item = dict[str, Any]
+
+app = typer.Typer()
+
+
+@dataclass
+class Findings:
+    jobs: int = 0
+    holds: int = 0
+    accounts: int = 0
+    differences: list[str] = field(default_factory=list)
+
+
+def run_audit(admin: httpx.Client, patience_seconds: float = PATIENCE_SECONDS) -> Findings:
+    """Only reads. On a live system a job and its hold differ for a moment, so whatever differs is looked
+    at again until it agrees or the patience is spent."""
+    findings = Findings()
+    suspects = []
+    for job_id, job, hold in _side_by_side(_listed(admin, "/jobs"), _listed(admin, "/holds")):
+        findings.jobs += job is not None
+        findings.holds += hold is not None
+        if _difference(job_id, job, hold):
+            suspects.append(job_id)
+
+    deadline = time.monotonic() + patience_seconds
+    while suspects:
+        last_look = time.monotonic() >= deadline
+        remaining = {job_id: text for job_id in suspects if (text := _look_again(admin, job_id))}
+        suspects = list(remaining)
+        if last_look:
+            findings.differences += remaining.values()
+            break
+        time.sleep(min(2, len(suspects)))
+
+    for ledger in _listed(admin, "/ledgers"):
+        findings.accounts += 1
+        findings.differences += _ledger_differences(ledger)
+    return findings
+
+
+def _listed(admin: httpx.Client, path: str) -> Iterator[Item]:
+    cursor = ""
+    while True:
+        page = admin.get(path, params={"limit": 1000, "cursor": cursor}).raise_for_status().json()
+        yield from page["data"]
+        if not (cursor := page["next_cursor"]):
+            return
+
+
+def _side_by_side(jobs: Iterator[Item], holds: Iterator[Item]) -> Iterator[tuple[str, Item | None, Item | None]]:
+    """Both lists fall by job id, so they can be compared in constant memory."""
+    job, hold = next(jobs, None), next(holds, None)
+    while job or hold:
+        job_id, held_id = job["id"] if job else "", hold["job_id"] if hold else ""
+        newest = max(job_id, held_id)
+        yield newest, job if job_id == newest else None, hold if held_id == newest else None
+        job = next(jobs, None) if job_id == newest else job
+        hold = next(holds, None) if held_id == newest else hold
+
+
+def _look_again(admin: httpx.Client, job_id: str) -> str | None:
+    def look_up(path: str) -> Item | None:
+        response = admin.get(f"{path}/{job_id}")
+        return None if response.status_code == 404 else dict(response.raise_for_status().json())
+
+    return _difference(job_id, look_up("/jobs"), look_up("/holds"))
+
+
+def _difference(job_id: str, job: Item | None, hold: Item | None) -> str | None:
+    if job is None:
+        return f"The {hold['state']} hold {job_id} of account {hold['account_id']} has no job." if hold else None
+    if hold is None:
+        return f"The {job['status']} job {job_id} of account {job['account_id']} has no hold."
+    if job["account_id"] != hold["account_id"]:
+        return f"The job {job_id} is account {job['account_id']}'s, but its hold is {hold['account_id']}'s."
+    if hold["state"] != HOLD_FOR_STATUS[job["status"]]:
+        return f"The job {job_id} is {job['status']}, but its hold is {hold['state']}."
+    return None
+
+
+def _ledger_differences(ledger: Item) -> Iterator[str]:
+    pairs = (
+        (
+            "granted",
+            ledger["granted"],
+            "available + reserved + used",
+            sum(ledger[n] for n in ("available", "reserved", "used")),
+        ),
+        ("reserved", ledger["reserved"], "its count of open holds", ledger["held_holds"]),
+        ("used", ledger["used"], "its count of charged holds", ledger["charged_holds"]),
+        ("used", ledger["used"], "the sum of its daily usage", ledger["usage"]),
+    )
+    for name, value, other_name, other in pairs:
+        if value != other:
+            yield f"Account {ledger['account_id']} has {name} {value:.0f}, but {other_name} is {other:.0f}."
+
+
+@app.command(rich_help_panel="For operators")
+def audit(
+    url: Annotated[str, typer.Option(envvar="SENDY_ADMIN_URL", help="The operator's listener.")],
+    key: Annotated[str, typer.Option(envvar="SENDY_ADMIN_KEY", help="The admin key.")],
+    patience: Annotated[float, typer.Option(help="Seconds that a difference may take to settle.")] = PATIENCE_SECONDS,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Check that every job has its credit and every credit its job. Exits with 1 if anything differs."""
+    headers = {"Authorization": f"Bearer {key}"}
+    try:
+        with (
+            httpx.Client(base_url=f"{url}/v1/admin", headers=headers, timeout=60) as admin,
+            Console(stderr=True).status("Comparing jobs with holds"),
+        ):
+            findings = run_audit(admin, patience)
+    except httpx.HTTPError as error:
+        print(f"The audit could not finish: {error}", file=sys.stderr)
+        raise typer.Exit(3) from None
+    summary = f"{findings.jobs} jobs, {findings.holds} holds and {findings.accounts} accounts checked"
+    lines = [*findings.differences, f"{summary}: {len(findings.differences)} differences."]
+    print(json.dumps(vars(findings)) if as_json else "\n".join(lines))
+    raise typer.Exit(1 if findings.differences else 0)
