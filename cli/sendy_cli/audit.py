@@ -1,21 +1,24 @@
 """`sendy audit`: checks intake's jobs against billing's books, through the operator's API."""
 
-import json
-import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import httpx
 import typer
-from rich.console import Console
+
+from sendy_cli import output
+from sendy_cli.api import Api, as_operator
+from sendy_cli.exits import Exit
+from sendy_cli.options import OPERATORS, AsJson
+from sendy_cli.output import Item
+
+if TYPE_CHECKING:
+    import httpx
 
 # Longer than the sweeper and the reconciler need, at their default settings.
 PATIENCE_SECONDS = 75
 HOLD_FOR_STATUS = {"queued": "held", "processing": "held", "accepted": "charged", "failed": "released"}
-
-Item = dict[str, Any]
 
 app = typer.Typer()
 
@@ -28,12 +31,13 @@ class Findings:
     differences: list[str] = field(default_factory=list)
 
 
-def run_audit(admin: httpx.Client, patience_seconds: float = PATIENCE_SECONDS) -> Findings:
+def run_audit(admin: "httpx.Client", patience_seconds: float = PATIENCE_SECONDS) -> Findings:
     """Only reads. On a live system a job and its hold differ for a moment, so whatever differs is looked
     at again until it agrees or the patience is spent."""
+    listed = Api(admin).every
     findings = Findings()
     suspects = []
-    for job_id, job, hold in _side_by_side(_listed(admin, "/jobs"), _listed(admin, "/holds")):
+    for job_id, job, hold in _side_by_side(listed("/jobs"), listed("/holds")):
         findings.jobs += job is not None
         findings.holds += hold is not None
         if _difference(job_id, job, hold):
@@ -49,19 +53,10 @@ def run_audit(admin: httpx.Client, patience_seconds: float = PATIENCE_SECONDS) -
             break
         time.sleep(min(2, len(suspects)))
 
-    for ledger in _listed(admin, "/ledgers"):
+    for ledger in listed("/ledgers"):
         findings.accounts += 1
         findings.differences += _ledger_differences(ledger)
     return findings
-
-
-def _listed(admin: httpx.Client, path: str) -> Iterator[Item]:
-    cursor = ""
-    while True:
-        page = admin.get(path, params={"limit": 1000, "cursor": cursor}).raise_for_status().json()
-        yield from page["data"]
-        if not (cursor := page["next_cursor"]):
-            return
 
 
 def _side_by_side(jobs: Iterator[Item], holds: Iterator[Item]) -> Iterator[tuple[str, Item | None, Item | None]]:
@@ -75,7 +70,7 @@ def _side_by_side(jobs: Iterator[Item], holds: Iterator[Item]) -> Iterator[tuple
         hold = next(holds, None) if held_id == newest else hold
 
 
-def _look_again(admin: httpx.Client, job_id: str) -> str | None:
+def _look_again(admin: "httpx.Client", job_id: str) -> str | None:
     def look_up(path: str) -> Item | None:
         response = admin.get(f"{path}/{job_id}")
         return None if response.status_code == 404 else dict(response.raise_for_status().json())
@@ -112,25 +107,17 @@ def _ledger_differences(ledger: Item) -> Iterator[str]:
             yield f"Account {ledger['account_id']} has {name} {value:.0f}, but {other_name} is {other:.0f}."
 
 
-@app.command(rich_help_panel="For operators")
+@app.command(rich_help_panel=OPERATORS)
 def audit(
-    url: Annotated[str, typer.Option(envvar="SENDY_ADMIN_URL", help="The operator's listener.")],
-    key: Annotated[str, typer.Option(envvar="SENDY_ADMIN_KEY", help="The admin key.")],
     patience: Annotated[float, typer.Option(help="Seconds that a difference may take to settle.")] = PATIENCE_SECONDS,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Check that every job has its credit and every credit its job. Exits with 1 if anything differs."""
-    headers = {"Authorization": f"Bearer {key}"}
-    try:
-        with (
-            httpx.Client(base_url=f"{url}/v1/admin", headers=headers, timeout=60) as admin,
-            Console(stderr=True).status("Comparing jobs with holds"),
-        ):
-            findings = run_audit(admin, patience)
-    except httpx.HTTPError as error:
-        print(f"The audit could not finish: {error}", file=sys.stderr)
-        raise typer.Exit(3) from None
+    with as_operator() as api, output.waiting("Comparing jobs with holds"):
+        findings = run_audit(api.http, patience)
+    for difference in [] if as_json else findings.differences:
+        print(difference)
     summary = f"{findings.jobs} jobs, {findings.holds} holds and {findings.accounts} accounts checked"
-    lines = [*findings.differences, f"{summary}: {len(findings.differences)} differences."]
-    print(json.dumps(vars(findings)) if as_json else "\n".join(lines))
-    raise typer.Exit(1 if findings.differences else 0)
+    output.report(vars(findings), as_json, f"{summary}: {len(findings.differences)} differences.")
+    if findings.differences:
+        raise typer.Exit(Exit.FELL_SHORT)

@@ -1,13 +1,34 @@
-"""Gathers the commands."""
+"""Gathers the commands. Every service starts through here, so their modules import nothing heavy at the top."""
 
 import typer
 
-from sendy_cli import audit, running
+from sendy_cli import (
+    accounts,
+    audit,
+    backlog,
+    blocks,
+    credits,
+    domains,
+    events,
+    jobs,
+    keys,
+    running,
+    sending,
+    suppressions,
+)
+from sendy_cli.options import OPERATORS, USERS
 
 app = typer.Typer(
     help="Self-hosted transactional email.",
+    epilog="Accounts set SENDY_API_URL and SENDY_API_KEY. Operators set SENDY_ADMIN_URL and SENDY_ADMIN_KEY.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,  # a fancy traceback would show secrets
 )
-app.add_typer(running.app)
-app.add_typer(audit.app)
+for commands in (running.app, sending.app, credits.app, domains.operator_app, backlog.app, events.app, audit.app):
+    app.add_typer(commands)
+app.add_typer(jobs.app, name="jobs", rich_help_panel=USERS)
+app.add_typer(domains.app, name="domains", rich_help_panel=USERS)
+app.add_typer(suppressions.app, name="suppressions", rich_help_panel=USERS)
+app.add_typer(keys.app, name="keys", rich_help_panel=USERS)
+app.add_typer(accounts.app, name="accounts", rich_help_panel=OPERATORS)
+app.add_typer(blocks.app, name="blocks", rich_help_panel=OPERATORS)

@@ -1,0 +1,128 @@
+"""`sendy suppressions`."""
+
+import csv
+import io
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sendy_cli import output
+from sendy_cli.address_list import BadRow, UnreadableList, read_list
+from sendy_cli.api import PAGE_SIZE, RETRIES, as_account, segment
+from sendy_cli.exits import Exit, fail
+from sendy_cli.options import DEFAULT_LIMIT, AsJson, Limit, group
+from sendy_common.spreadsheet import safe_cell
+
+COLUMNS = ("address", "reason", "job_id", "created_at")
+
+app = group("Keep the addresses that the account no longer writes to.")
+
+
+class Reason(StrEnum):
+    HARD_BOUNCE = "hard_bounce"
+    COMPLAINT = "complaint"
+    MANUAL = "manual"
+
+
+OnlyReason = Annotated[Reason | None, typer.Option(help="Only entries with this reason.")]
+
+
+@app.command("list")
+def list_entries(
+    search: Annotated[str | None, typer.Option(help="Only addresses that contain this text.")] = None,
+    reason: OnlyReason = None,
+    limit: Limit = DEFAULT_LIMIT,
+    as_json: AsJson = False,
+) -> None:
+    """List entries, newest first."""
+    with as_account() as api:
+        output.show_list(api.newest("/suppressions", limit, search=search, reason=reason), as_json, COLUMNS)
+
+
+@app.command()
+def add(address: str, reason: Reason = Reason.MANUAL, as_json: AsJson = False) -> None:
+    """Add an address."""
+    with as_account() as api:
+        output.show(api.post("/suppressions", address=address, reason=reason), as_json)
+
+
+@app.command()
+def show(address: str, as_json: AsJson = False) -> None:
+    """Look up an address. Exits with 5 if it is not listed."""
+    with as_account() as api:
+        output.show(api.get(f"/suppressions/{segment(address)}"), as_json)
+
+
+@app.command()
+def remove(address: str, as_json: AsJson = False) -> None:
+    """Remove an address, so that it can be written to again."""
+    with as_account() as api:
+        output.report(api.call("DELETE", f"/suppressions/{segment(address)}"), as_json, f"Removed {address}.")
+
+
+@app.command("import")
+def import_entries(
+    file: Annotated[typer.FileBinaryRead, typer.Argument(help="CSV or one address a line. - is standard input.")],
+    column: Annotated[str | None, typer.Option(help="The heading above the addresses, if it is not found.")] = None,
+    reason: Annotated[Reason, typer.Option(help="For rows that give no reason that Sendy knows.")] = Reason.MANUAL,
+    encoding: Annotated[str, typer.Option(help="Such as utf-16 or cp1252.")] = "utf-8",
+    as_json: AsJson = False,
+) -> None:
+    """Add a list from another provider or a spreadsheet. Safe to run again. Exits with 1 if any row is bad."""
+    try:
+        listed = read_list(file.read().decode(encoding), column)
+    except LookupError:
+        fail(Exit.BAD_INPUT, f"--encoding {encoding} is not a known encoding.")
+    except UnicodeError:
+        fail(Exit.BAD_INPUT, f"The file is not {encoding} text. Save it as CSV in UTF-8, or give its --encoding.")
+    except UnreadableList as error:
+        fail(Exit.BAD_INPUT, str(error))
+    if listed.title_lines:
+        output.note(f"Lines passed over as titles: {listed.title_lines}")
+
+    added, already_listed, bad_rows = 0, 0, list(listed.bad_rows)
+    with as_account() as api, output.progress("Importing", len(listed.entries)) as advance:
+        for start in range(0, len(listed.entries), PAGE_SIZE):
+            part = listed.entries[start : start + PAGE_SIZE]
+            entries = [{"address": entry.address, "reason": entry.reason or reason} for entry in part]
+            result = api.call("POST", "/suppression-imports", json={"entries": entries}, retries=RETRIES)
+            added += result["added"]
+            already_listed += result["already_listed"]
+            bad_rows += (BadRow(part[each["index"]].line, each["message"]) for each in result["rejected"])
+            advance(len(part))
+
+    bad_rows.sort()
+    for row in [] if as_json else bad_rows:
+        output.note(f"Line {row.line}: {row.message}")
+    output.report(
+        {"added": added, "already_listed": already_listed, "rejected": [row._asdict() for row in bad_rows]},
+        as_json,
+        f"{added} added, {already_listed} already listed, {len(bad_rows)} rejected.",
+    )
+    if bad_rows:
+        raise typer.Exit(Exit.FELL_SHORT)
+
+
+@app.command()
+def export(
+    file: Annotated[Path | None, typer.Argument(dir_okay=False, help="The default is standard output.")] = None,
+    reason: OnlyReason = None,
+) -> None:
+    """Write the whole list as CSV."""
+    table = io.StringIO()  # nothing is written until all is here: half a list would pass for a whole one
+    writer = csv.writer(table)
+    writer.writerow(COLUMNS)
+    with as_account() as api, output.progress("Exporting") as advance:
+        for entry in api.every("/suppressions", retries=RETRIES, reason=reason):
+            writer.writerow([safe_cell(entry[name]) for name in COLUMNS])
+            advance(1)
+    if file is None or file == Path("-"):
+        sys.stdout.buffer.write(table.getvalue().encode())
+        return
+    try:
+        file.write_bytes(table.getvalue().encode())
+    except OSError as error:
+        fail(Exit.BAD_INPUT, f"Could not write {file}: {error.strerror}.")
