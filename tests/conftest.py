@@ -38,6 +38,7 @@ def stack(tmp_path_factory, provider, dns_server):
         domain_recheck_seconds=1,
         provider_timeout_seconds=20,
         webhook_allow_networks="127.0.0.0/8",
+        webhook_retry_scale=0.001,
     ) as running:
         yield running
 

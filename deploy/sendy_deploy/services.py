@@ -12,8 +12,9 @@ SERVICES = (
     "suppression",
     "dispatcher",
     "smtp-edge",
+    "webhooks",
 )
-WITH_DATABASE = ("intake", "billing", "suppression")
+WITH_DATABASE = ("intake", "billing", "suppression", "webhooks")
 
 
 def package(service: str) -> str:

@@ -1,0 +1,125 @@
+"""Works through the queue, with a lane for each endpoint so that a slow one holds up only itself."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from http import HTTPStatus
+
+import httpx
+from cryptography.fernet import Fernet
+from prometheus_client import Counter, Gauge, Histogram
+
+from sendy.events.v1.events_pb2 import JobEvent
+from sendy_common.database import Database, Row
+from sendy_common.errors import is_outage
+from sendy_common.logs import log
+from sendy_common.process import Process
+from sendy_webhooks import delivery_store, endpoint_store, messages
+from sendy_webhooks.posting import Poster, Reply
+from sendy_webhooks.schedule import DISABLE_AFTER_SECONDS, retry_delay_seconds
+
+ATTEMPTS = Counter("sendy_webhook_attempts", "Posts, by the status that they left their delivery in.", ["status"])
+DISABLED = Counter("sendy_webhook_endpoints_disabled", "Endpoints that Sendy turned off.")
+IN_FLIGHT = Gauge("sendy_webhook_posts_in_flight", "Posts that are waiting for a reply.")
+POST_SECONDS = Histogram("sendy_webhook_post_seconds", "Time for one post.", buckets=(0.025, 0.1, 0.25, 1, 5, 15))
+
+# Both are for each replica. An account's endpoints together can take about a sixth of the whole.
+POSTS_PER_ENDPOINT = 8
+MAX_POSTS = 500
+POLL_SECONDS = 1
+LEASE_MARGIN_SECONDS = 5
+IDLE_LANE_SECONDS = 2
+STOP_SECONDS = 5
+
+
+@dataclass
+class Lane:
+    connections: httpx.AsyncHTTPTransport
+    in_flight: int = 0
+    last_used: float = 0
+
+
+class Courier:
+    def __init__(self, db: Database, poster: Poster, sealer: Fernet, retry_scale: float) -> None:
+        self._db = db
+        self._poster = poster
+        self._sealer = sealer
+        self._retry_scale = retry_scale
+        self._lanes: dict[str, Lane] = {}
+        self._attempts: set[asyncio.Task[None]] = set()
+        IN_FLIGHT.set_function(lambda: len(self._attempts))
+
+    def start(self, process: Process) -> Callable[[], None]:
+        """Returns the way to say that something is due."""
+        process.exits.push_async_callback(self._finish)
+        self._wake = process.chore("courier", self.run_once, POLL_SECONDS).wake
+        return self._wake
+
+    async def run_once(self) -> None:
+        in_flight = {webhook_id: lane.in_flight for webhook_id, lane in self._lanes.items() if lane.in_flight}
+        room = MAX_POSTS - sum(in_flight.values())
+        lease_seconds = self._poster.timeout_seconds + LEASE_MARGIN_SECONDS
+        for delivery in await delivery_store.lease(self._db, in_flight, POSTS_PER_ENDPOINT, room, lease_seconds):
+            lane = self._lanes.get(delivery["webhook_id"]) or Lane(self._poster.connections())
+            self._lanes[delivery["webhook_id"]] = lane
+            lane.in_flight += 1
+            attempt = asyncio.create_task(self._attempt(lane, delivery))
+            self._attempts.add(attempt)
+            attempt.add_done_callback(self._attempts.discard)
+        for webhook_id, lane in list(self._lanes.items()):
+            if not lane.in_flight and time.monotonic() - lane.last_used > IDLE_LANE_SECONDS:
+                await self._lanes.pop(webhook_id).connections.aclose()
+
+    async def _finish(self) -> None:
+        """What is cut short is posted again when its lease ends."""
+        if self._attempts:
+            await asyncio.wait(self._attempts, timeout=STOP_SECONDS)
+        for attempt in self._attempts:
+            attempt.cancel()
+
+    async def _attempt(self, lane: Lane, delivery: Row) -> None:
+        try:
+            await self._record(delivery, await self._post(lane, delivery))
+        except Exception as error:
+            if not is_outage(error):
+                log.error("attempt not recorded", delivery_id=delivery["id"], exc_info=error)
+        finally:
+            lane.in_flight -= 1
+            lane.last_used = time.monotonic()
+            self._wake()
+
+    async def _post(self, lane: Lane, delivery: Row) -> Reply:
+        try:
+            event = JobEvent.FromString(delivery["event"])
+            sealed = filter(None, (delivery["sealed_secret"], delivery["sealed_old_secret"]))
+            body = messages.body(event)
+            headers = messages.headers(event.id, body, (self._sealer.decrypt(each).decode() for each in sealed))
+            with POST_SECONDS.time():
+                return await self._poster.post(lane.connections, delivery["url"], headers, body)
+        except Exception as error:
+            log.error("post failed unexpectedly", delivery_id=delivery["id"], exc_info=error)
+            return Reply(error="Sendy met an unexpected fault, which is in its log.")
+
+    async def _record(self, delivery: Row, reply: Reply) -> None:
+        if reply.error:
+            delay = retry_delay_seconds(delivery["attempts"], reply.retry_after_seconds, self._retry_scale)
+            status = "failed" if delay is None else "pending"
+            await self._judge_endpoint(delivery["webhook_id"], reply)
+        else:
+            delay, status = None, "succeeded"
+            await endpoint_store.note_success(self._db, delivery["webhook_id"])
+        ATTEMPTS.labels(status).inc()
+        await delivery_store.finish_attempt(self._db, delivery, status, reply.status, reply.error, delay)
+
+    async def _judge_endpoint(self, webhook_id: str, failure: Reply) -> None:
+        failing_seconds = await endpoint_store.note_failure(self._db, webhook_id)
+        if failure.status == HTTPStatus.GONE:
+            reason = "It answered 410 Gone."
+        elif failing_seconds > DISABLE_AFTER_SECONDS * self._retry_scale:
+            reason = f"Every post failed for {failing_seconds / 3600:.0f} hours. The last: {failure.error}"
+        else:
+            return
+        if await endpoint_store.disable(self._db, webhook_id, reason):
+            DISABLED.inc()
+            log.warning("endpoint turned off", webhook_id=webhook_id, reason=reason)

@@ -1,0 +1,37 @@
+from functools import partial
+
+from prometheus_client import Gauge
+
+from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
+from sendy.webhooks.v1 import webhooks_pb2
+from sendy_common.auth import KeyCache
+from sendy_common.database import Database
+from sendy_common.kafka import EventConsumer
+from sendy_common.process import Process
+from sendy_common.sealing import sealer
+from sendy_webhooks import delivery_store, fanout, retention
+from sendy_webhooks.courier import Courier
+from sendy_webhooks.posting import Poster
+from sendy_webhooks.servicers import Webhooks
+from sendy_webhooks.settings import Settings
+
+OLDEST_DUE = Gauge("sendy_webhook_oldest_due_seconds", "The longest wait of a due delivery to a working endpoint.")
+
+
+async def start(process: Process, settings: Settings) -> None:
+    db = await process.exits.enter_async_context(Database(settings.webhooks_database_url))
+    process.guard.keys = KeyCache.through(IdentityServiceStub(process.channel(settings.intake_address)))
+    secrets, allowed = sealer(settings.secret_key), settings.webhook_allow_networks
+
+    poster = Poster(allowed, settings.dns_server, settings.webhook_timeout_seconds)
+    wake_courier = Courier(db, poster, secrets, settings.webhook_retry_scale).start(process)
+    pruner = process.chore("prune", partial(retention.prune, db, settings.webhook_retention_days), every_seconds=600)
+    process.serve(webhooks_pb2.DESCRIPTOR, WebhookService=Webhooks(db, secrets, allowed, wake_courier, pruner.wake))
+
+    queue = partial(fanout.queue_deliveries, db, wake_courier)
+    EventConsumer("webhooks", settings, queue, group="sendy-webhooks", pause_seconds=0.25).start(process)
+
+    async def measure() -> None:
+        OLDEST_DUE.set(await delivery_store.oldest_due_seconds(db))
+
+    process.chore("measure", measure, every_seconds=15)

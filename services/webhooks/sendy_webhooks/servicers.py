@@ -1,0 +1,104 @@
+"""The webhook service's gRPC methods."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from operator import itemgetter
+
+from cryptography.fernet import Fernet
+
+from sendy.common.v1.types_pb2 import Deleted, IdRequest, PageRequest
+from sendy.webhooks.v1 import webhooks_pb2 as pb
+from sendy_common.auth import Caller
+from sendy_common.database import Database, Row
+from sendy_common.errors import invalid, not_found
+from sendy_common.fields import Page, path_id, quoted
+from sendy_common.kafka import EVENT_TYPES
+from sendy_webhooks import delivery_store, endpoint_store
+from sendy_webhooks.destinations import Networks, checked_url
+from sendy_webhooks.messages import new_secret
+
+MAX_ENDPOINTS = 10
+SECRET_OVERLAP = timedelta(hours=24)
+
+
+@dataclass
+class Webhooks:
+    db: Database
+    sealer: Fernet
+    allowed: Networks
+    wake_courier: Callable[[], None]
+    wake_pruner: Callable[[], None]
+
+    async def create_webhook(self, request: pb.CreateWebhookRequest, caller: Caller) -> pb.Webhook:
+        url = checked_url(request.url, self.allowed)
+        events = list(dict.fromkeys(request.events))
+        for name in events:
+            if name not in EVENT_TYPES:
+                raise invalid(f"`events` holds {quoted(name)}. Choose from {', '.join(EVENT_TYPES)}.")
+        secret = new_secret()
+        async with self.db.transaction() as tx:
+            if await endpoint_store.lock_and_count(tx, caller.account_id) >= MAX_ENDPOINTS:
+                raise invalid(f"An account can have {MAX_ENDPOINTS} webhooks. Delete one first.")
+            row = await endpoint_store.add(tx, caller.account_id, url, events, self.sealer.encrypt(secret.encode()))
+        return _webhook(row, secret)
+
+    async def list_webhooks(self, request: PageRequest, caller: Caller) -> pb.WebhookList:
+        page = Page.of(request)
+        rows, cursor = page.cut(await endpoint_store.list_page(self.db, caller.account_id, page), itemgetter("id"))
+        return pb.WebhookList(data=map(_webhook, rows), next_cursor=cursor)
+
+    async def get_webhook(self, request: IdRequest, caller: Caller) -> pb.Webhook:
+        return await self._own(request.id, caller)
+
+    async def update_webhook(self, request: pb.UpdateWebhookRequest, caller: Caller) -> pb.Webhook:
+        webhook_id = path_id(request.id, "webhook")
+        if not request.HasField("enabled"):
+            raise invalid("`enabled` is required. To change anything else, add a new webhook and delete this one.")
+        row = await endpoint_store.set_enabled(self.db, caller.account_id, webhook_id, request.enabled)
+        self.wake_courier()
+        return _webhook(row)
+
+    async def delete_webhook(self, request: IdRequest, caller: Caller) -> Deleted:
+        if not await endpoint_store.mark_deleted(self.db, caller.account_id, path_id(request.id, "webhook")):
+            raise not_found("webhook")
+        self.wake_pruner()
+        return Deleted(deleted=True)
+
+    async def rotate_webhook_secret(self, request: IdRequest, caller: Caller) -> pb.Webhook:
+        webhook_id, secret = path_id(request.id, "webhook"), new_secret()
+        sealed = self.sealer.encrypt(secret.encode())
+        return _webhook(
+            await endpoint_store.rotate(self.db, caller.account_id, webhook_id, sealed, SECRET_OVERLAP), secret
+        )
+
+    async def list_deliveries(self, request: pb.ListDeliveriesRequest, caller: Caller) -> pb.DeliveryList:
+        page = Page.of(request)
+        webhook = await self._own(request.webhook_id, caller)
+        found = await delivery_store.list_page(self.db, webhook.id, request.status, page)
+        rows, cursor = page.cut(found, itemgetter("id"))
+        return pb.DeliveryList(data=map(_delivery, rows), next_cursor=cursor)
+
+    async def replay_delivery(self, request: pb.ReplayDeliveryRequest, caller: Caller) -> pb.Delivery:
+        webhook = await self._own(request.webhook_id, caller)
+        if not webhook.enabled:
+            raise invalid("This webhook is turned off. Set its `enabled` to true first.")
+        row = await delivery_store.make_due(self.db, webhook.id, path_id(request.id, "delivery"))
+        if row is None:
+            raise not_found("delivery")
+        self.wake_courier()
+        return _delivery(row)
+
+    async def _own(self, webhook_id: str, caller: Caller) -> pb.Webhook:
+        return _webhook(await endpoint_store.get(self.db, caller.account_id, path_id(webhook_id, "webhook")))
+
+
+def _webhook(row: Row | None, secret: str | None = None) -> pb.Webhook:
+    if row is None:
+        raise not_found("webhook")
+    shown = ("id", "url", "events", "enabled", "disabled_reason", "created_at")
+    return pb.Webhook(**{name: row[name] for name in shown}, secret=secret)
+
+
+def _delivery(row: Row) -> pb.Delivery:
+    return pb.Delivery(**{name: value for name, value in row.items() if name != "event"})
