@@ -18,17 +18,20 @@ Result = TypeVar("Result")
 
 class Batcher(Generic[Item, Result]):
     """`handle` returns one result for each item, in order. It must be safe to repeat: when a batch
-    raises anything but an outage, its items are run again one by one, so that only the bad one fails."""
+    raises anything but an outage, its items are run again one by one, so that only the bad one fails.
+    Items go on gathering until `ready` returns."""
 
     def __init__(
         self,
         handle: Callable[[list[Item]], Awaitable[Sequence[Result]]],
         *,
+        ready: Callable[[], Awaitable[None]] | None = None,
         weigh: Callable[[Item], int] = lambda _: 1,
         max_batch_weight: int = 500,
         max_waiting_weight: int = 5000,
     ) -> None:
         self._handle = handle
+        self._ready = ready
         self._weigh = weigh
         self._max_batch_weight = max_batch_weight
         self._max_waiting_weight = max_waiting_weight
@@ -52,6 +55,8 @@ class Batcher(Generic[Item, Result]):
     async def _drain(self) -> None:
         try:
             while self._waiting:
+                if self._ready:
+                    await self._ready()
                 if batch := self._take():
                     await self._run(batch)
         finally:

@@ -40,7 +40,10 @@ class Supervisor:
 
     async def run_to_end(self, part: Part) -> None:
         """For a step that prepares a part, and shares its log."""
-        if await (await self._spawn(part)).wait():
+        process = await self._spawn(part)
+        await process.wait()
+        await self._stop_part(part.name)
+        if process.returncode:
             raise self._failure(part, "could not be set up")
 
     async def start(self, part: Part) -> None:

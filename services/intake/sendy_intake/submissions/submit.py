@@ -6,6 +6,7 @@ retry or undone by the sweeper.
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -31,6 +32,7 @@ from sendy_intake.submissions.undo import BILLING_SECONDS, Undo
 
 # A round ends without an answer only when a twin on another replica, or the sweeper, got in between.
 MAX_ROUNDS = 8
+MAX_GATHER_SECONDS = 0.025
 MAX_JOBS_IN_FLIGHT = 4000
 MAX_BYTES_IN_FLIGHT = 160 * 1024 * 1024
 
@@ -46,12 +48,14 @@ class Submitter:
     def __init__(self, queue: Queue, billing: HoldServiceStub, undo: Undo) -> None:
         self._db = queue.db
         self._billing = billing
-        self._claims = Batcher(partial(store.claim, queue.db), weigh=_job_count)
+        self._claims = Batcher(partial(store.claim, queue.db), ready=self._last_batch_through, weigh=_job_count)
         self._reservations = Batcher(self._reserve, weigh=_job_count)
         self._commits = Batcher(partial(commit, queue), weigh=_work, max_waiting_weight=100_000)
         self._large_commits = Batcher(partial(commit, queue), max_batch_weight=1)
         self._undos = Batcher(undo.undo)
         self._turns: WeakValueDictionary[tuple[str, str, str], asyncio.Lock] = WeakValueDictionary()
+        self._past_claim = 0
+        self._none_past_claim = asyncio.Event()
         self._jobs_in_flight = 0
         self._bytes_in_flight = 0
 
@@ -91,7 +95,7 @@ class Submitter:
         if found["claimed"]:
             if found["rate_limit"] and not await store.spend_rate(self._db, draft.account_id, draft.job_count):
                 return await self._refuse(claim, policy.rate_limited(found["rate_limit"], 1))
-            return await self._reserve_and_commit(claim)
+            return await self._complete(claim)
         if found["state"]:
             return await self._follow_earlier(draft, found)
         if refusal := untimely or policy.account_refusal(found):
@@ -108,10 +112,28 @@ class Submitter:
         if earlier["state"] == "pending":
             if not same:
                 raise unavailable("Another message with this key is being submitted, and may yet be refused")
-            return await self._reserve_and_commit(Claim(draft, earlier["id"], earlier["job_ids"]))
+            return await self._complete(Claim(draft, earlier["id"], earlier["job_ids"]))
         if not same:
             raise policy.conflict(draft, earlier["fingerprint"])
         return Receipt(await job_store.get(self._db, earlier["job_ids"]), replayed=True)
+
+    async def _last_batch_through(self) -> None:
+        """Claiming is the quickest step. Left to run ahead, it would cut the work into tiny batches."""
+        await asyncio.sleep(0)  # the last batch moves on to its next step
+        if self._past_claim:
+            self._none_past_claim.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(MAX_GATHER_SECONDS):
+                    await self._none_past_claim.wait()
+
+    async def _complete(self, claim: Claim) -> Receipt | None:
+        self._past_claim += 1
+        try:
+            return await self._reserve_and_commit(claim)
+        finally:
+            self._past_claim -= 1
+            if not self._past_claim:
+                self._none_past_claim.set()
 
     async def _reserve_and_commit(self, claim: Claim) -> Receipt | None:
         try:
