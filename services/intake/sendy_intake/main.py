@@ -4,7 +4,7 @@ from functools import partial
 from prometheus_client import Gauge
 
 from sendy.billing.v1.internal_pb2_grpc import HoldServiceStub
-from sendy.intake.v1 import admin_pb2, api_keys_pb2, domains_pb2, emails_pb2, internal_pb2, jobs_pb2
+from sendy.intake.v1 import admin_pb2, api_keys_pb2, domains_pb2, emails_pb2, internal_pb2, jobs_pb2, openapi_pb2
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
 from sendy_common.auth import KeyCache
 from sendy_common.database import Database
@@ -22,6 +22,7 @@ from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.reconcile import reconcile
 from sendy_intake.jobs.servicers import Dispatching, JobAdmin, Jobs
+from sendy_intake.openapi.servicers import OpenApi
 from sendy_intake.settings import Settings
 from sendy_intake.submissions.servicers import Emails, Mime
 from sendy_intake.submissions.submit import Submitter
@@ -56,6 +57,7 @@ async def start(process: Process, settings: Settings) -> None:
     process.serve(jobs_pb2.DESCRIPTOR, JobService=Jobs(db))
     process.serve(api_keys_pb2.DESCRIPTOR, ApiKeyService=keys)
     process.serve(domains_pb2.DESCRIPTOR, DomainService=domains)
+    process.serve(openapi_pb2.DESCRIPTOR, OpenApiService=OpenApi(), OpenApiAdminService=OpenApi())
     process.serve(
         admin_pb2.DESCRIPTOR,
         AccountAdminService=AccountAdmin(db, queue, keys),

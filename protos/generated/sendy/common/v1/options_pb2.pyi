@@ -52,6 +52,9 @@ AUDIENCE_FIELD_NUMBER: _builtins.int
 SEND_SCOPE_FIELD_NUMBER: _builtins.int
 SUBMITS_FIELD_NUMBER: _builtins.int
 VALUES_FIELD_NUMBER: _builtins.int
+REQUIRED_FIELD_NUMBER: _builtins.int
+ONE_OR_MANY_FIELD_NUMBER: _builtins.int
+EXAMPLE_FIELD_NUMBER: _builtins.int
 audience: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.ServiceOptions, Global___Audience.ValueType]
 send_scope: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
 """A key of scope `send` may call this method. All others need scope `full`."""
@@ -59,3 +62,8 @@ submits: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions
 """The method needs the `Idempotency-Key` header, and its HTTP success is 202."""
 values: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.str]
 """The values that a text field takes today, between spaces. Later releases may add more."""
+required: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]
+"""The rest only inform the OpenAPI document. A request without this field is refused."""
+one_or_many: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]
+"""In JSON, a single value may stand in place of the list."""
+example: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.str]

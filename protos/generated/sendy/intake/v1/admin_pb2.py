@@ -31,17 +31,25 @@ from sendy.intake.v1 import domains_pb2 as sendy_dot_intake_dot_v1_dot_domains__
 from sendy.intake.v1 import jobs_pb2 as sendy_dot_intake_dot_v1_dot_jobs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsendy/intake/v1/admin.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\x1a\x1esendy/intake/v1/api_keys.proto\x1a\x1dsendy/intake/v1/domains.proto\x1a\x1asendy/intake/v1/jobs.proto\"w\n\x07\x41\x63\x63ount\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06paused\x18\x03 \x01(\x08\x12\x12\n\nrate_limit\x18\x04 \x01(\x05\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"$\n\x14\x43reateAccountRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x86\x01\n\x14UpdateAccountRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x06paused\x18\x02 \x01(\x08H\x00\x88\x01\x01\x12\x17\n\nrate_limit\x18\x03 \x01(\x05H\x01\x88\x01\x01\x12\x11\n\x04name\x18\x04 \x01(\tH\x02\x88\x01\x01\x42\t\n\x07_pausedB\r\n\x0b_rate_limitB\x07\n\x05_name\"J\n\x0b\x41\x63\x63ountList\x12&\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x18.sendy.intake.v1.Account\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"\x19\n\x05Purge\x12\x10\n\x08\x63\x61nceled\x18\x01 \x01(\x05\"G\n\x12\x41\x63\x63ountPageRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"4\n\x12\x41\x63\x63ountItemRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\"Y\n\x17\x43reateAccountKeyRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x1c\n\x05scope\x18\x03 \x01(\tB\r\xe2\xf3\x18\tfull send\">\n\x1a\x43reateTrustedDomainRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"9\n\x15TransferDomainRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\naccount_id\x18\x02 \x01(\t\"\x83\x01\n\x15\x43reateJobEventRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12N\n\x0f\x64\x65livery_status\x18\x02 \x01(\tB5\xe2\xf3\x18\x31\x64\x65layed soft_bounced delivered bounced complained\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"\'\n\x14\x43reateErasureRequest\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\"\x17\n\x07\x45rasure\x12\x0c\n\x04jobs\x18\x01 \x01(\x05\"\x11\n\x0fGetQueueRequest\"p\n\x05Queue\x12\x0e\n\x06queued\x18\x01 \x01(\x05\x12\x0b\n\x03\x64ue\x18\x02 \x01(\x05\x12\x12\n\nprocessing\x18\x03 \x01(\x05\x12\x1a\n\x12oldest_due_seconds\x18\x04 \x01(\x01\x12\x1a\n\x12unpublished_events\x18\x05 \x01(\x05\x32\xcc\t\n\x13\x41\x63\x63ountAdminService\x12o\n\rCreateAccount\x12%.sendy.intake.v1.CreateAccountRequest\x1a\x18.sendy.intake.v1.Account\"\x1d\x82\xd3\xe4\x93\x02\x17\"\x12/v1/admin/accounts:\x01*\x12\x66\n\x0cListAccounts\x12\x1c.sendy.common.v1.PageRequest\x1a\x1c.sendy.intake.v1.AccountList\"\x1a\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/admin/accounts\x12\x63\n\nGetAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.intake.v1.Account\"\x1f\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/admin/accounts/{id}\x12t\n\rUpdateAccount\x12%.sendy.intake.v1.UpdateAccountRequest\x1a\x18.sendy.intake.v1.Account\"\"\x82\xd3\xe4\x93\x02\x1c\x32\x17/v1/admin/accounts/{id}:\x01*\x12\x66\n\rDeleteAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\"\x1f\x82\xd3\xe4\x93\x02\x19*\x17/v1/admin/accounts/{id}\x12l\n\x0cPurgeAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x16.sendy.intake.v1.Purge\"(\x82\xd3\xe4\x93\x02\"\"\x1d/v1/admin/accounts/{id}/purge:\x01*\x12\x8a\x01\n\x10\x43reateAccountKey\x12(.sendy.intake.v1.CreateAccountKeyRequest\x1a\x17.sendy.intake.v1.ApiKey\"3\x82\xd3\xe4\x93\x02-\"(/v1/admin/accounts/{account_id}/api-keys:\x01*\x12\x85\x01\n\x0fListAccountKeys\x12#.sendy.intake.v1.AccountPageRequest\x1a\x1b.sendy.intake.v1.ApiKeyList\"0\x82\xd3\xe4\x93\x02*\x12(/v1/admin/accounts/{account_id}/api-keys\x12\x84\x01\n\rGetAccountKey\x12#.sendy.intake.v1.AccountItemRequest\x1a\x17.sendy.intake.v1.ApiKey\"5\x82\xd3\xe4\x93\x02/\x12-/v1/admin/accounts/{account_id}/api-keys/{id}\x12\x88\x01\n\x10\x44\x65leteAccountKey\x12#.sendy.intake.v1.AccountItemRequest\x1a\x18.sendy.common.v1.Deleted\"5\x82\xd3\xe4\x93\x02/*-/v1/admin/accounts/{account_id}/api-keys/{id}\x1a\x04\xc8\xf3\x18\x02\x32\xcd\x05\n\x12\x44omainAdminService\x12\x8f\x01\n\x13\x43reateTrustedDomain\x12+.sendy.intake.v1.CreateTrustedDomainRequest\x1a\x17.sendy.intake.v1.Domain\"2\x82\xd3\xe4\x93\x02,\"\'/v1/admin/accounts/{account_id}/domains:\x01*\x12\x87\x01\n\x12ListAccountDomains\x12#.sendy.intake.v1.AccountPageRequest\x1a\x1b.sendy.intake.v1.DomainList\"/\x82\xd3\xe4\x93\x02)\x12\'/v1/admin/accounts/{account_id}/domains\x12\x86\x01\n\x10GetAccountDomain\x12#.sendy.intake.v1.AccountItemRequest\x1a\x17.sendy.intake.v1.Domain\"4\x82\xd3\xe4\x93\x02.\x12,/v1/admin/accounts/{account_id}/domains/{id}\x12\x8a\x01\n\x13\x44\x65leteAccountDomain\x12#.sendy.intake.v1.AccountItemRequest\x1a\x18.sendy.common.v1.Deleted\"4\x82\xd3\xe4\x93\x02.*,/v1/admin/accounts/{account_id}/domains/{id}\x12\x7f\n\x0eTransferDomain\x12&.sendy.intake.v1.TransferDomainRequest\x1a\x17.sendy.intake.v1.Domain\",\x82\xd3\xe4\x93\x02&\"!/v1/admin/domains/{name}/transfer:\x01*\x1a\x04\xc8\xf3\x18\x02\x32\x96\x05\n\x0fJobAdminService\x12`\n\nSearchJobs\x12 .sendy.intake.v1.ListJobsRequest\x1a\x18.sendy.intake.v1.JobList\"\x16\x82\xd3\xe4\x93\x02\x10\x12\x0e/v1/admin/jobs\x12Z\n\tGetAnyJob\x12\x1a.sendy.common.v1.IdRequest\x1a\x14.sendy.intake.v1.Job\"\x1b\x82\xd3\xe4\x93\x02\x15\x12\x13/v1/admin/jobs/{id}\x12x\n\x10ListAnyJobEvents\x12%.sendy.intake.v1.ListJobEventsRequest\x1a\x19.sendy.intake.v1.Timeline\"\"\x82\xd3\xe4\x93\x02\x1c\x12\x1a/v1/admin/jobs/{id}/events\x12u\n\x0e\x43reateJobEvent\x12&.sendy.intake.v1.CreateJobEventRequest\x1a\x14.sendy.intake.v1.Job\"%\x82\xd3\xe4\x93\x02\x1f\"\x1a/v1/admin/jobs/{id}/events:\x01*\x12o\n\rCreateErasure\x12%.sendy.intake.v1.CreateErasureRequest\x1a\x18.sendy.intake.v1.Erasure\"\x1d\x82\xd3\xe4\x93\x02\x17\"\x12/v1/admin/erasures:\x01*\x12]\n\x08GetQueue\x12 .sendy.intake.v1.GetQueueRequest\x1a\x16.sendy.intake.v1.Queue\"\x17\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/admin/queue\x1a\x04\xc8\xf3\x18\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsendy/intake/v1/admin.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\x1a\x1esendy/intake/v1/api_keys.proto\x1a\x1dsendy/intake/v1/domains.proto\x1a\x1asendy/intake/v1/jobs.proto\"w\n\x07\x41\x63\x63ount\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06paused\x18\x03 \x01(\x08\x12\x12\n\nrate_limit\x18\x04 \x01(\x05\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"2\n\x14\x43reateAccountRequest\x12\x1a\n\x04name\x18\x01 \x01(\tB\x0c\xe8\xf3\x18\x01\xfa\xf3\x18\x04Shop\"\x86\x01\n\x14UpdateAccountRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x06paused\x18\x02 \x01(\x08H\x00\x88\x01\x01\x12\x17\n\nrate_limit\x18\x03 \x01(\x05H\x01\x88\x01\x01\x12\x11\n\x04name\x18\x04 \x01(\tH\x02\x88\x01\x01\x42\t\n\x07_pausedB\r\n\x0b_rate_limitB\x07\n\x05_name\"J\n\x0b\x41\x63\x63ountList\x12&\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x18.sendy.intake.v1.Account\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"\x19\n\x05Purge\x12\x10\n\x08\x63\x61nceled\x18\x01 \x01(\x05\"G\n\x12\x41\x63\x63ountPageRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"4\n\x12\x41\x63\x63ountItemRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\"]\n\x17\x43reateAccountKeyRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12 \n\x05scope\x18\x03 \x01(\tB\x11\xe2\xf3\x18\tfull send\xe8\xf3\x18\x01\"X\n\x1a\x43reateTrustedDomainRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12&\n\x04name\x18\x02 \x01(\tB\x18\xe8\xf3\x18\x01\xfa\xf3\x18\x10mail.example.com\"?\n\x15TransferDomainRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\naccount_id\x18\x02 \x01(\tB\x04\xe8\xf3\x18\x01\"\x87\x01\n\x15\x43reateJobEventRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12R\n\x0f\x64\x65livery_status\x18\x02 \x01(\tB9\xe2\xf3\x18\x31\x64\x65layed soft_bounced delivered bounced complained\xe8\xf3\x18\x01\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"@\n\x14\x43reateErasureRequest\x12(\n\x07\x61\x64\x64ress\x18\x01 \x01(\tB\x17\xe8\xf3\x18\x01\xfa\xf3\x18\x0f\x61\x64\x61@example.org\"\x17\n\x07\x45rasure\x12\x0c\n\x04jobs\x18\x01 \x01(\x05\"\x11\n\x0fGetQueueRequest\"p\n\x05Queue\x12\x0e\n\x06queued\x18\x01 \x01(\x05\x12\x0b\n\x03\x64ue\x18\x02 \x01(\x05\x12\x12\n\nprocessing\x18\x03 \x01(\x05\x12\x1a\n\x12oldest_due_seconds\x18\x04 \x01(\x01\x12\x1a\n\x12unpublished_events\x18\x05 \x01(\x05\x32\xcc\t\n\x13\x41\x63\x63ountAdminService\x12o\n\rCreateAccount\x12%.sendy.intake.v1.CreateAccountRequest\x1a\x18.sendy.intake.v1.Account\"\x1d\x82\xd3\xe4\x93\x02\x17\"\x12/v1/admin/accounts:\x01*\x12\x66\n\x0cListAccounts\x12\x1c.sendy.common.v1.PageRequest\x1a\x1c.sendy.intake.v1.AccountList\"\x1a\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/admin/accounts\x12\x63\n\nGetAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.intake.v1.Account\"\x1f\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/admin/accounts/{id}\x12t\n\rUpdateAccount\x12%.sendy.intake.v1.UpdateAccountRequest\x1a\x18.sendy.intake.v1.Account\"\"\x82\xd3\xe4\x93\x02\x1c\x32\x17/v1/admin/accounts/{id}:\x01*\x12\x66\n\rDeleteAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\"\x1f\x82\xd3\xe4\x93\x02\x19*\x17/v1/admin/accounts/{id}\x12l\n\x0cPurgeAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x16.sendy.intake.v1.Purge\"(\x82\xd3\xe4\x93\x02\"\"\x1d/v1/admin/accounts/{id}/purge:\x01*\x12\x8a\x01\n\x10\x43reateAccountKey\x12(.sendy.intake.v1.CreateAccountKeyRequest\x1a\x17.sendy.intake.v1.ApiKey\"3\x82\xd3\xe4\x93\x02-\"(/v1/admin/accounts/{account_id}/api-keys:\x01*\x12\x85\x01\n\x0fListAccountKeys\x12#.sendy.intake.v1.AccountPageRequest\x1a\x1b.sendy.intake.v1.ApiKeyList\"0\x82\xd3\xe4\x93\x02*\x12(/v1/admin/accounts/{account_id}/api-keys\x12\x84\x01\n\rGetAccountKey\x12#.sendy.intake.v1.AccountItemRequest\x1a\x17.sendy.intake.v1.ApiKey\"5\x82\xd3\xe4\x93\x02/\x12-/v1/admin/accounts/{account_id}/api-keys/{id}\x12\x88\x01\n\x10\x44\x65leteAccountKey\x12#.sendy.intake.v1.AccountItemRequest\x1a\x18.sendy.common.v1.Deleted\"5\x82\xd3\xe4\x93\x02/*-/v1/admin/accounts/{account_id}/api-keys/{id}\x1a\x04\xc8\xf3\x18\x02\x32\xcd\x05\n\x12\x44omainAdminService\x12\x8f\x01\n\x13\x43reateTrustedDomain\x12+.sendy.intake.v1.CreateTrustedDomainRequest\x1a\x17.sendy.intake.v1.Domain\"2\x82\xd3\xe4\x93\x02,\"\'/v1/admin/accounts/{account_id}/domains:\x01*\x12\x87\x01\n\x12ListAccountDomains\x12#.sendy.intake.v1.AccountPageRequest\x1a\x1b.sendy.intake.v1.DomainList\"/\x82\xd3\xe4\x93\x02)\x12\'/v1/admin/accounts/{account_id}/domains\x12\x86\x01\n\x10GetAccountDomain\x12#.sendy.intake.v1.AccountItemRequest\x1a\x17.sendy.intake.v1.Domain\"4\x82\xd3\xe4\x93\x02.\x12,/v1/admin/accounts/{account_id}/domains/{id}\x12\x8a\x01\n\x13\x44\x65leteAccountDomain\x12#.sendy.intake.v1.AccountItemRequest\x1a\x18.sendy.common.v1.Deleted\"4\x82\xd3\xe4\x93\x02.*,/v1/admin/accounts/{account_id}/domains/{id}\x12\x7f\n\x0eTransferDomain\x12&.sendy.intake.v1.TransferDomainRequest\x1a\x17.sendy.intake.v1.Domain\",\x82\xd3\xe4\x93\x02&\"!/v1/admin/domains/{name}/transfer:\x01*\x1a\x04\xc8\xf3\x18\x02\x32\x96\x05\n\x0fJobAdminService\x12`\n\nSearchJobs\x12 .sendy.intake.v1.ListJobsRequest\x1a\x18.sendy.intake.v1.JobList\"\x16\x82\xd3\xe4\x93\x02\x10\x12\x0e/v1/admin/jobs\x12Z\n\tGetAnyJob\x12\x1a.sendy.common.v1.IdRequest\x1a\x14.sendy.intake.v1.Job\"\x1b\x82\xd3\xe4\x93\x02\x15\x12\x13/v1/admin/jobs/{id}\x12x\n\x10ListAnyJobEvents\x12%.sendy.intake.v1.ListJobEventsRequest\x1a\x19.sendy.intake.v1.Timeline\"\"\x82\xd3\xe4\x93\x02\x1c\x12\x1a/v1/admin/jobs/{id}/events\x12u\n\x0e\x43reateJobEvent\x12&.sendy.intake.v1.CreateJobEventRequest\x1a\x14.sendy.intake.v1.Job\"%\x82\xd3\xe4\x93\x02\x1f\"\x1a/v1/admin/jobs/{id}/events:\x01*\x12o\n\rCreateErasure\x12%.sendy.intake.v1.CreateErasureRequest\x1a\x18.sendy.intake.v1.Erasure\"\x1d\x82\xd3\xe4\x93\x02\x17\"\x12/v1/admin/erasures:\x01*\x12]\n\x08GetQueue\x12 .sendy.intake.v1.GetQueueRequest\x1a\x16.sendy.intake.v1.Queue\"\x17\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/admin/queue\x1a\x04\xc8\xf3\x18\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sendy.intake.v1.admin_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_CREATEACCOUNTREQUEST'].fields_by_name['name']._loaded_options = None
+  _globals['_CREATEACCOUNTREQUEST'].fields_by_name['name']._serialized_options = b'\350\363\030\001\372\363\030\004Shop'
   _globals['_CREATEACCOUNTKEYREQUEST'].fields_by_name['scope']._loaded_options = None
-  _globals['_CREATEACCOUNTKEYREQUEST'].fields_by_name['scope']._serialized_options = b'\342\363\030\tfull send'
+  _globals['_CREATEACCOUNTKEYREQUEST'].fields_by_name['scope']._serialized_options = b'\342\363\030\tfull send\350\363\030\001'
+  _globals['_CREATETRUSTEDDOMAINREQUEST'].fields_by_name['name']._loaded_options = None
+  _globals['_CREATETRUSTEDDOMAINREQUEST'].fields_by_name['name']._serialized_options = b'\350\363\030\001\372\363\030\020mail.example.com'
+  _globals['_TRANSFERDOMAINREQUEST'].fields_by_name['account_id']._loaded_options = None
+  _globals['_TRANSFERDOMAINREQUEST'].fields_by_name['account_id']._serialized_options = b'\350\363\030\001'
   _globals['_CREATEJOBEVENTREQUEST'].fields_by_name['delivery_status']._loaded_options = None
-  _globals['_CREATEJOBEVENTREQUEST'].fields_by_name['delivery_status']._serialized_options = b'\342\363\0301delayed soft_bounced delivered bounced complained'
+  _globals['_CREATEJOBEVENTREQUEST'].fields_by_name['delivery_status']._serialized_options = b'\342\363\0301delayed soft_bounced delivered bounced complained\350\363\030\001'
+  _globals['_CREATEERASUREREQUEST'].fields_by_name['address']._loaded_options = None
+  _globals['_CREATEERASUREREQUEST'].fields_by_name['address']._serialized_options = b'\350\363\030\001\372\363\030\017ada@example.org'
   _globals['_ACCOUNTADMINSERVICE']._loaded_options = None
   _globals['_ACCOUNTADMINSERVICE']._serialized_options = b'\310\363\030\002'
   _globals['_ACCOUNTADMINSERVICE'].methods_by_name['CreateAccount']._loaded_options = None
@@ -93,37 +101,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ACCOUNT']._serialized_start=262
   _globals['_ACCOUNT']._serialized_end=381
   _globals['_CREATEACCOUNTREQUEST']._serialized_start=383
-  _globals['_CREATEACCOUNTREQUEST']._serialized_end=419
-  _globals['_UPDATEACCOUNTREQUEST']._serialized_start=422
-  _globals['_UPDATEACCOUNTREQUEST']._serialized_end=556
-  _globals['_ACCOUNTLIST']._serialized_start=558
-  _globals['_ACCOUNTLIST']._serialized_end=632
-  _globals['_PURGE']._serialized_start=634
-  _globals['_PURGE']._serialized_end=659
-  _globals['_ACCOUNTPAGEREQUEST']._serialized_start=661
-  _globals['_ACCOUNTPAGEREQUEST']._serialized_end=732
-  _globals['_ACCOUNTITEMREQUEST']._serialized_start=734
-  _globals['_ACCOUNTITEMREQUEST']._serialized_end=786
-  _globals['_CREATEACCOUNTKEYREQUEST']._serialized_start=788
-  _globals['_CREATEACCOUNTKEYREQUEST']._serialized_end=877
-  _globals['_CREATETRUSTEDDOMAINREQUEST']._serialized_start=879
-  _globals['_CREATETRUSTEDDOMAINREQUEST']._serialized_end=941
-  _globals['_TRANSFERDOMAINREQUEST']._serialized_start=943
-  _globals['_TRANSFERDOMAINREQUEST']._serialized_end=1000
-  _globals['_CREATEJOBEVENTREQUEST']._serialized_start=1003
-  _globals['_CREATEJOBEVENTREQUEST']._serialized_end=1134
-  _globals['_CREATEERASUREREQUEST']._serialized_start=1136
-  _globals['_CREATEERASUREREQUEST']._serialized_end=1175
-  _globals['_ERASURE']._serialized_start=1177
-  _globals['_ERASURE']._serialized_end=1200
-  _globals['_GETQUEUEREQUEST']._serialized_start=1202
-  _globals['_GETQUEUEREQUEST']._serialized_end=1219
-  _globals['_QUEUE']._serialized_start=1221
-  _globals['_QUEUE']._serialized_end=1333
-  _globals['_ACCOUNTADMINSERVICE']._serialized_start=1336
-  _globals['_ACCOUNTADMINSERVICE']._serialized_end=2564
-  _globals['_DOMAINADMINSERVICE']._serialized_start=2567
-  _globals['_DOMAINADMINSERVICE']._serialized_end=3284
-  _globals['_JOBADMINSERVICE']._serialized_start=3287
-  _globals['_JOBADMINSERVICE']._serialized_end=3949
+  _globals['_CREATEACCOUNTREQUEST']._serialized_end=433
+  _globals['_UPDATEACCOUNTREQUEST']._serialized_start=436
+  _globals['_UPDATEACCOUNTREQUEST']._serialized_end=570
+  _globals['_ACCOUNTLIST']._serialized_start=572
+  _globals['_ACCOUNTLIST']._serialized_end=646
+  _globals['_PURGE']._serialized_start=648
+  _globals['_PURGE']._serialized_end=673
+  _globals['_ACCOUNTPAGEREQUEST']._serialized_start=675
+  _globals['_ACCOUNTPAGEREQUEST']._serialized_end=746
+  _globals['_ACCOUNTITEMREQUEST']._serialized_start=748
+  _globals['_ACCOUNTITEMREQUEST']._serialized_end=800
+  _globals['_CREATEACCOUNTKEYREQUEST']._serialized_start=802
+  _globals['_CREATEACCOUNTKEYREQUEST']._serialized_end=895
+  _globals['_CREATETRUSTEDDOMAINREQUEST']._serialized_start=897
+  _globals['_CREATETRUSTEDDOMAINREQUEST']._serialized_end=985
+  _globals['_TRANSFERDOMAINREQUEST']._serialized_start=987
+  _globals['_TRANSFERDOMAINREQUEST']._serialized_end=1050
+  _globals['_CREATEJOBEVENTREQUEST']._serialized_start=1053
+  _globals['_CREATEJOBEVENTREQUEST']._serialized_end=1188
+  _globals['_CREATEERASUREREQUEST']._serialized_start=1190
+  _globals['_CREATEERASUREREQUEST']._serialized_end=1254
+  _globals['_ERASURE']._serialized_start=1256
+  _globals['_ERASURE']._serialized_end=1279
+  _globals['_GETQUEUEREQUEST']._serialized_start=1281
+  _globals['_GETQUEUEREQUEST']._serialized_end=1298
+  _globals['_QUEUE']._serialized_start=1300
+  _globals['_QUEUE']._serialized_end=1412
+  _globals['_ACCOUNTADMINSERVICE']._serialized_start=1415
+  _globals['_ACCOUNTADMINSERVICE']._serialized_end=2643
+  _globals['_DOMAINADMINSERVICE']._serialized_start=2646
+  _globals['_DOMAINADMINSERVICE']._serialized_end=3363
+  _globals['_JOBADMINSERVICE']._serialized_start=3366
+  _globals['_JOBADMINSERVICE']._serialized_end=4028
 # @@protoc_insertion_point(module_scope)

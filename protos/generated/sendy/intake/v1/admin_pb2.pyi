@@ -227,7 +227,6 @@ class CreateAccountKeyRequest(_message.Message):
     account_id: _builtins.str
     name: _builtins.str
     scope: _builtins.str
-    """Required."""
     def __init__(
         self,
         *,

@@ -67,7 +67,6 @@ class CreateApiKeyRequest(_message.Message):
     SCOPE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     scope: _builtins.str
-    """Required."""
     def __init__(
         self,
         *,

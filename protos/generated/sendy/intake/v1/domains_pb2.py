@@ -28,7 +28,7 @@ from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsendy/intake/v1/domains.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\x91\x02\n\x06\x44omain\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12;\n\x06status\x18\x03 \x01(\tB+\xe2\xf3\x18\'pending verified unverified transferred\x12+\n\x07records\x18\x04 \x03(\x0b\x32\x1a.sendy.intake.v1.DnsRecord\x12\x0f\n\x07trusted\x18\x05 \x01(\x08\x12\x12\n\naccount_id\x18\x06 \x01(\t\x12.\n\ncreated_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nchecked_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x86\x01\n\tDnsRecord\x12-\n\x07purpose\x18\x01 \x01(\tB\x1c\xe2\xf3\x18\x18ownership dkim spf dmarc\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05value\x18\x04 \x01(\t\x12\x10\n\x08required\x18\x05 \x01(\x08\x12\r\n\x05\x66ound\x18\x06 \x01(\x08\"#\n\x13\x43reateDomainRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"H\n\nDomainList\x12%\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x17.sendy.intake.v1.Domain\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t2\xe7\x04\n\rDomainService\x12\x65\n\x0c\x43reateDomain\x12$.sendy.intake.v1.CreateDomainRequest\x1a\x17.sendy.intake.v1.Domain\"\x16\x82\xd3\xe4\x93\x02\x10\"\x0b/v1/domains:\x01*\x12]\n\x0bListDomains\x12\x1c.sendy.common.v1.PageRequest\x1a\x1b.sendy.intake.v1.DomainList\"\x13\x82\xd3\xe4\x93\x02\r\x12\x0b/v1/domains\x12Z\n\tGetDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x17.sendy.intake.v1.Domain\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/domains/{id}\x12^\n\x0c\x44\x65leteDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\"\x18\x82\xd3\xe4\x93\x02\x12*\x10/v1/domains/{id}\x12g\n\x0cVerifyDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x17.sendy.intake.v1.Domain\"\"\x82\xd3\xe4\x93\x02\x1c\"\x17/v1/domains/{id}/verify:\x01*\x12\x65\n\x0b\x43laimDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x17.sendy.intake.v1.Domain\"!\x82\xd3\xe4\x93\x02\x1b\"\x16/v1/domains/{id}/claim:\x01*\x1a\x04\xc8\xf3\x18\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsendy/intake/v1/domains.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\x91\x02\n\x06\x44omain\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12;\n\x06status\x18\x03 \x01(\tB+\xe2\xf3\x18\'pending verified unverified transferred\x12+\n\x07records\x18\x04 \x03(\x0b\x32\x1a.sendy.intake.v1.DnsRecord\x12\x0f\n\x07trusted\x18\x05 \x01(\x08\x12\x12\n\naccount_id\x18\x06 \x01(\t\x12.\n\ncreated_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nchecked_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x86\x01\n\tDnsRecord\x12-\n\x07purpose\x18\x01 \x01(\tB\x1c\xe2\xf3\x18\x18ownership dkim spf dmarc\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05value\x18\x04 \x01(\t\x12\x10\n\x08required\x18\x05 \x01(\x08\x12\r\n\x05\x66ound\x18\x06 \x01(\x08\"=\n\x13\x43reateDomainRequest\x12&\n\x04name\x18\x01 \x01(\tB\x18\xe8\xf3\x18\x01\xfa\xf3\x18\x10mail.example.com\"H\n\nDomainList\x12%\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x17.sendy.intake.v1.Domain\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t2\xe7\x04\n\rDomainService\x12\x65\n\x0c\x43reateDomain\x12$.sendy.intake.v1.CreateDomainRequest\x1a\x17.sendy.intake.v1.Domain\"\x16\x82\xd3\xe4\x93\x02\x10\"\x0b/v1/domains:\x01*\x12]\n\x0bListDomains\x12\x1c.sendy.common.v1.PageRequest\x1a\x1b.sendy.intake.v1.DomainList\"\x13\x82\xd3\xe4\x93\x02\r\x12\x0b/v1/domains\x12Z\n\tGetDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x17.sendy.intake.v1.Domain\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/domains/{id}\x12^\n\x0c\x44\x65leteDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\"\x18\x82\xd3\xe4\x93\x02\x12*\x10/v1/domains/{id}\x12g\n\x0cVerifyDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x17.sendy.intake.v1.Domain\"\"\x82\xd3\xe4\x93\x02\x1c\"\x17/v1/domains/{id}/verify:\x01*\x12\x65\n\x0b\x43laimDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x17.sendy.intake.v1.Domain\"!\x82\xd3\xe4\x93\x02\x1b\"\x16/v1/domains/{id}/claim:\x01*\x1a\x04\xc8\xf3\x18\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,6 +39,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DOMAIN'].fields_by_name['status']._serialized_options = b'\342\363\030\'pending verified unverified transferred'
   _globals['_DNSRECORD'].fields_by_name['purpose']._loaded_options = None
   _globals['_DNSRECORD'].fields_by_name['purpose']._serialized_options = b'\342\363\030\030ownership dkim spf dmarc'
+  _globals['_CREATEDOMAINREQUEST'].fields_by_name['name']._loaded_options = None
+  _globals['_CREATEDOMAINREQUEST'].fields_by_name['name']._serialized_options = b'\350\363\030\001\372\363\030\020mail.example.com'
   _globals['_DOMAINSERVICE']._loaded_options = None
   _globals['_DOMAINSERVICE']._serialized_options = b'\310\363\030\001'
   _globals['_DOMAINSERVICE'].methods_by_name['CreateDomain']._loaded_options = None
@@ -58,9 +60,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DNSRECORD']._serialized_start=450
   _globals['_DNSRECORD']._serialized_end=584
   _globals['_CREATEDOMAINREQUEST']._serialized_start=586
-  _globals['_CREATEDOMAINREQUEST']._serialized_end=621
-  _globals['_DOMAINLIST']._serialized_start=623
-  _globals['_DOMAINLIST']._serialized_end=695
-  _globals['_DOMAINSERVICE']._serialized_start=698
-  _globals['_DOMAINSERVICE']._serialized_end=1313
+  _globals['_CREATEDOMAINREQUEST']._serialized_end=647
+  _globals['_DOMAINLIST']._serialized_start=649
+  _globals['_DOMAINLIST']._serialized_end=721
+  _globals['_DOMAINSERVICE']._serialized_start=724
+  _globals['_DOMAINSERVICE']._serialized_end=1339
 # @@protoc_insertion_point(module_scope)

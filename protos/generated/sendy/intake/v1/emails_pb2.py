@@ -30,7 +30,7 @@ from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 from sendy.intake.v1 import jobs_pb2 as sendy_dot_intake_dot_v1_dot_jobs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csendy/intake/v1/emails.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\x1a\x1asendy/intake/v1/jobs.proto\"\xd7\x03\n\x10SendEmailRequest\x12\x0c\n\x04\x66rom\x18\x01 \x01(\t\x12\n\n\x02to\x18\x02 \x03(\t\x12\n\n\x02\x63\x63\x18\x03 \x03(\t\x12\x0b\n\x03\x62\x63\x63\x18\x04 \x03(\t\x12\x10\n\x08reply_to\x18\x05 \x03(\t\x12\x0f\n\x07subject\x18\x06 \x01(\t\x12\x0c\n\x04text\x18\x07 \x01(\t\x12\x0c\n\x04html\x18\x08 \x01(\t\x12?\n\x07headers\x18\t \x03(\x0b\x32..sendy.intake.v1.SendEmailRequest.HeadersEntry\x12\x30\n\x0b\x61ttachments\x18\n \x03(\x0b\x32\x1b.sendy.intake.v1.Attachment\x12\"\n\x04tags\x18\x0b \x03(\x0b\x32\x14.sendy.common.v1.Tag\x12\x30\n\x0cscheduled_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x08template\x18\x0e \x01(\x0b\x32\x16.google.protobuf.Value\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"g\n\nAttachment\x12\x10\n\x08\x66ilename\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\x12\x14\n\x0c\x63ontent_type\x18\x03 \x01(\t\x12\x12\n\ncontent_id\x18\x04 \x01(\t\x12\x0c\n\x04path\x18\x05 \x01(\t\"E\n\x10SendBatchRequest\x12\x31\n\x06\x65mails\x18\x01 \x03(\x0b\x32!.sendy.intake.v1.SendEmailRequest\"\x82\x03\n\x05\x45mail\x12\n\n\x02id\x18\x01 \x01(\t\x12\x35\n\x06status\x18\x02 \x01(\tB%\xe2\xf3\x18!queued processing accepted failed\x12\x10\n\x08replayed\x18\x03 \x01(\x08\x12\x0c\n\x04\x66rom\x18\x04 \x01(\t\x12\x0f\n\x07subject\x18\x05 \x01(\t\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\"\n\x04jobs\x18\x07 \x03(\x0b\x32\x14.sendy.intake.v1.Job\x12\x17\n\x0fidempotency_key\x18\x08 \x01(\t\x12\x12\n\nmessage_id\x18\t \x01(\t\x12\"\n\x04tags\x18\n \x03(\x0b\x32\x14.sendy.common.v1.Tag\x12\x30\n\x0cscheduled_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"1\n\tEmailList\x12$\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x16.sendy.intake.v1.Email2\xb8\x03\n\x0c\x45mailService\x12\x65\n\tSendEmail\x12!.sendy.intake.v1.SendEmailRequest\x1a\x16.sendy.intake.v1.Email\"\x1d\xd0\xf3\x18\x01\xd8\xf3\x18\x01\x82\xd3\xe4\x93\x02\x0f\"\n/v1/emails:\x01*\x12t\n\tSendBatch\x12!.sendy.intake.v1.SendBatchRequest\x1a\x1a.sendy.intake.v1.EmailList\"(\xd0\xf3\x18\x01\xd8\xf3\x18\x01\x82\xd3\xe4\x93\x02\x1a\"\x10/v1/emails/batch:\x06\x65mails\x12[\n\x08GetEmail\x12\x1a.sendy.common.v1.IdRequest\x1a\x16.sendy.intake.v1.Email\"\x1b\xd0\xf3\x18\x01\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/emails/{id}\x12h\n\x0b\x43\x61ncelEmail\x12\x1a.sendy.common.v1.IdRequest\x1a\x16.sendy.intake.v1.Email\"%\xd0\xf3\x18\x01\x82\xd3\xe4\x93\x02\x1b\"\x16/v1/emails/{id}/cancel:\x01*\x1a\x04\xc8\xf3\x18\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csendy/intake/v1/emails.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\x1a\x1asendy/intake/v1/jobs.proto\"\xb9\x04\n\x10SendEmailRequest\x12+\n\x04\x66rom\x18\x01 \x01(\tB\x1d\xe8\xf3\x18\x01\xfa\xf3\x18\x15Shop <hi@example.com>\x12#\n\x02to\x18\x02 \x03(\tB\x17\xf0\xf3\x18\x01\xfa\xf3\x18\x0f\x61\x64\x61@example.org\x12\x10\n\x02\x63\x63\x18\x03 \x03(\tB\x04\xf0\xf3\x18\x01\x12\x11\n\x03\x62\x63\x63\x18\x04 \x03(\tB\x04\xf0\xf3\x18\x01\x12\x16\n\x08reply_to\x18\x05 \x03(\tB\x04\xf0\xf3\x18\x01\x12\x1c\n\x07subject\x18\x06 \x01(\tB\x0b\xfa\xf3\x18\x07Welcome\x12\x17\n\x04text\x18\x07 \x01(\tB\t\xfa\xf3\x18\x05Hello\x12\x0c\n\x04html\x18\x08 \x01(\t\x12?\n\x07headers\x18\t \x03(\x0b\x32..sendy.intake.v1.SendEmailRequest.HeadersEntry\x12\x30\n\x0b\x61ttachments\x18\n \x03(\x0b\x32\x1b.sendy.intake.v1.Attachment\x12\"\n\x04tags\x18\x0b \x03(\x0b\x32\x14.sendy.common.v1.Tag\x12\x30\n\x0cscheduled_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x08template\x18\x0e \x01(\x0b\x32\x16.google.protobuf.Value\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"m\n\nAttachment\x12\x10\n\x08\x66ilename\x18\x01 \x01(\t\x12\x15\n\x07\x63ontent\x18\x02 \x01(\x0c\x42\x04\xe8\xf3\x18\x01\x12\x14\n\x0c\x63ontent_type\x18\x03 \x01(\t\x12\x12\n\ncontent_id\x18\x04 \x01(\t\x12\x0c\n\x04path\x18\x05 \x01(\t\"E\n\x10SendBatchRequest\x12\x31\n\x06\x65mails\x18\x01 \x03(\x0b\x32!.sendy.intake.v1.SendEmailRequest\"\x82\x03\n\x05\x45mail\x12\n\n\x02id\x18\x01 \x01(\t\x12\x35\n\x06status\x18\x02 \x01(\tB%\xe2\xf3\x18!queued processing accepted failed\x12\x10\n\x08replayed\x18\x03 \x01(\x08\x12\x0c\n\x04\x66rom\x18\x04 \x01(\t\x12\x0f\n\x07subject\x18\x05 \x01(\t\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\"\n\x04jobs\x18\x07 \x03(\x0b\x32\x14.sendy.intake.v1.Job\x12\x17\n\x0fidempotency_key\x18\x08 \x01(\t\x12\x12\n\nmessage_id\x18\t \x01(\t\x12\"\n\x04tags\x18\n \x03(\x0b\x32\x14.sendy.common.v1.Tag\x12\x30\n\x0cscheduled_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"1\n\tEmailList\x12$\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x16.sendy.intake.v1.Email2\xb8\x03\n\x0c\x45mailService\x12\x65\n\tSendEmail\x12!.sendy.intake.v1.SendEmailRequest\x1a\x16.sendy.intake.v1.Email\"\x1d\xd0\xf3\x18\x01\xd8\xf3\x18\x01\x82\xd3\xe4\x93\x02\x0f\"\n/v1/emails:\x01*\x12t\n\tSendBatch\x12!.sendy.intake.v1.SendBatchRequest\x1a\x1a.sendy.intake.v1.EmailList\"(\xd0\xf3\x18\x01\xd8\xf3\x18\x01\x82\xd3\xe4\x93\x02\x1a\"\x10/v1/emails/batch:\x06\x65mails\x12[\n\x08GetEmail\x12\x1a.sendy.common.v1.IdRequest\x1a\x16.sendy.intake.v1.Email\"\x1b\xd0\xf3\x18\x01\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/emails/{id}\x12h\n\x0b\x43\x61ncelEmail\x12\x1a.sendy.common.v1.IdRequest\x1a\x16.sendy.intake.v1.Email\"%\xd0\xf3\x18\x01\x82\xd3\xe4\x93\x02\x1b\"\x16/v1/emails/{id}/cancel:\x01*\x1a\x04\xc8\xf3\x18\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,6 +39,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_SENDEMAILREQUEST_HEADERSENTRY']._loaded_options = None
   _globals['_SENDEMAILREQUEST_HEADERSENTRY']._serialized_options = b'8\001'
+  _globals['_SENDEMAILREQUEST'].fields_by_name['from']._loaded_options = None
+  _globals['_SENDEMAILREQUEST'].fields_by_name['from']._serialized_options = b'\350\363\030\001\372\363\030\025Shop <hi@example.com>'
+  _globals['_SENDEMAILREQUEST'].fields_by_name['to']._loaded_options = None
+  _globals['_SENDEMAILREQUEST'].fields_by_name['to']._serialized_options = b'\360\363\030\001\372\363\030\017ada@example.org'
+  _globals['_SENDEMAILREQUEST'].fields_by_name['cc']._loaded_options = None
+  _globals['_SENDEMAILREQUEST'].fields_by_name['cc']._serialized_options = b'\360\363\030\001'
+  _globals['_SENDEMAILREQUEST'].fields_by_name['bcc']._loaded_options = None
+  _globals['_SENDEMAILREQUEST'].fields_by_name['bcc']._serialized_options = b'\360\363\030\001'
+  _globals['_SENDEMAILREQUEST'].fields_by_name['reply_to']._loaded_options = None
+  _globals['_SENDEMAILREQUEST'].fields_by_name['reply_to']._serialized_options = b'\360\363\030\001'
+  _globals['_SENDEMAILREQUEST'].fields_by_name['subject']._loaded_options = None
+  _globals['_SENDEMAILREQUEST'].fields_by_name['subject']._serialized_options = b'\372\363\030\007Welcome'
+  _globals['_SENDEMAILREQUEST'].fields_by_name['text']._loaded_options = None
+  _globals['_SENDEMAILREQUEST'].fields_by_name['text']._serialized_options = b'\372\363\030\005Hello'
+  _globals['_ATTACHMENT'].fields_by_name['content']._loaded_options = None
+  _globals['_ATTACHMENT'].fields_by_name['content']._serialized_options = b'\350\363\030\001'
   _globals['_EMAIL'].fields_by_name['status']._loaded_options = None
   _globals['_EMAIL'].fields_by_name['status']._serialized_options = b'\342\363\030!queued processing accepted failed'
   _globals['_EMAILSERVICE']._loaded_options = None
@@ -52,17 +68,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EMAILSERVICE'].methods_by_name['CancelEmail']._loaded_options = None
   _globals['_EMAILSERVICE'].methods_by_name['CancelEmail']._serialized_options = b'\320\363\030\001\202\323\344\223\002\033\"\026/v1/emails/{id}/cancel:\001*'
   _globals['_SENDEMAILREQUEST']._serialized_start=231
-  _globals['_SENDEMAILREQUEST']._serialized_end=702
-  _globals['_SENDEMAILREQUEST_HEADERSENTRY']._serialized_start=656
-  _globals['_SENDEMAILREQUEST_HEADERSENTRY']._serialized_end=702
-  _globals['_ATTACHMENT']._serialized_start=704
-  _globals['_ATTACHMENT']._serialized_end=807
-  _globals['_SENDBATCHREQUEST']._serialized_start=809
-  _globals['_SENDBATCHREQUEST']._serialized_end=878
-  _globals['_EMAIL']._serialized_start=881
-  _globals['_EMAIL']._serialized_end=1267
-  _globals['_EMAILLIST']._serialized_start=1269
-  _globals['_EMAILLIST']._serialized_end=1318
-  _globals['_EMAILSERVICE']._serialized_start=1321
-  _globals['_EMAILSERVICE']._serialized_end=1761
+  _globals['_SENDEMAILREQUEST']._serialized_end=800
+  _globals['_SENDEMAILREQUEST_HEADERSENTRY']._serialized_start=754
+  _globals['_SENDEMAILREQUEST_HEADERSENTRY']._serialized_end=800
+  _globals['_ATTACHMENT']._serialized_start=802
+  _globals['_ATTACHMENT']._serialized_end=911
+  _globals['_SENDBATCHREQUEST']._serialized_start=913
+  _globals['_SENDBATCHREQUEST']._serialized_end=982
+  _globals['_EMAIL']._serialized_start=985
+  _globals['_EMAIL']._serialized_end=1371
+  _globals['_EMAILLIST']._serialized_start=1373
+  _globals['_EMAILLIST']._serialized_end=1422
+  _globals['_EMAILSERVICE']._serialized_start=1425
+  _globals['_EMAILSERVICE']._serialized_end=1865
 # @@protoc_insertion_point(module_scope)

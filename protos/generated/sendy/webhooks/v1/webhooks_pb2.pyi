@@ -103,7 +103,6 @@ class UpdateWebhookRequest(_message.Message):
     ENABLED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     enabled: _builtins.bool
-    """Required."""
     def __init__(
         self,
         *,

@@ -1,0 +1,52 @@
+"""Loaded by Schemathesis. Steers its requests at the test's own things, and away from other tests'.
+
+FUZZ_PLAN holds `started` (an id made just before the run), `domain`, and `ids` by collection.
+"""
+
+import json
+import os
+import re
+
+import schemathesis
+
+from sendy_common.fields import LOWEST_ID, is_id, new_id
+
+PLAN = json.loads(os.environ["FUZZ_PLAN"])
+OWN_NAMES = ".fuzz.example"
+
+
+def own_id(value, collection, method):
+    """What the run itself made is fair game. Any other id becomes one of the plan's, which it cannot delete."""
+    if not isinstance(value, str) or not is_id(value) or PLAN["started"] < value.lower() < new_id():
+        return value
+    return LOWEST_ID if method == "DELETE" else PLAN["ids"].get(collection, LOWEST_ID)
+
+
+def confine(members, name):
+    if isinstance(members.get(name), str):
+        members[name] += "" if members[name].endswith(OWN_NAMES) else OWN_NAMES
+
+
+@schemathesis.hook
+def before_call(context, case, kwargs):
+    path, parameters = case.operation.path, case.path_parameters or {}
+    for collection, name in re.findall(r"([\w-]+)/\{(\w+)\}", path):
+        if name in parameters:
+            parameters[name] = own_id(parameters[name], collection, case.method.upper())
+    confine(parameters, "name")
+    for body in case.body if isinstance(case.body, list) else [case.body]:
+        if not isinstance(body, dict):
+            continue
+        if "account_id" in body:
+            body["account_id"] = own_id(body["account_id"], "accounts", "POST")
+        if body.get("all_accounts"):
+            body["all_accounts"] = False
+        if "/admin/" in path:
+            confine(body, "address")
+            confine(body, "name")
+        # Hardly any random email is sendable, so mend every other one and let its odd parts go deep.
+        if path.startswith("/v1/emails") and len(repr(body)) % 2:
+            body |= {"from": f"hi@{PLAN['domain']}", "to": f"to@to{OWN_NAMES}", "text": body.get("text") or "Hello"}
+            for name in ("cc", "bcc", "reply_to", "template", "scheduled_at", "expires_at"):
+                body.pop(name, None)
+            case.headers["Idempotency-Key"] = new_id()
