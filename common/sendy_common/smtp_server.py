@@ -214,7 +214,9 @@ class Dialogue(SMTP, ABC):
                 self._hold(-self._bytes_held)
         if refusal:
             raise refusal
-        return bytes(memoryview(_STUFFED_DOT.sub(b"\n", memoryview(data)[:-3]))[2:])
+        # After a last line that ends in a bare LF, the CRLF before the dot is the client's, not the message's.
+        end = -5 if data[-6:-5] == b"\n" and data[-7:-5] != b"\r\n" else -3
+        return bytes(memoryview(_STUFFED_DOT.sub(b"\n", memoryview(data)[:end]))[2:])
 
     def _hold(self, size: int) -> None:
         self._bytes_held += size

@@ -27,8 +27,10 @@ class Lease:
 
 
 class Leases:
-    def __init__(self, intake: QueueServiceStub) -> None:
+    def __init__(self, intake: QueueServiceStub, for_renewals: QueueServiceStub) -> None:
         self._intake = intake
+        # A channel of their own takes strict turns among replicas, so a frozen one cannot get every renewal.
+        self._for_renewals = for_renewals
         self._held: set[Lease] = set()
         self._any_held = asyncio.Event()
         self._period_seconds = 0.0
@@ -61,7 +63,7 @@ class Leases:
         }
         if ageing:
             request = pb.LeaseList(leases=[pb.HeldLease(job_id=job_id, token=token) for job_id, token in ageing])
-            for renewed in (await self._intake.Renew(request, timeout=self._period_seconds / 4)).leases:
+            for renewed in (await self._for_renewals.Renew(request, timeout=self._period_seconds / 6)).leases:
                 ageing[renewed.job_id, renewed.token].confirmed_at = now
         return True
 

@@ -46,7 +46,7 @@ async def start(process: Process, settings: Settings) -> None:
     for url in parse_providers(settings.providers.get_secret_value()):
         routes.append(Route(url, _provider(url, settings), min(settings.retry_base_seconds, MAX_PROBE_GAP_SECONDS)))
         process.exits.push_async_callback(routes[-1].provider.close)
-    router, leases = Router(routes), Leases(intake)
+    router, leases = Router(routes), Leases(intake, QueueServiceStub(process.channel(settings.intake_address)))
     attempts = Attempts(intake, suppression, router, marks, sealer(settings.secret_key))
     # Kafka tells of new jobs. The poll finds retries, and everything while Kafka is away.
     poll_seconds = min(settings.retry_base_seconds / 2, MAX_POLL_SECONDS)
