@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run test lint format protos check-protos pins
+.PHONY: install run test lint format protos check-protos chaos bench fuzz pins
 
 install: $(INSTALLED)
 
@@ -34,6 +34,16 @@ protos: install
 
 check-protos: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" protos/check
+
+chaos: install
+	$(BIN)/python -m chaos $(ARGS)
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
+
+fuzz: install
+	$(BIN)/uv pip install --quiet --python $(BIN)/python atheris
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 pins:
 	$(BIN)/uv pip compile --quiet --all-extras --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --output-file constraints.txt

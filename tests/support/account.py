@@ -1,5 +1,6 @@
 """An account as its owner uses it, over real HTTP and SMTP."""
 
+import base64
 import re
 import smtplib
 import uuid
@@ -105,7 +106,9 @@ class Account:
     @contextmanager
     def smtp(self):
         with smtplib.SMTP("127.0.0.1", int(self.stack.env["SENDY_SMTP_PORT"]), "client.test", timeout=60) as client:
-            client.login("anyone", self.key)
+            client.ehlo()
+            code, text = client.docmd("AUTH PLAIN", base64.b64encode(f"\0anyone\0{self.key}".encode()).decode())
+            assert code == 235, text
             yield client
 
     def submit(self, message, recipients, sender=None):

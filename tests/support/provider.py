@@ -29,6 +29,7 @@ class Received:
     options: str
     content: bytes = field(repr=False)
     connection: int
+    confirmed: bool
 
     @property
     def message(self):
@@ -44,6 +45,7 @@ class Provider:
         self.connections = 0
         self.stored = defaultdict(list)  # by recipient: every message that was not refused
         self._scripts = defaultdict(deque)
+        self._open = set()
         self._tls = tls
         self._implicit_tls = implicit_tls
 
@@ -65,6 +67,10 @@ class Provider:
         self._scripts[recipient].extend(steps)
         return recipient
 
+    def drop_connections(self):
+        self._loop.call_soon_threadsafe(lambda: [writer.transport.abort() for writer in self._open])
+        eventually(lambda: not self._open)
+
     def wait_for(self, recipient, copies=1, seconds=30):
         """Returns the last copy."""
         eventually(lambda: len(self.stored[recipient]) >= copies, seconds)
@@ -72,11 +78,13 @@ class Provider:
 
     async def _serve(self, reader, writer):
         self.connections += 1
+        self._open.add(writer)
         try:
             await self._converse(reader, writer, self.connections)
         except (OSError, asyncio.IncompleteReadError):
             pass
         finally:
+            self._open.remove(writer)
             writer.close()
 
     async def _converse(self, reader, writer, connection):
@@ -111,7 +119,9 @@ class Provider:
                 writer.write(b"354 Go on\r\n")
                 content = (await reader.readuntil(b"\r\n.\r\n"))[:-3].replace(b"\r\n.", b"\r\n")
                 if step.data is None or step.data.startswith("2"):
-                    self.stored[recipient].append(Received(sender, recipient, options, content, connection))
+                    self.stored[recipient].append(
+                        Received(sender, recipient, options, content, connection, bool(step.data))
+                    )
                 await asyncio.sleep(step.hold_seconds)
                 while step.hold and not step.hold.is_set():
                     await asyncio.sleep(0.02)

@@ -17,7 +17,8 @@ import httpx
 from aiokafka import AIOKafkaConsumer
 
 from sendy.events.v1.events_pb2 import JobEvent
-from tests.support.account import Account, ok
+from sendy_deploy.local.home import free_port, is_free
+from tests.support.account import Account, job_ids_in, ok
 from tests.support.waiting import eventually
 
 SENDY = (sys.executable, "-m", "sendy_cli")
@@ -33,6 +34,10 @@ def clean_environment():
     return kept | {"AWS_EC2_METADATA_DISABLED": "true"}
 
 
+def as_variables(settings):
+    return {f"SENDY_{name.upper()}": str(value) for name, value in settings.items()}
+
+
 class Stack:
     """Keyword arguments are settings: `lease_seconds=4` sets SENDY_LEASE_SECONDS."""
 
@@ -41,8 +46,7 @@ class Stack:
         self._replicas = replicas
         self._environment = clean_environment() | (environment or {})
         # Unless a test brings its own DNS server, queries go to a closed port on loopback.
-        settings = {"dns_server": "127.0.0.1:9", **settings}
-        self._environment |= {f"SENDY_{name.upper()}": str(value) for name, value in settings.items()}
+        self._environment |= as_variables({"dns_server": "127.0.0.1:9", **settings})
 
     def __enter__(self):
         self.data.mkdir(parents=True, exist_ok=True)
@@ -110,12 +114,30 @@ class Stack:
             except ProcessLookupError:
                 continue
 
-    def restart(self, part, number=signal.SIGKILL):
-        """Ends the part, and waits until the stack has brought it back."""
+    def end(self, part, number):
+        """Ends the part, and waits until the stack has started it again."""
         before = self.pid(part)
         self.send_signal(part, number)
-        eventually(lambda: self.pid(part) != before, seconds=60)
+        eventually(lambda: self.pid(part) != before, seconds=180)
         self.wait_until_listening(part)
+
+    def restart(self, part, number=signal.SIGKILL):
+        self.end(part, number)
+        self.wait_until_serving(part)
+
+    @contextmanager
+    def another(self, service, **settings):
+        """One more replica of a service, with settings of its own. Nobody is told its address."""
+        original = Path(f"/proc/{self.pid(service)}/environ").read_text().split("\0")
+        port = free_port(set())
+        environment = dict(pair.split("=", 1) for pair in original if pair)
+        environment |= as_variables({"grpc_listen": f"127.0.0.1:{port}", "metrics_listen": "", **settings})
+        with subprocess.Popen([*SENDY, "serve", service], env=environment, stdout=subprocess.DEVNULL) as process:
+            try:
+                eventually(lambda: not is_free(port))
+                yield
+            finally:
+                process.terminate()
 
     def wait_until_listening(self, part):
         def listening():
@@ -134,13 +156,34 @@ class Stack:
 
     @contextmanager
     def down(self, part):
-        """Dead, with its port closed: the replacement is frozen before it can listen."""
-        before = self.pid(part)
-        self.send_signal(part, signal.SIGKILL)
-        eventually(lambda: self.pid(part) != before, every=0.002)
-        with self.frozen(part):
+        with self.down_after(part) as kill:
+            kill()
             yield
+
+    @contextmanager
+    def down_after(self, part):
+        """Gives a function that kills the part and keeps it dead, by freezing its replacement at birth."""
+
+        def kill():
+            before = self.pid(part)
+            self.send_signal(part, signal.SIGKILL)
+            eventually(lambda: self.pid(part) != before, every=0.002)
+            self.send_signal(part, signal.SIGSTOP)
+
+        try:
+            yield kill
+        finally:
+            self.send_signal(part, signal.SIGCONT)
+            self.wait_until_serving(part)
+
+    def wait_until_serving(self, part):
+        """Until the part is up and those who call it have reconnected, so that the next test is not hit."""
         self.wait_until_listening(part)
+        self.wait_until_listening("envoy")
+        probe = eventually(self.new_account, seconds=60)
+        eventually(lambda: ok(probe.api.get("/suppressions")))
+        [job_id] = eventually(lambda: job_ids_in(probe.submit(probe.message(), ["bounce@simulator.test"])))
+        probe.wait(job_id, delivery_status="bounced")
 
     def database_url(self, database):
         return f"postgresql://sendy:{self.recall('postgres_password')}@127.0.0.1:{self.port('postgres')}/{database}"

@@ -1,0 +1,95 @@
+"""The loopback relay at which every benchmark ends. It runs in a process of its own, and notes when each
+numbered recipient's message arrives."""
+
+import asyncio
+import multiprocessing
+import re
+import socket
+import time
+
+import uvloop
+
+CAPACITY = 4_000_000
+_NUMBER = re.compile(rb"<r(\d+)@")
+
+
+class Sink:
+    def __init__(self):
+        context = multiprocessing.get_context("fork")
+        self.arrivals = context.RawArray("d", CAPACITY)  # by recipient number, on the monotonic clock
+        self.counts = context.RawArray("q", 3)  # distinct recipients, repeats, signed messages
+        self.delay_seconds = context.RawValue("d", 0)
+        self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        self.port = self._socket.getsockname()[1]
+        self.process = context.Process(target=lambda: uvloop.run(self._serve()), daemon=True)
+        self._next_number = 0
+
+    def __enter__(self):
+        self.process.start()
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+
+    def take_numbers(self, count):
+        self._next_number += count
+        return range(self._next_number - count, self._next_number)
+
+    def wait_for(self, numbers, seconds=600):
+        """Returns when the last of them arrived."""
+        deadline = time.monotonic() + seconds
+        for number in reversed(numbers):
+            while not self.arrivals[number]:
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"Message {number} never reached the sink")
+                time.sleep(0.05)
+        return max(self.arrivals[numbers.start : numbers.stop])
+
+    async def _serve(self):
+        server = await asyncio.get_running_loop().create_server(lambda: _Session(self), sock=self._socket, backlog=1024)
+        await server.serve_forever()
+
+
+class _Session(asyncio.Protocol):
+    def __init__(self, sink):
+        self.sink = sink
+        self.buffer = b""
+        self.in_data = False
+        self.number = None
+
+    def connection_made(self, transport):
+        self.transport = transport
+        transport.write(b"220 sink\r\n")
+
+    def data_received(self, data):
+        self.buffer += data
+        replies = []
+        while (end := self.buffer.find(terminator := b"\r\n.\r\n" if self.in_data else b"\r\n")) >= 0:
+            text, self.buffer = self.buffer[:end], self.buffer[end + len(terminator) :]
+            replies.append(self.take_message(text) if self.in_data else self.take_command(text))
+        self.transport.write(b"".join(replies))
+
+    def take_command(self, line):
+        verb = line[:4].upper()
+        if verb == b"RCPT":
+            self.number = int(_NUMBER.search(line)[1])
+        self.in_data = verb == b"DATA"
+        special = {
+            b"EHLO": b"250-sink\r\n250-PIPELINING\r\n250 8BITMIME\r\n",
+            b"DATA": b"354 Go\r\n",
+            b"QUIT": b"221 Bye\r\n",
+        }
+        return special.get(verb, b"250 OK\r\n")
+
+    def take_message(self, content):
+        self.in_data = False
+        self.sink.counts[2] += b"DKIM-Signature:" in content
+        if delay := self.sink.delay_seconds.value:
+            asyncio.get_running_loop().call_later(delay, lambda: self.transport.write(self.confirm()))
+            return b""
+        return self.confirm()
+
+    def confirm(self):
+        self.sink.counts[bool(self.sink.arrivals[self.number])] += 1
+        self.sink.arrivals[self.number] = time.monotonic()
+        return b"250 Stored\r\n"

@@ -1,0 +1,28 @@
+"""CPU time and memory of processes, from /proc."""
+
+import os
+import re
+from pathlib import Path
+
+
+def cpu_seconds(pid):
+    """With its children, living and dead."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
+
+
+def memory_mb(pid, peak=False):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(rf"{'VmHWM' if peak else 'VmRSS'}:\s+(\d+)", status)[1]) / 1024
+
+
+def parts(stack):
+    return {path.stem: int(path.read_text()) for path in sorted(stack.data.glob("run/*.pid"))}
+
+
+def cpu_by_part(stack):
+    return {name: cpu_seconds(pid) for name, pid in parts(stack).items()}

@@ -1,0 +1,58 @@
+"""Coverage-guided fuzzing of the parsers that we wrote: `make fuzz ARGS="headers -max_total_time=600"`."""
+
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["sendy_common", "sendy_intake", "sendy_dispatcher"]):
+    from sendy.intake.v1.internal_pb2 import MimeSubmission
+    from sendy_common.errors import SendyError
+    from sendy_common.mail.headers import read_head
+    from sendy_common.mail.transport import can_travel, make_sendable
+    from sendy_dispatcher.feedback.reports import read_report
+    from sendy_intake.submissions import fingerprint
+    from sendy_intake.submissions.from_smtp import draft_from_smtp
+    from tests.support.reports import bounce_mail, complaint_mail
+
+
+def headers(data):
+    with suppress(SendyError):
+        [email] = draft_from_smtp(MimeSubmission(recipients=["a@example.org"], content=data)).emails
+        names = [field.name for field in read_head(email.content).fields]
+        assert can_travel(email.content, eight_bit=True)
+        assert can_travel(make_sendable(email.content, eight_bit=False), eight_bit=True)
+        assert names.count("from") == 1 and "date" in names and "message-id" in names
+        assert not any(name == "bcc" or name.startswith("sendy-") for name in names)
+        assert b"\0" not in f"{email.sender}{email.subject}{email.message_id}".encode()
+
+
+def fingerprints(data):
+    with suppress(SendyError):
+        assert len(fingerprint.of_mime("", [], data)) == 65
+
+
+def reports(data):
+    if report := read_report(data):
+        report.detail.encode()
+
+
+SEEDS = [
+    bounce_mail("a@example.org", "5.1.1", "550 5.1.1 <a@example.org>: Recipient address rejected: User unknown"),
+    complaint_mail(b"X-Sendy-Job: 0-0\r\n\r\nHi\r\n"),
+    b"From: =?utf-8?q?A?= <a@example.com>\nBcc: b@example.org\nSendy-Tag: a=b\nSubject: =?utf-8?b?w6k=?=\n"
+    b'Sendy-Idempotency-Key: k\nContent-Type: multipart/related; start="<i>"; boundary=b\n\n--b\n'
+    b"Content-Transfer-Encoding: quoted-printable\n\ncid:i=\n\xc3\xa9\n--b\nContent-ID: <i>\n"
+    b"Content-Transfer-Encoding: base64\n\n" + b"A" * 1000 + b"\n--b--\n",
+]
+
+if __name__ == "__main__":
+    target = {each.__name__: each for each in (headers, fingerprints, reports)}[sys.argv[1]]
+    corpus = Path(tempfile.mkdtemp(prefix="sendy-fuzz-"))
+    for number, seed in enumerate(SEEDS):
+        (corpus / str(number)).write_bytes(seed)
+    flags = ["-max_total_time=600", "-timeout=5", "-max_len=8192", f"-artifact_prefix={corpus}/", *sys.argv[2:]]
+    atheris.Setup([sys.argv[0], str(corpus), *flags], target)
+    atheris.Fuzz()

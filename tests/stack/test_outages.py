@@ -1,0 +1,160 @@
+"""What happens while each part is away."""
+
+import asyncio
+import shutil
+import threading
+import time
+
+import pytest
+from aiokafka import AIOKafkaProducer
+
+from sendy.events.v1.events_pb2 import JobEvent
+from sendy_cli.audit import run_audit
+from tests.support.account import ok, refused, unique_address
+from tests.support.provider import Step
+from tests.support.waiting import eventually
+
+
+def assert_told_to_retry(account):
+    response = account.post(account.email(), "refused")
+    refused(response, 503, "unavailable")
+    assert response.headers["Retry-After"]
+
+
+def test_without_kafka_mail_flows_credits_settle_and_events_wait(stack, account):
+    with stack.down("kafka"):
+        job_id = account.wait(account.send_job())["id"]
+        account.wait_for_credits(99)
+        assert ok(stack.admin.get("/queue"))["unpublished_events"] >= 3
+    assert [event.sequence for event in stack.kafka_events(job_id, 3, seconds=90)] == [1, 2, 3]
+
+
+def test_a_lost_topic_loses_no_credit_and_is_made_again(stack, account):
+    with stack.down("kafka"):
+        account.wait(account.send_job())
+        stack.sql("intake", "DELETE FROM outbox")
+        shutil.rmtree(stack.data / "kafka")
+        account.wait_for_credits(99)
+    eventually(lambda: not ok(stack.admin.get("/queue"))["unpublished_events"], seconds=90)
+    assert len(stack.kafka_events(account.send_job(), 3)) == 3
+
+
+def test_without_billing_new_mail_is_refused_but_replays_look_ups_and_queued_mail_go_on(stack, account, provider):
+    release = threading.Event()
+    body = account.email(to=provider.script(unique_address(), Step(hold=release, data="451 4.3.0 Later")))
+    email = ok(account.post(body, "k"), 202)
+
+    with stack.down("billing"):
+        assert_told_to_retry(account)
+        assert account.submit(account.message(), ["a@example.org"])[0] == 451
+        assert ok(account.post(body, "k"), 202)["id"] == email["id"]
+        release.set()
+        account.wait(email["jobs"][0]["id"], attempts=2)
+    account.send(key="refused")
+    account.wait_for_credits(98)
+
+
+def test_with_suppression_hung_nothing_is_sent_and_the_job_retries(stack, account, provider):
+    to = unique_address()
+    with stack.frozen("suppression"):
+        job_id = account.send_job(to=to)
+        eventually(lambda: account.job(job_id).get("error", {}).get("code") == "suppression_check_unavailable")
+        assert not provider.stored[to]
+    assert account.wait(job_id)["attempts"] > 1
+
+
+def test_a_dispatcher_killed_in_mid_attempt_loses_nothing_and_new_jobs_wait(stack, account, provider):
+    to = provider.script(unique_address(), Step(hold_seconds=60))
+    interrupted = account.send_job(to=to)
+    provider.wait_for(to)
+
+    with stack.down("dispatcher"):
+        waiting = account.send_job()
+        account.wait(interrupted, "queued", error="attempt_interrupted")
+        assert account.job(waiting)["attempts"] == 0
+    account.wait(interrupted, attempts=2)
+    account.wait_for_credits(98)
+
+
+def test_a_late_acceptance_of_a_failed_job_goes_in_its_timeline_uncharged(stack, account, provider):
+    release = threading.Event()
+    to = provider.script(unique_address(), Step(hold=release))
+    email = account.send(to=to)
+    job_id = email["jobs"][0]["id"]
+    provider.wait_for(to)
+
+    with stack.frozen("dispatcher"):
+        release.set()
+        account.wait(job_id, "queued", error="attempt_interrupted")
+        ok(account.api.post(f"/emails/{email['id']}/cancel"))
+    eventually(lambda: account.timeline(job_id)[-1]["type"] == "job.accepted_late")
+    account.wait(job_id, "failed", error="canceled")
+    account.wait_for_credits(100)
+
+
+@pytest.mark.parametrize("part", ["intake", "postgres"])
+def test_an_outage_longer_than_a_lease_refuses_new_mail_and_duplicates_nothing(stack, account, provider, part):
+    early, late = threading.Event(), threading.Event()
+    recipients = [provider.script(unique_address(), Step(hold=release)) for release in (early, late)]
+    jobs = account.send(to=recipients)["jobs"]
+    for to in recipients:
+        provider.wait_for(to)
+
+    with account.smtp() as client, stack.down(part):
+        lease_over = time.monotonic() + 5
+        early.set()
+        assert_told_to_retry(account)
+        client.mail(account.sender)
+        client.rcpt("a@example.org")
+        assert client.data(account.message())[0] == 451
+        eventually(lambda: time.monotonic() > lease_over)
+    late.set()
+    for job in jobs:
+        account.wait(job["id"], attempts=1)
+    assert [len(provider.stored[to]) for to in recipients] == [1, 1]
+    account.wait_for_credits(98)
+
+
+def test_events_that_cannot_be_processed_are_set_aside_and_block_nothing(stack, account):
+    job_id = account.wait(account.send_job())["id"]
+
+    def set_aside():
+        return float(stack.metrics("billing").partition('sendy_set_aside_total{by="billing"} ')[2].split()[0])
+
+    async def plant():
+        async with AIOKafkaProducer(bootstrap_servers=stack.env["SENDY_KAFKA"]) as producer:
+            for value in (b"\xff junk", JobEvent(job_id=job_id, type="job.failed", account_id="x").SerializeToString()):
+                await producer.send_and_wait("sendy.job-events.v1", value, b"planted")
+
+    before = set_aside()
+    asyncio.run(plant())
+    eventually(lambda: set_aside() >= before + 2, seconds=60)
+    account.wait_for_credits(99)
+
+
+def test_a_job_that_cannot_be_processed_fails_alone(stack, account):
+    broken = stack.new_account()
+    stack.sql("intake", "UPDATE domains SET sealed_private_key = 'junk' WHERE account_id = $1", broken.id)
+
+    job_id = broken.send_job()
+    account.wait(account.send_job())
+    broken.wait(job_id, "failed", error="attempts_exhausted")
+    broken.wait_for_credits(100)
+
+
+def test_the_audit_names_a_dropped_job_and_a_double_charge(stack, account):
+    dropped = account.wait(account.send_job())["id"]
+    account.wait_for_credits(99)
+
+    def ours():
+        return [text for text in run_audit(stack.admin, patience_seconds=0).differences if account.id in text]
+
+    assert ours() == []
+    stack.sql("intake", "DELETE FROM jobs WHERE id = $1", dropped)
+    stack.sql("billing", "UPDATE balances SET available = available - 1, used = 2 WHERE account_id = $1", account.id)
+    no_job, *double_charge = ours()
+    assert dropped in no_job and "has no job" in no_job
+    assert double_charge[0].endswith("has used 2, but its count of charged holds is 1.")
+    stack.sql("billing", "DELETE FROM holds WHERE account_id = $1", account.id)
+    stack.sql("billing", "DELETE FROM daily_usage WHERE account_id = $1", account.id)
+    stack.sql("billing", "UPDATE balances SET available = 100, used = 0 WHERE account_id = $1", account.id)

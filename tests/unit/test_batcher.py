@@ -1,0 +1,45 @@
+import asyncio
+
+import pytest
+
+from sendy_common.batcher import Batcher
+from sendy_common.errors import SendyError, unavailable
+
+
+def run(items, fail=lambda batch: None, **options):
+    """Submits the first item, and the rest while it is in flight."""
+    batches = []
+
+    async def handle(batch):
+        batches.append(batch)
+        await asyncio.sleep(0)
+        if error := fail(batch):
+            raise error
+        return [item * 2 for item in batch]
+
+    async def main():
+        batcher = Batcher(handle, **options)
+        first = batcher.submit(items[0])
+        await asyncio.sleep(0)
+        return await asyncio.gather(first, *map(batcher.submit, items[1:]), return_exceptions=True)
+
+    return asyncio.run(main()), batches
+
+
+def test_a_lone_item_goes_at_once_and_the_rest_gather_up_to_the_limit():
+    assert run([1, 2, 3, 4, 5], max_batch_weight=3) == ([2, 4, 6, 8, 10], [[1], [2, 3, 4], [5]])
+
+
+def test_one_bad_item_does_not_fail_its_neighbours():
+    bad = ValueError()
+    assert run([1, 2, 3, 4], lambda batch: 3 in batch and bad)[0] == [2, 4, bad, 8]
+
+
+def test_an_outage_fails_the_batch_without_trying_each_item():
+    outage = unavailable("Away")
+    assert run([1, 2, 3], lambda batch: 3 in batch and outage) == ([2, outage, outage], [[1], [2, 3]])
+
+
+def test_a_full_queue_refuses():
+    with pytest.raises(SendyError, match="overloaded"):
+        run([1, 2, 3, 4], max_waiting_weight=2)
