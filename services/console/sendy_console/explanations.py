@@ -1,0 +1,95 @@
+"""Statuses and error codes in plain words."""
+
+from typing import NamedTuple
+
+from sendy.intake.v1.jobs_pb2 import Job
+
+
+class Explanation(NamedTuple):
+    meaning: str
+    advice: str
+
+
+ERRORS = {
+    "provider_unavailable": Explanation(
+        "The mail provider was busy, could not be reached, or asked Sendy to come back later.",
+        "Sendy tries again by itself. If this lasts for hours, tell the operator.",
+    ),
+    "attempt_interrupted": Explanation(
+        "The part of Sendy that was sending the message stopped before it reported back.",
+        "Sendy tries again by itself. If the message had already left, it will arrive twice.",
+    ),
+    "suppression_check_unavailable": Explanation(
+        "Sendy could not check whether the address is blocked, and it sends nothing unchecked.",
+        "Sendy tries again by itself.",
+    ),
+    "provider_rejected": Explanation(
+        "The mail provider refused this message for good.",
+        "Its reply says why. Put that right, then send again with a new idempotency key.",
+    ),
+    "attempts_exhausted": Explanation(
+        "Every attempt met a temporary failure, and none are left.",
+        "Once the last error is put right, send again with a new idempotency key.",
+    ),
+    "recipient_suppressed": Explanation(
+        "The address is blocked, so the message was not sent.",
+        "Remove it from Suppressed recipients, then send again with a new idempotency key. "
+        "If it is not listed there, the operator has blocked it: contact support.",
+    ),
+    "sender_identity_unavailable": Explanation(
+        "The sender's domain was deleted, lost its verification or changed owner before the attempt.",
+        "Verify the domain again, then send again with a new idempotency key.",
+    ),
+    "domain_transferred": Explanation(
+        "The sender's domain moved to another account while the message was waiting.",
+        "Send from a domain that this account holds. If the move is a surprise, contact support.",
+    ),
+    "canceled": Explanation(
+        "The message was canceled while it was waiting.",
+        "To send it after all, use a new idempotency key.",
+    ),
+    "expired": Explanation(
+        "The message was still waiting at the expiry time that its sender set.",
+        "If it is still wanted, send it again with a new idempotency key.",
+    ),
+}
+
+# By status or delivery status.
+STATES = {
+    "queued": "The message is waiting for its next attempt.",
+    "processing": "An attempt is under way.",
+    "accepted": "The mail provider took the message. Nothing is known yet about its delivery.",
+    "failed": "Sendy has stopped trying, and the credit is returned.",
+    "delayed": "The receiving server is not taking the message yet. The provider keeps trying.",
+    "soft_bounced": "The receiving server refused it, perhaps for a full mailbox. The address is not blocked.",
+    "delivered": "The receiving server took the message. Whether it reached the inbox is up to that server.",
+    "bounced": "The address was refused for good. Sendy suppresses such addresses to protect the sender's reputation.",
+    "complained": "The recipient reported the message as spam, so the address was suppressed.",
+}
+
+# By type of event. Most are told by their name alone.
+EVENTS = {
+    "job.queued": "Sendy stored the message and reserved a credit.",
+    "job.accepted": "The mail provider took the message.",
+    "job.accepted_late": "The provider took the message although the job had already failed. It is not charged.",
+    **{f"job.{state}": STATES[state] for state in ("delayed", "soft_bounced", "delivered", "bounced", "complained")},
+}
+
+DOMAIN_STATES = {
+    "pending": "Publish the required records at your DNS host, then check them. DNS can take a while to update.",
+    "verified": "You can send from this domain. Keep the required records published: Sendy rechecks them.",
+    "unverified": "The required records have gone, so sending from this domain has stopped. Publish them again.",
+    "transferred": "This domain has moved to another account. To get it back, delete it and add it again.",
+}
+
+RECORDS = {
+    "ownership": Explanation("Ownership", "Proves that the domain is yours."),
+    "dkim": Explanation("DKIM", "Lets receivers check the signature on your mail."),
+    "spf": Explanation("SPF", "Names who may send for you. If you have an SPF record, add to it: two are invalid."),
+    "dmarc": Explanation("DMARC", "Tells receivers what to do with forged mail. If you have a policy, keep it."),
+}
+
+
+def state_of(job: Job) -> str:
+    """The latest that is known about a job, in one word."""
+    return job.status if job.delivery_status == "unknown" else job.delivery_status

@@ -1,0 +1,68 @@
+"""What keeps other sites, and people guessing keys, out."""
+
+import re
+
+from cachetools import TTLCache
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+FREE_FAILURES = 5
+FAILURES_KEPT_SECONDS = 60
+
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+}
+# Browsers read both `//host` and `/\host` as another site.
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+
+def with_security_headers(app: ASGIApp) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        async def add_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(_HEADERS)
+                # Only static files have an ETag.
+                headers["cache-control"] = "no-cache" if "etag" in headers else "no-store"
+            await send(message)
+
+        await app(scope, receive, add_headers)
+
+    return guarded
+
+
+def is_from_another_site(request: Request) -> bool:
+    """SameSite cookies are not enough: another port or a sibling subdomain counts as the same site."""
+    if relation := request.headers.get("sec-fetch-site"):
+        return relation not in ("same-origin", "none")
+    origin = request.headers.get("origin")  # browsers send only this over plain HTTP
+    return origin is not None and origin.partition("://")[2] != request.headers.get("host")
+
+
+def is_own_path(path: str) -> bool:
+    return _OWN_PATH.fullmatch(path) is not None
+
+
+class FailedSignIns:
+    """Counts recent failures by client address."""
+
+    def __init__(self) -> None:
+        self._failures: TTLCache[str, int] = TTLCache(10_000, FAILURES_KEPT_SECONDS)
+
+    def add(self, request: Request) -> None:
+        client = _client(request)
+        self._failures[client] = self._failures.get(client, 0) + 1
+
+    def too_many(self, request: Request) -> bool:
+        return self._failures.get(_client(request), 0) >= FREE_FAILURES
+
+
+def _client(request: Request) -> str:
+    """Envoy adds the last address. The client may have made up those before it."""
+    return request.headers.get("x-forwarded-for", "").rpartition(",")[2].strip()
