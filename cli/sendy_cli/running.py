@@ -1,10 +1,9 @@
 """The commands that run Sendy. Each imports what it needs itself, so that the others start quickly."""
 
-import os
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -47,17 +46,20 @@ def migrate(
 ) -> None:
     """Bring the databases up to date. Safe to run again, or twice at once."""
     import asyncpg
+    from alembic.util import CommandError
+    from pydantic import create_model
     from sqlalchemy.exc import DBAPIError
 
+    from sendy_common.settings import DatabaseUrl, Settings, load
+
     chosen = [name for name in services.WITH_DATABASE if not only or name in only]
-    variables = {name: services.variable(name, "DATABASE_URL") for name in chosen}
-    if missing := [variable for variable in variables.values() if not os.environ.get(variable)]:
-        sys.exit("\n".join(f"Bad setting: {variable}: is not set" for variable in missing))
-    for name, variable in variables.items():
+    fields: dict[str, Any] = {f"{name}_database_url": DatabaseUrl for name in chosen}
+    urls = load(create_model("DatabaseUrls", __base__=Settings, **fields))
+    for name, (_, url) in zip(chosen, urls, strict=True):
         try:
-            services.migrate(name, os.environ[variable])
-        except (OSError, ValueError, asyncpg.PostgresError, DBAPIError) as error:
-            sys.exit(f"Could not migrate the database in {variable}: {error}")
+            services.migrate(name, url.get_secret_value())
+        except (OSError, ValueError, asyncpg.PostgresError, DBAPIError, CommandError) as error:
+            sys.exit(f"Could not migrate the database in {services.variable(name, 'DATABASE_URL')}: {error}")
         print(f"{name} is up to date")
 
 
@@ -70,7 +72,10 @@ def envoy_config(
     from sendy_deploy import envoy
 
     config = envoy.render(load(envoy.Settings))
-    if output:
-        output.write_text(config)
-    else:
+    if output is None:
         print(config)
+        return
+    try:
+        output.write_text(config)
+    except OSError as error:
+        sys.exit(f"Could not write {output}: {error.strerror}")

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import signal
+import socket
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
@@ -20,7 +21,7 @@ from sendy_common.channels import MAX_RPC_BYTES, mutual_tls_pems, open_channel
 from sendy_common.chores import Chore
 from sendy_common.logs import log
 from sendy_common.serving import Guard, add_service
-from sendy_common.settings import ServiceSettings, load, split_host_port
+from sendy_common.settings import ServiceSettings, load, refuse, split_host_port
 
 Settings = TypeVar("Settings", bound=ServiceSettings)
 
@@ -83,8 +84,20 @@ class Process:
         self.exits.push_async_callback(self._server.stop, GRACE_SECONDS)
 
 
+def _check_listeners(settings: ServiceSettings) -> None:
+    """Tries each port first, since the servers' own errors would not name the setting."""
+    for name, address in settings:
+        if name.endswith("_listen") and address:
+            host, port = split_host_port(address)
+            try:
+                socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+            except OSError as error:
+                refuse(f"SENDY_{name.upper()}: cannot listen there: {error.strerror}")
+
+
 def run(name: str, kind: type[Settings], start: Callable[[Process, Settings], Awaitable[None]]) -> None:
     settings = load(kind)
+    _check_listeners(settings)
     logs.configure(name, settings.log_level)
 
     async def main() -> None:

@@ -2,20 +2,24 @@
 
 import ssl
 import sys
-from typing import Annotated, Literal, Self, TypeVar
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal, NoReturn, Self, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, FilePath, SecretStr, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 EXIT_BAD_SETTINGS = 78  # EX_CONFIG in sysexits.h
+MIN_SECRET_LENGTH = 24
 
 
 def split_host_port(address: str) -> tuple[str, int]:
-    url = urlsplit(f"//{address.strip()}")
-    if not url.hostname or not url.port or url.path:
-        raise ValueError("must be host:port")
-    return url.hostname, url.port
+    with suppress(ValueError):
+        url = urlsplit(f"//{address.strip()}")
+        if url.hostname and url.port and not url.path:
+            return url.hostname, url.port
+    raise ValueError("must be host:port")
 
 
 def _check_host_port(address: str) -> str:
@@ -28,21 +32,39 @@ def _check_host_ports(addresses: str) -> str:
 
 
 def _check_database_url(url: SecretStr) -> SecretStr:
-    if urlsplit(url.get_secret_value()).scheme not in ("postgresql", "postgres"):
-        raise ValueError("must look like postgresql://user:password@host:5432/database")
-    return url
+    with suppress(ValueError):  # its text could quote a piece of the password
+        parts = urlsplit(url.get_secret_value())
+        if parts.scheme in ("postgresql", "postgres") and ("," in parts.netloc or parts.port != 0):
+            return url
+    raise ValueError("must look like postgresql://user:password@host:5432/database. Percent-encode a password")
+
+
+def _check_secret(secret: SecretStr) -> SecretStr:
+    if len(secret.get_secret_value()) < MIN_SECRET_LENGTH:
+        raise ValueError(f"must have at least {MIN_SECRET_LENGTH} characters")
+    return secret
+
+
+def _check_ca_file(path: Path) -> Path:
+    try:
+        ssl.create_default_context(cafile=path)
+    except OSError:
+        raise ValueError("must hold PEM certificates, and be readable") from None
+    return path
 
 
 HostPort = Annotated[str, AfterValidator(_check_host_port)]
 HostPorts = Annotated[str, AfterValidator(_check_host_ports)]
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_check_database_url)]
-Secret = Annotated[SecretStr, Field(min_length=24)]
+Secret = Annotated[SecretStr, AfterValidator(_check_secret)]
+CaFile = Annotated[FilePath, AfterValidator(_check_ca_file)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Days = Annotated[float, Field(ge=0, le=36500)]
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="SENDY_", env_ignore_empty=True)
+    # A secret that was read from a file often ends in a line break.
+    model_config = SettingsConfigDict(env_prefix="SENDY_", env_ignore_empty=True, str_strip_whitespace=True)
 
     def require_together(self, *names: str) -> None:
         if len({getattr(self, name) is None for name in names}) > 1:
@@ -50,7 +72,7 @@ class Settings(BaseSettings):
 
 
 class MutualTlsSettings(Settings):
-    mtls_ca: FilePath | None = Field(None, description="CA file. Turns on mutual TLS for all gRPC links.")
+    mtls_ca: CaFile | None = Field(None, description="CA file. Turns on mutual TLS between all parts.")
     mtls_cert: FilePath | None = Field(None, description="This process's certificate for mutual TLS.")
     mtls_key: FilePath | None = Field(None, description="The key of that certificate.")
 
@@ -82,7 +104,9 @@ def _server_context(prefix: str, cert: FilePath | None, key: FilePath | None) ->
     try:
         context.load_cert_chain(cert, key)
     except OSError as error:
-        raise ValueError(f"{prefix}_CERT and {prefix}_KEY are not a PEM certificate and its key") from error
+        raise ValueError(
+            f"{prefix}_CERT and {prefix}_KEY are not a PEM certificate and its key, or not readable"
+        ) from error
     return context
 
 
@@ -90,7 +114,9 @@ class ServiceSettings(MutualTlsSettings):
     service_token: Secret = Field(description="Proves one service to another. The same everywhere.")
     grpc_listen: HostPort = Field("127.0.0.1:50051", description="Where this process serves gRPC.")
     metrics_listen: HostPort | None = Field(None, description="Where this process serves `/metrics`.")
-    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least to log.")
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = Field(
+        "info", description="The least to log."
+    )
 
 
 class AdminKeySettings(Settings):
@@ -132,7 +158,7 @@ class WebhooksAddress(Settings):
 class KafkaSettings(Settings):
     kafka: HostPorts = Field(description="Bootstrap brokers.")
     kafka_tls: bool = Field(False, description="Connect to Kafka over TLS.")
-    kafka_ca: FilePath | None = Field(None, description="CA file for Kafka, in place of the system's.")
+    kafka_ca: CaFile | None = Field(None, description="CA file for Kafka, in place of the system's.")
     kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = Field(
         None, description="Log in to Kafka with this mechanism."
     )
@@ -156,8 +182,15 @@ def load(kind: type[AnySettings]) -> AnySettings:
     try:
         return kind()
     except ValidationError as error:
+        problems = []
         for problem in error.errors():
             name = f"SENDY_{str(problem['loc'][0]).upper()}: " if problem["loc"] else ""
             reason = "is not set" if problem["type"] == "missing" else problem["msg"]
-            print(f"Bad setting: {name}{reason.removeprefix('Value error, ')}", file=sys.stderr)
-        sys.exit(EXIT_BAD_SETTINGS)
+            problems.append(name + reason.removeprefix("Value error, "))
+        refuse(*problems)
+
+
+def refuse(*problems: str) -> NoReturn:
+    for problem in problems:
+        print(f"Bad setting: {problem}", file=sys.stderr)
+    sys.exit(EXIT_BAD_SETTINGS)
