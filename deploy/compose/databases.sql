@@ -1,0 +1,4 @@
+CREATE DATABASE intake;
+CREATE DATABASE billing;
+CREATE DATABASE suppression;
+CREATE DATABASE webhooks;

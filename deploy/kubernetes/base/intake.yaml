@@ -1,0 +1,29 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: intake
+  labels: {app.kubernetes.io/component: service}
+spec:
+  selector: {matchLabels: {app.kubernetes.io/name: intake}}
+  template:
+    metadata: {labels: {app.kubernetes.io/name: intake}}
+    spec:
+      containers:
+      - name: sendy
+        args: [serve, intake]
+        env:
+        - name: SENDY_INTAKE_DATABASE_URL
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_INTAKE_DATABASE_URL}}
+        - name: SENDY_ADMIN_KEY
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_ADMIN_KEY}}
+        - name: SENDY_SECRET_KEY
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SECRET_KEY}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: intake}
+spec:
+  clusterIP: None
+  selector: {app.kubernetes.io/name: intake}
+  ports:
+  - {name: grpc, port: 50051}

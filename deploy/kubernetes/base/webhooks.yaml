@@ -1,0 +1,27 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: webhooks
+  labels: {app.kubernetes.io/component: service}
+spec:
+  selector: {matchLabels: {app.kubernetes.io/name: webhooks}}
+  template:
+    metadata: {labels: {app.kubernetes.io/name: webhooks}}
+    spec:
+      containers:
+      - name: sendy
+        args: [serve, webhooks]
+        env:
+        - name: SENDY_WEBHOOKS_DATABASE_URL
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_WEBHOOKS_DATABASE_URL}}
+        - name: SENDY_SECRET_KEY
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SECRET_KEY}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: webhooks}
+spec:
+  clusterIP: None
+  selector: {app.kubernetes.io/name: webhooks}
+  ports:
+  - {name: grpc, port: 50051}
