@@ -1,0 +1,83 @@
+# Each alert has an entry under its name in docs/operations.md.
+# They expect every replica to be scraped under a job whose name starts with `sendy`.
+groups:
+- name: sendy
+  rules:
+  - alert: SendyReplicaDown
+    expr: up{job=~"sendy.*"} == 0 or absent(up{job=~"sendy.*"})
+    for: 5m
+    labels: {severity: warning}
+    annotations: {summary: "Prometheus cannot reach Sendy {{ $labels.instance }}"}
+
+  - alert: SendyJobsAreLate
+    expr: max(sendy_oldest_due_job_seconds) > 300
+    for: 5m
+    labels: {severity: critical}
+    annotations: {summary: "A job has been due for {{ $value | humanizeDuration }}"}
+
+  - alert: SendyCallsAreFailing
+    expr: |
+      sum by (method) (rate(sendy_rpc_errors_total{name=~"unavailable|internal"}[5m]))
+        / sum by (method) (rate(sendy_rpc_seconds_count[5m])) > 0.05
+    for: 5m
+    labels: {severity: critical}
+    annotations: {summary: "{{ $value | humanizePercentage }} of {{ $labels.method }} calls fail"}
+
+  - alert: SendyProviderCircuitOpen
+    expr: max by (provider) (sendy_provider_circuit_open) == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations: {summary: "{{ $labels.provider }} is down or refuses the login"}
+
+  - alert: SendyOutboxBacklog
+    expr: max(sendy_outbox_events) > 1000
+    for: 10m
+    labels: {severity: warning}
+    annotations: {summary: "{{ $value }} events are waiting for Kafka"}
+
+  - alert: SendyConsumerLag
+    expr: max by (consumer) (sendy_consumer_lag_events) > 10000
+    for: 10m
+    labels: {severity: warning}
+    annotations: {summary: "{{ $labels.consumer }} is {{ $value }} events behind"}
+
+  - alert: SendyChoreIsFailing
+    expr: sum by (chore) (increase(sendy_chore_failures_total[3m])) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations: {summary: "The background loop {{ $labels.chore }} keeps failing"}
+
+  - alert: SendyWorkSetAside
+    expr: sum by (by) (increase(sendy_set_aside_total[15m])) > 0
+    labels: {severity: warning}
+    annotations: {summary: "{{ $labels.by }} met an event or a job that it could not process"}
+
+  - alert: SendyWebhooksAreLate
+    expr: max(sendy_webhook_oldest_due_seconds) > 300
+    for: 10m
+    labels: {severity: warning}
+    annotations: {summary: "A webhook has been due for {{ $value | humanizeDuration }}"}
+
+  # By default a job runs out of attempts within 28 hours.
+  - alert: SendyOldHolds
+    expr: max(sendy_oldest_open_hold_seconds) > 48 * 3600
+    for: 15m
+    labels: {severity: warning}
+    annotations: {summary: "A credit has been held for {{ $value | humanizeDuration }}"}
+
+  # Mailbox providers ask for under 0.1%, and start refusing mail at 0.3%.
+  - alert: SendyComplaintRateHigh
+    expr: |
+      sum(increase(sendy_feedback_total{result="complained"}[1d]))
+        / (sum(increase(sendy_attempts_total{result="accepted", provider!="simulator"}[1d])) > 1000) > 0.001
+    for: 15m
+    labels: {severity: critical}
+    annotations: {summary: "{{ $value | humanizePercentage }} of the last day's mail was reported as spam"}
+
+  - alert: SendyBounceRateHigh
+    expr: |
+      sum(increase(sendy_feedback_total{result="bounced"}[1d]))
+        / (sum(increase(sendy_attempts_total{result="accepted", provider!="simulator"}[1d])) > 1000) > 0.05
+    for: 15m
+    labels: {severity: warning}
+    annotations: {summary: "{{ $value | humanizePercentage }} of the last day's mail bounced"}
