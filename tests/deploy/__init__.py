@@ -1,0 +1,1 @@
+"""Packaging, deploying and operating Sendy."""

@@ -1,0 +1,64 @@
+import json
+import re
+import shutil
+
+import pytest
+import yaml
+
+from tests.deploy.checkout import ROOT, run
+
+ALERTS = ROOT / "deploy/monitoring/alerts.yaml"
+RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
+
+# A sample a minute for an hour, in promtool's notation: the series when all is well, and when it is not.
+STEADY = {
+    'sendy_rpc_seconds_count{method="SendEmail"}': "0+100x60",
+    'sendy_attempts_total{provider="smtp://relay", result="accepted"}': "0+1000x60",
+}
+TROUBLES = {
+    "SendyReplicaDown": ('up{job="sendy"}', "1x60", "0x60"),
+    "SendyJobsAreLate": ("sendy_oldest_due_job_seconds", "2x60", "0+60x60"),
+    "SendyCallsAreFailing": ('sendy_rpc_errors_total{method="SendEmail", name="unavailable"}', "0+1x60", "0+10x60"),
+    "SendyProviderCircuitOpen": ('sendy_provider_circuit_open{provider="smtp://relay"}', "0x60", "1x60"),
+    "SendyOutboxBacklog": ("sendy_outbox_events", "50x60", "0+100x60"),
+    "SendyConsumerLag": ('sendy_consumer_lag_events{consumer="billing"}', "500x60", "0+1000x60"),
+    "SendyChoreIsFailing": ('sendy_chore_failures_total{chore="relay"}', "0x55 5x4", "0+2x60"),
+    "SendyWorkSetAside": ('sendy_set_aside_total{by="billing"}', "0x60", "0x55 1x4"),
+    "SendyWebhooksAreLate": ("sendy_webhook_oldest_due_seconds", "2x60", "0+60x60"),
+    "SendyOldHolds": ("sendy_oldest_open_hold_seconds", "80000+60x60", "180000+60x60"),
+    "SendyComplaintRateHigh": ('sendy_feedback_total{result="complained"}', "0+0.5x60", "0+2x60"),
+    "SendyBounceRateHigh": ('sendy_feedback_total{result="bounced"}', "0+10x60", "0+80x60"),
+}
+
+needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool comes with Prometheus")
+
+
+def test_every_alert_has_an_entry_in_the_runbook():
+    entries = re.findall(r"^### (Sendy\w+)$", (ROOT / "docs/operations.md").read_text(), re.MULTILINE)
+    assert entries == [rule["alert"] for rule in RULES]
+
+
+@needs_promtool
+def test_promtool_accepts_the_rules_and_the_dashboards_queries(tmp_path):
+    panels = json.loads((ROOT / "deploy/monitoring/dashboard.json").read_text())["panels"]
+    queries = [target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]]
+    rules = [{"record": f"query{number}", "expr": query} for number, query in enumerate(queries)]
+    (tmp_path / "dashboard.yaml").write_text(yaml.safe_dump({"groups": [{"name": "dashboard", "rules": rules}]}))
+    assert run("promtool", "check", "rules", ALERTS, tmp_path / "dashboard.yaml").count("SUCCESS") == 2
+
+
+@needs_promtool
+def test_each_alert_fires_on_its_own_trouble_and_on_no_other(tmp_path):
+    def case(alert):
+        series = STEADY | {name: bad if each == alert else good for each, (name, good, bad) in TROUBLES.items()}
+        firing = {
+            "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+            "eval_time": "1h",
+            "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1}],
+        }
+        inputs = [{"series": name, "values": values} for name, values in series.items()]
+        return {"interval": "1m", "input_series": inputs, "promql_expr_test": [firing]}
+
+    cases = {"rule_files": [str(ALERTS)], "tests": [case(rule["alert"]) for rule in RULES]}
+    (tmp_path / "cases.yaml").write_text(yaml.safe_dump(cases))
+    assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "cases.yaml")
