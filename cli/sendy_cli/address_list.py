@@ -6,6 +6,7 @@ This finds the addresses and their lines. Whether an address is valid is for the
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -128,19 +129,17 @@ def _rows(lines: list[str], separator: str, *, check_quotes: bool = False) -> It
 
 
 def _by_headings(samples: dict[str, list[_Row]], wanted: Sequence[str]) -> _Layout | None:
-    """A title may read like a heading, so the one with addresses nearest below it wins, and then the widest."""
+    """A title may read like a heading, so the row with most addresses below wins, then the nearest and widest."""
     candidates = []
     for separator, rows in samples.items():
         for position, (line, cells) in enumerate(rows):
             names = [*map(_plain, cells)]
-            if any("@" in cell for cell in cells):
+            column = next((names.index(name) for name in wanted if name in names), None)
+            if column is None or any("@" in cell for cell in cells):
                 continue
-            for rank, column in sorted((wanted.index(name), at) for at, name in enumerate(names) if name in wanted):
-                below = [row.cells[column : column + 1] for row in rows[position + 1 :]]
-                hits = [index for index, cell in enumerate(below) if cell and _is_address(cell[0])]
-                if hits or not below:
-                    order = (-len(hits), hits[:1], -len(names), rank)
-                    candidates.append((order, _Layout(separator, column, line, names)))
+            below = ("".join(row.cells[column : column + 1]) for row in rows[position + 1 :])
+            hits = [distance for distance, cell in enumerate(below) if _is_address(cell)]
+            candidates.append(((-len(hits), hits[:1], -len(names)), _Layout(separator, column, line, names)))
     if not candidates:
         return None
     best = min(candidates, key=lambda candidate: candidate[0])[1]
@@ -154,7 +153,7 @@ def _by_content(samples: dict[str, list[_Row]]) -> _Layout:
         separator: Counter(index for row in rows for index, cell in enumerate(row.cells) if _is_address(cell))
         for separator, rows in samples.items()
     }
-    separator = max(counts, key=lambda each: counts[each].total())
+    separator = max(counts, key=lambda each: max(counts[each].values(), default=0))
     if not counts[separator]:
         raise UnreadableList(f"No column holds addresses in the first {SAMPLE_LINES} lines.")
     (column, most), *others = counts[separator].most_common(2)
@@ -165,7 +164,7 @@ def _by_content(samples: dict[str, list[_Row]]) -> _Layout:
 
 
 def _plain(text: str) -> str:
-    return "".join(filter(str.isalnum, text.casefold()))
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
 
 
 def _address(cell: str) -> str:

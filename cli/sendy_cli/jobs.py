@@ -47,8 +47,8 @@ def list_jobs(
             account_id=account,
         )
     rows = jobs if as_json else [job | {"problem": job.get("error", {}).get("code", "")} for job in jobs]
-    columns = ["id", "created_at", "recipient", "subject", "status", "delivery_status", "problem"]
-    output.show_list(rows, as_json, [*columns, "account_id"] if all_accounts else columns)
+    columns = ["id", "created_at", "status", "delivery_status", "problem", "recipient", "subject"]
+    output.show_list(rows, as_json, ["account_id", *columns] if all_accounts else columns)
 
 
 @app.command()

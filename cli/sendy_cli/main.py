@@ -12,6 +12,7 @@ from sendy_cli import (
     events,
     jobs,
     keys,
+    output,
     running,
     sending,
     suppressions,
@@ -21,6 +22,7 @@ from sendy_cli.options import OPERATORS, USERS
 app = typer.Typer(
     help="Self-hosted transactional email.",
     epilog="Accounts set SENDY_API_URL and SENDY_API_KEY. Operators set SENDY_ADMIN_URL and SENDY_ADMIN_KEY.",
+    callback=output.escape_unprintable,
     no_args_is_help=True,
     pretty_exceptions_enable=False,  # a fancy traceback would show secrets
 )

@@ -1,5 +1,6 @@
 """Tables for people and JSON for scripts. Results go to standard output, and all else to standard error."""
 
+import io
 import json
 import re
 import sys
@@ -12,7 +13,12 @@ Item = dict[str, Any]
 # What a terminal acts on: control characters, line separators and changes of writing direction.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _FRACTION_OF_SECOND = re.compile(r"\.\d+(?=Z$)")
-_UNLIMITED_WIDTH = 100_000
+
+
+def escape_unprintable() -> None:
+    """A letter that the locale lacks must not end a command whose work is already done."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def harmless(text: str) -> str:
@@ -90,13 +96,10 @@ def _heading(name: str) -> str:
 
 
 def _print_table(items: list[Item], columns: Sequence[str]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    """One line a row, whatever the terminal's width, so that ids and addresses stay whole."""
+    from rich.cells import cell_len, set_cell_size
 
-    table = Table(box=None, pad_edge=False)
-    for name in columns:
-        table.add_column(_heading(name), overflow="fold", no_wrap=name == "id")
-    for item in items:
-        table.add_row(*(Text(cell(item, name)) for name in columns))  # a plain string would be read as markup
-    Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH).print(table)
+    rows = [[*map(_heading, columns)], *([cell(item, name) for name in columns] for item in items)]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(set_cell_size, row, widths)).rstrip())

@@ -1,6 +1,7 @@
 """`sendy send`, `email` and `cancel`."""
 
 import base64
+import shlex
 import time
 from pathlib import Path
 from typing import Annotated
@@ -71,6 +72,7 @@ def send(
         "scheduled_at": scheduled_at,
         "expires_at": expires_at,
     }
+    again = f"run again with --key {shlex.quote(key)}"
     try:
         with as_account() as api:
             given = {name: value for name, value in request.items() if value}
@@ -79,11 +81,11 @@ def send(
                 email = _once_ended(api, email, wait) | {"replayed": email["replayed"]}
     except (typer.Exit, KeyboardInterrupt) as stop:
         if not isinstance(stop, typer.Exit) or stop.exit_code == Exit.TRY_AGAIN:
-            output.note(f"The email may be queued. To be sure without sending twice, run again with --key {key}")
+            output.note(f"The email may be queued. To be sure without sending twice, {again}")
         raise
     _show_email(email, as_json)
     if wait is not None and _unfinished(email):
-        fail(Exit.TRY_AGAIN, f"Not every job has ended after {wait:g} s. To wait more, run again with --key {key}")
+        fail(Exit.TRY_AGAIN, f"Not every job has ended after {wait:g} s. To wait more, {again}")
     if wait is not None and any(job["status"] == "failed" for job in email["jobs"]):
         fail(Exit.FELL_SHORT, "Not every job was accepted.")
 
