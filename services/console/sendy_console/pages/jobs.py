@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
+from email.utils import parseaddr
 from typing import Any
 
 from starlette.responses import Response
@@ -85,7 +86,7 @@ def _readings(text: str) -> Iterator[dict[str, Any]]:
         return
     if "@" in text:
         with suppress(SendyError):
-            yield {"recipient": parse_address("search", text).key}
+            yield {"recipient": parse_address("search", parseaddr(text)[1] if text.endswith(">") else text).key}
         yield {"message_id": text}
     if len(text) <= 256:
         yield {"idempotency_key": text}
