@@ -1,15 +1,13 @@
-import asyncio
 import subprocess
 
 import pytest
-from aiokafka import AIOKafkaProducer
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from sendy_common.fields import new_id
-from sendy_common.kafka import TOPIC
 from sendy_deploy.local.home import free_port
 from tests.support.account import ok, refused
 from tests.support.stack import SENDY, clean_environment
+from tests.support.topic import publish
 from tests.support.waiting import eventually
 from tests.support.webhook_receiver import Receiver
 
@@ -51,15 +49,6 @@ def wait_for_deliveries(account, hook, status, count=1, seconds=30):
 
 def wait_until_off(account, hook):
     return eventually(lambda: ok(account.api.get(f"/webhooks/{hook['id']}"))["disabled_reason"])
-
-
-def publish(stack, events):
-    async def send():
-        async with AIOKafkaProducer(bootstrap_servers=stack.env["SENDY_KAFKA"]) as producer:
-            for event in events:
-                await producer.send_and_wait(TOPIC, event.SerializeToString(), event.job_id.encode())
-
-    asyncio.run(send())
 
 
 def test_the_standard_library_verifies_what_arrives(account, receiver, subscribe):

@@ -122,7 +122,8 @@ async def list_page(db: Queries, webhook_id: str, status: str, page: Page) -> li
         """
         SELECT d.* FROM unnest($2::text[]) AS wanted (status) CROSS JOIN LATERAL (
             SELECT * FROM deliveries
-            WHERE webhook_id = $1 AND status = ANY(ARRAY[wanted.status]) AND id < $3
+            -- A range, where `status =` would let the plan walk all endpoints' deliveries by id.
+            WHERE webhook_id = $1 AND status >= wanted.status AND (status, id) < (wanted.status, $3)
             ORDER BY status DESC, id DESC LIMIT $4
         ) d
         ORDER BY id DESC LIMIT $4
