@@ -98,7 +98,10 @@ def test_fuzzing_the_webhook_routes_finds_no_fault(stack, fuzz):
     account = stack.new_account(credits=0, trusted=False)
     hook = ok(account.api.post("/webhooks", json={"url": "http://127.0.0.1:9/"}))
     url = stack.env["SENDY_API_URL"] + "/v1/openapi.json"
-    fuzz(url, account.key, "--include-tag=Webhook", ids={"webhooks": hook["id"]})
+    try:
+        fuzz(url, account.key, "--include-tag=Webhook", ids={"webhooks": hook["id"]})
+    finally:
+        ok(stack.admin.delete(f"/accounts/{account.id}"))
 
 
 def test_fuzzing_the_operators_routes_finds_no_fault(stack, account, fuzz):

@@ -107,7 +107,7 @@ def _responses(method: MethodDescriptor, path: str, verb: str, schemas: Schemas)
     possible = {
         400: True,
         401: audience != AUDIENCE_ANYONE,
-        402: submits,
+        402: submits or (api.owner(method.containing_service) == "billing" and verb == "post"),
         403: audience == AUDIENCE_ACCOUNT or (audience == AUDIENCE_ANYONE and verb != "get"),
         404: "{" in path or audience == AUDIENCE_OPERATOR,
         409: verb == "post",
