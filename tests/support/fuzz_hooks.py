@@ -32,7 +32,9 @@ def before_call(context, case, kwargs):
     path, parameters = case.operation.path, case.path_parameters or {}
     for collection, name in re.findall(r"([\w-]+)/\{(\w+)\}", path):
         if name in parameters:
-            parameters[name] = own_id(parameters[name], collection, case.method.upper())
+            # An empty id, taken from some reply, would make this the list's route and be judged as the item's.
+            given = LOWEST_ID if parameters[name] == "" else parameters[name]
+            parameters[name] = own_id(given, collection, case.method.upper())
     confine(parameters, "name")
     for body in case.body if isinstance(case.body, list) else [case.body]:
         if not isinstance(body, dict):
