@@ -147,6 +147,7 @@ def _fetch_kafka(folder: Path, java: Path) -> None:
             "--quiet",
             "dependency:copy-dependencies",
             f"-DoutputDirectory={folder}",
+            f"-Dmaven.repo.local={scratch}/repository",  # not in the home folder, which a user may lack
         ]
         result = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, text=True, check=False)
     if result.returncode:
