@@ -1,0 +1,94 @@
+import re
+import socket
+import subprocess
+
+import pytest
+
+from sendy_common.settings import EXIT_BAD_SETTINGS, ServiceSettings, load
+from sendy_deploy.services import SERVICES, WITH_DATABASE, variable
+from tests.deploy.checkout import ROOT, assert_fresh, run
+from tests.deploy.settings_reference import CLASSES, reference, required
+from tests.support.stack import SENDY, clean_environment
+
+
+def refusal(*command, **settings):
+    environment = clean_environment() | settings
+    result = subprocess.run([*SENDY, *command], env=environment, capture_output=True, text=True, timeout=120)
+    assert result.returncode == EXIT_BAD_SETTINGS, result.stderr
+    return result.stderr
+
+
+def test_the_reference_is_what_the_settings_classes_say():
+    assert_fresh(ROOT / "docs/settings.md", reference())
+
+
+def test_every_variable_that_the_code_or_the_docs_name_is_in_the_reference():
+    def variables(text):
+        return set(re.findall(r"SENDY_[A-Z_]+", text))
+
+    named = variables(run("git", "grep", "-hI", "SENDY_", "--", ":!tests", ":!benchmarks", cwd=ROOT))
+    known = variables(reference())
+    assert [name for name in named - known if not any(each.startswith(name.rstrip("_") + "_") for each in known)] == []
+
+
+@pytest.mark.parametrize("service", SERVICES)
+def test_a_service_refuses_to_start_and_names_each_missing_or_bad_setting(service):
+    message = refusal("serve", service, SENDY_GRPC_LISTEN="nowhere", SENDY_SERVICE_TOKEN="hunter2")
+    assert "SENDY_GRPC_LISTEN: must be host:port" in message
+    assert "SENDY_SERVICE_TOKEN: must have at least 24 characters" in message
+    assert "hunter2" not in message
+    for name in set(required(service)) - {"SENDY_SERVICE_TOKEN"}:
+        assert f"{name}: is not set" in message
+
+
+def test_a_port_that_is_in_use_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        message = refusal(
+            "serve",
+            "smtp-edge",
+            SENDY_SERVICE_TOKEN="secret" * 4,
+            SENDY_INTAKE_ADDRESS="127.0.0.1:9",
+            SENDY_SMTP_ALLOW_CLEARTEXT="true",
+            SENDY_GRPC_LISTEN=f"127.0.0.1:{taken.getsockname()[1]}",
+        )
+    assert "SENDY_GRPC_LISTEN: cannot listen there: Address already in use" in message
+
+
+def test_settings_are_read_as_people_write_them(monkeypatch):
+    written = {"SENDY_SERVICE_TOKEN": "secret" * 4 + "\n", "SENDY_LOG_LEVEL": "DEBUG", "SENDY_METRICS_LISTEN": ""}
+    monkeypatch.setattr("os.environ", written)
+    settings = load(ServiceSettings)
+    assert settings.service_token.get_secret_value() == "secret" * 4
+    assert (settings.log_level, settings.metrics_listen) == ("debug", None)
+
+
+def test_envoy_config_names_each_missing_setting():
+    message = refusal("envoy-config")
+    assert all(f"{name}: is not set" in message for name in required("envoy-config"))
+
+
+def test_migrate_names_each_missing_or_bad_url():
+    message = refusal("migrate", SENDY_INTAKE_DATABASE_URL="mysql://me:hunter2@127.0.0.1:9/intake")
+    assert "hunter2" not in message
+    assert all(variable(service, "DATABASE_URL") in message for service in WITH_DATABASE)
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ({"TLS_CERT": __file__}, "set all or none of SENDY_TLS_CERT, SENDY_TLS_KEY"),
+        ({"TLS_CERT": __file__, "TLS_KEY": __file__}, "SENDY_TLS_CERT and SENDY_TLS_KEY are not a PEM"),
+        ({"MTLS_CERT": "/no/such/file"}, "SENDY_MTLS_CERT: Path does not point to a file"),
+        ({"MTLS_CA": __file__}, "SENDY_MTLS_CA: must hold PEM certificates"),
+        ({"KAFKA_TLS": "true", "KAFKA_CA": __file__}, "SENDY_KAFKA_CA: must hold PEM certificates"),
+        ({"KAFKA_USERNAME": "sendy"}, "set all or none of SENDY_KAFKA_SASL_MECHANISM"),
+        ({"INTAKE_ADDRESS": "intake:port"}, "SENDY_INTAKE_ADDRESS: must be host:port"),
+        ({"RETRY_BASE_SECONDS": "0"}, "SENDY_RETRY_BASE_SECONDS: Input should be greater than 0"),
+    ],
+)
+def test_a_bad_setting_is_explained(settings, complaint, monkeypatch, capsys):
+    good = dict.fromkeys(required("dispatcher"), "a-host-name-as-long-as-a-secret:1") | {"SENDY_PROVIDERS": "smtp://a"}
+    monkeypatch.setattr("os.environ", good | {f"SENDY_{name}": value for name, value in settings.items()})
+    with pytest.raises(SystemExit):
+        load(CLASSES["dispatcher"])
+    assert complaint in capsys.readouterr().err
