@@ -9,7 +9,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from sendy_common import kafka
 from sendy_common.settings import KafkaSettings
-from tests.deploy.checkout import ROOT, follow
+from tests.deploy.checkout import ROOT, follow, run
 from tests.deploy.production import Site
 from tests.support.account import ok, unique_address
 
@@ -81,10 +81,18 @@ def assert_sound(site, account, *, available, used):
     account.wait_for_credits(available - 1, reserved=1)
 
 
-def test_a_restore_of_one_moment_brings_everything_back(site, account, tmp_path):
-    assert account.id not in restore(site, tmp_path, intake="late", billing="late")
-    with site.running():
-        assert_sound(site, account, available=6, used=6)
+def test_a_restore_of_one_moment_has_the_same_books_after_matching(site, account, tmp_path):
+    def rows(dump):
+        text = run("pg_restore", "--data-only", "--file=-", tmp_path / dump, env=site.env)
+        return sorted(line for line in text.splitlines() if "\t" in line)
+
+    restore(site, tmp_path, intake="late", billing="late")
+    run(
+        "pg_dump", "--format=custom", "--file", tmp_path / "after", site.env["SENDY_BILLING_DATABASE_URL"], env=site.env
+    )
+    before = rows("billing.dump")
+    assert f"{account.id}\t13\t6\t1\t6" in before
+    assert rows("after") == before
 
 
 def test_when_intake_is_older_the_credits_of_the_jobs_it_lost_are_returned(site, account, tmp_path):
