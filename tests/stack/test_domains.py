@@ -161,7 +161,8 @@ def test_no_attempt_starts_after_a_transfer_that_races_sends(stack, owner):
         transferred_at = datetime.now(UTC)
         assert all(senders)
     eventually(lambda: account.credits()["reserved"] == 0)
-    late = "SELECT FROM job_events e JOIN jobs j ON j.id = job_id WHERE account_id = $1 AND type = 'job.processing' AND time > $2"
+    late = """SELECT FROM job_events e JOIN jobs j ON j.id = job_id
+        WHERE account_id = $1 AND type = 'job.processing' AND time > $2"""
     assert not stack.sql("intake", late, account.id, transferred_at)
     assert {job["error"]["code"] for job in account.jobs(status="failed")} <= {"domain_transferred"}
     assert account.credits()["available"] + account.used() == 2000

@@ -38,7 +38,7 @@ class Received:
 
 class Provider:
     def __init__(self, *, tls=None, implicit_tls=False, password=None):
-        self.extensions = ["8BITMIME", "SMTPUTF8"]
+        self.extensions = ["8BITMIME", "SMTPUTF8", "PIPELINING"]
         self.password = password
         self.up = True  # when false, it greets with 421 and drops open connections
         self.default_step = lambda: Step()
@@ -114,7 +114,10 @@ class Provider:
             elif verb == "RCPT":
                 recipient = re.fullmatch(r"RCPT TO:<(.*)>", line)[1]
                 step = self._scripts[recipient].popleft() if self._scripts.get(recipient) else self.default_step()
-                reply = step.rcpt
+                reply = step.rcpt if logged_in else "503 5.5.1 No sender"
+                addressed = bool(reply and reply.startswith("2"))
+            elif verb == "DATA" and not addressed:
+                reply = "554 5.5.1 No valid recipients"
             elif verb == "DATA":
                 writer.write(b"354 Go on\r\n")
                 content = (await reader.readuntil(b"\r\n.\r\n"))[:-3].replace(b"\r\n.", b"\r\n")

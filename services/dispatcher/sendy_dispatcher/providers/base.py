@@ -44,6 +44,8 @@ class Outcome:
     try_next: bool = False
     # The provider as a whole is in trouble, which counts towards opening its circuit.
     provider_fault: bool = False
+    # The connection was over before this message began, so a new one may do better.
+    connection_spent: bool = False
 
 
 def accepted(reply: str, delivery_status: str = "") -> Outcome:

@@ -5,10 +5,10 @@ from sendy_dispatcher.providers.base import Outcome, accepted, deferred, rejecte
 NAME = "simulator"
 
 _OUTCOMES = {
-    "delivered": accepted("250 2.0.0 Simulated delivery", "delivered"),
-    "bounce": accepted("550 5.1.1 Simulated bounce: no such user", "bounced"),
-    "soft-bounce": accepted("552 5.2.2 Simulated bounce: mailbox full", "soft_bounced"),
-    "complaint": accepted("Simulated spam complaint", "complained"),
+    "delivered": accepted("250 2.0.0 Taken by the simulator, to be delivered", "delivered"),
+    "bounce": accepted("250 2.0.0 Taken by the simulator, to bounce as an unknown user", "bounced"),
+    "soft-bounce": accepted("250 2.0.0 Taken by the simulator, to bounce as a full mailbox", "soft_bounced"),
+    "complaint": accepted("250 2.0.0 Taken by the simulator, to be reported as spam", "complained"),
     "tempfail": deferred("451 4.3.0 Simulated temporary failure"),
     "reject": rejected("554 5.6.0 Simulated rejection"),
 }

@@ -3,11 +3,12 @@
 import asyncio
 import ssl
 import time
-from contextlib import suppress
+from dataclasses import replace
 
-from aiosmtplib import SMTP, SMTPException, SMTPResponse
+from aiosmtplib import SMTPException
 
 from sendy_dispatcher.providers.base import Outcome, Outgoing, accepted, provider_down, rejected, unconfirmed
+from sendy_dispatcher.providers.smtp_connection import Connection, Reply
 from sendy_dispatcher.providers.trouble import Stage, smtp_refusal
 from sendy_dispatcher.providers.urls import ProviderUrl
 
@@ -15,7 +16,7 @@ COMMAND_SECONDS = 30
 IDLE_SECONDS = 20  # under the time after which relays, or the firewalls before them, drop a connection
 SLOWEST_BYTES_PER_SECOND = 200_000
 
-_BROKEN = (SMTPException, OSError)
+_STAGES: tuple[tuple[Stage, int], ...] = (("MAIL", 2), ("RCPT", 2), ("DATA", 3))  # with the first digit of success
 
 
 class SmtpRelay:
@@ -25,132 +26,91 @@ class SmtpRelay:
         self._tls = tls
         self._timeout_seconds = timeout_seconds
         self._command_seconds = min(COMMAND_SECONDS, timeout_seconds)
-        self._idle: list[tuple[SMTP, float]] = []
+        self._idle: list[tuple[Connection, float]] = []
 
     async def send(self, message: Outgoing) -> Outcome:
-        if client := self._take_idle():
-            outcome = await self._send_on(client, message)
+        if connection := self._take_idle():
+            outcome = await self._send_on(connection, message)
             # The relay may only have tired of this connection, which should not cost the job an attempt.
-            if client.is_connected or not outcome.try_next:
+            if not outcome.connection_spent:
                 return outcome
         try:
-            client = await self._connect()
-        except _BROKEN as error:
-            return provider_down(f"Could not connect and log in: {_describe(error)}")
-        return await self._send_on(client, message)
+            async with asyncio.timeout(self._command_seconds):
+                connection = await Connection.open(self._url, self._hostname, self._tls)
+        except (SMTPException, OSError) as error:
+            return provider_down(f"Could not connect and log in: {str(error) or type(error).__name__}")
+        return await self._send_on(connection, message)
 
     async def close(self) -> None:
         while self._idle:
-            _quit(self._idle.pop()[0])
+            self._idle.pop()[0].close(politely=True)
 
-    def _take_idle(self) -> SMTP | None:
+    def _take_idle(self) -> Connection | None:
         while self._idle and time.monotonic() - self._idle[0][1] > IDLE_SECONDS:
-            _quit(self._idle.pop(0)[0])
+            self._idle.pop(0)[0].close(politely=True)
         while self._idle:
-            client, _ = self._idle.pop()
-            if client.is_connected:
-                return client
+            connection, _ = self._idle.pop()
+            if connection.is_open:
+                return connection
         return None
 
-    async def _connect(self) -> SMTP:
-        url = self._url
-        client = SMTP(
-            hostname=url.host,
-            port=url.port,
-            username=url.username or None,
-            password=url.password or None,
-            local_hostname=self._hostname,
-            use_tls=url.scheme == "smtps",
-            start_tls=url.scheme == "smtp+starttls",  # never "if offered", which a bystander can strip
-            tls_context=self._tls,
-            timeout=None,
-        )
+    async def _send_on(self, connection: Connection, message: Outgoing) -> Outcome:
         try:
-            async with asyncio.timeout(self._command_seconds):
-                await client.connect()
-                await client._ehlo_or_helo_if_needed()
+            outcome = await self._transact(connection, message)
         except BaseException:
-            client.close()
+            connection.close()
             raise
-        return client
-
-    async def _send_on(self, client: SMTP, message: Outgoing) -> Outcome:
-        reusable = False
-        try:
-            outcome = await self._transact(client, message)
-            reusable = client.is_connected
-            return outcome
-        finally:
-            if reusable:
-                self._idle.append((client, time.monotonic()))
-            else:
-                client.close()
-
-    async def _transact(self, client: SMTP, message: Outgoing) -> Outcome:
-        has_utf8, has_8bit = client.supports_extension("smtputf8"), client.supports_extension("8bitmime")
-        needs_utf8 = not (message.recipient + message.return_address).isascii()
-        if needs_utf8 and not has_utf8:
-            return rejected("The address is not ASCII, and the relay does not offer SMTPUTF8.")
-        content = await message.signed(eight_bit=has_8bit)
-        options = f" SIZE={len(content)}" if client.supports_extension("size") else ""
-        if not content.isascii():
-            options += " BODY=8BITMIME" if has_8bit else ""
-            needs_utf8 |= has_utf8 and not content[: content.find(b"\r\n\r\n")].isascii()
-        options += " SMTPUTF8" if needs_utf8 else ""
-
-        commands: tuple[tuple[Stage, str, range], ...] = (
-            ("MAIL", f"MAIL FROM:<{message.return_address}>{options}", range(250, 260)),
-            ("RCPT", f"RCPT TO:<{message.recipient}>", range(250, 260)),
-            ("DATA", "DATA", range(354, 355)),
-        )
-        refusal = None
-        try:
-            async with asyncio.timeout(self._command_seconds):
-                for stage, command, good in commands:
-                    reply = await client.execute_command(command.encode())
-                    if reply.code not in good:
-                        refusal = (stage, reply)
-                        break
-        except _BROKEN as error:
-            client.close()
-            return provider_down(f"The connection failed before the message was sent: {_describe(error)}")
-        if refusal:
-            return await self._refused(client, *refusal)
-        return await self._write_message(client, content)
-
-    async def _write_message(self, client: SMTP, content: bytes) -> Outcome:
-        try:
-            if client.protocol is None:
-                raise ConnectionResetError
-            async with asyncio.timeout(self._timeout_seconds + len(content) / SLOWEST_BYTES_PER_SECOND):
-                # Line ends are already CRLF, so the library's two slow passes over the message are spared.
-                client.protocol.write(content.replace(b"\r\n.", b"\r\n..") + b".\r\n")
-                reply = await client.protocol.read_response()
-        except _BROKEN as error:
-            client.close()
-            return unconfirmed(_describe(error))
-        if 200 <= reply.code < 300:
-            return accepted(f"{reply.code} {reply.message}")
-        return await self._refused(client, "DATA", reply)
-
-    async def _refused(self, client: SMTP, stage: Stage, reply: SMTPResponse) -> Outcome:
-        outcome = smtp_refusal(stage, reply.code, reply.message)
-        try:
-            if outcome.provider_fault:
-                _quit(client)
-            else:
-                await client.rset(timeout=self._command_seconds)
-        except _BROKEN:
-            client.close()
+        if outcome.provider_fault:
+            connection.close()
+        else:
+            self._idle.append((connection, time.monotonic()))
         return outcome
 
+    async def _transact(self, connection: Connection, message: Outgoing) -> Outcome:
+        needs_utf8 = not (message.recipient + message.return_address).isascii()
+        if needs_utf8 and "smtputf8" not in connection.extensions:
+            return rejected("The address is not ASCII, and the relay does not offer SMTPUTF8.")
+        content = await message.signed(eight_bit="8bitmime" in connection.extensions)
+        mail = f"MAIL FROM:<{message.return_address}>{_parameters(content, needs_utf8, connection.extensions)}\r\n"
+        try:
+            async with asyncio.timeout(self._command_seconds):
+                refusal = await _begin(connection, mail.encode(), f"RCPT TO:<{message.recipient}>\r\n".encode())
+        except TimeoutError:
+            return provider_down("The relay did not answer in time, before the message was sent.")
+        if refusal:
+            return refusal
+        try:
+            async with asyncio.timeout(self._timeout_seconds + len(content) / SLOWEST_BYTES_PER_SECOND):
+                replies = await connection.ask(content.replace(b"\r\n.", b"\r\n..") + b".\r\n")
+        except TimeoutError:
+            return unconfirmed("it timed out")
+        if not replies:
+            return unconfirmed("the relay hung up")
+        code, text = replies[0]
+        return accepted(f"{code} {text}") if code // 100 == 2 else smtp_refusal("DATA", code, text)
 
-def _quit(client: SMTP) -> None:
-    with suppress(SMTPException):
-        if client.protocol:
-            client.protocol.write(b"QUIT\r\n")
-    client.close()
+
+def _parameters(content: bytes, needs_utf8: bool, offered: set[str]) -> str:
+    eight_bit = not content.isascii()
+    utf8 = needs_utf8 or (eight_bit and not content[: content.find(b"\r\n\r\n")].isascii())
+    wanted = {"size": f" SIZE={len(content)}", "8bitmime": " BODY=8BITMIME" * eight_bit, "smtputf8": " SMTPUTF8" * utf8}
+    return "".join(parameter for extension, parameter in wanted.items() if extension in offered)
 
 
-def _describe(error: Exception) -> str:
-    return "it timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+async def _begin(connection: Connection, mail: bytes, rcpt: bytes) -> Outcome | None:
+    """Returns the refusal, or None once the relay is waiting for the message."""
+    commands = (mail, rcpt, b"DATA\r\n")
+    pipelined = "pipelining" in connection.extensions
+    replies: list[Reply] = await connection.ask(*commands) if pipelined else []
+    for index, (stage, success) in enumerate(_STAGES):
+        if not pipelined:
+            replies += await connection.ask(commands[index])
+        if len(replies) <= index:
+            return replace(provider_down("The relay hung up before the message was sent."), connection_spent=not index)
+        code, text = replies[index]
+        if code // 100 != success:
+            if replies[-1].code == 354:  # RFC 2920 3.1: it may wait for a message though it refused the envelope
+                connection.close()
+            await connection.ask(b"RSET\r\n")
+            return replace(smtp_refusal(stage, code, text), connection_spent=not index and code == 421)
+    return None

@@ -1,0 +1,94 @@
+"""An open, logged-in connection to a relay.
+
+aiosmtplib connects, upgrades to TLS and logs in. From then on the connection is read here, because that
+library drops the replies to pipelined commands (RFC 2920), and pipelining halves the round trips.
+"""
+
+import asyncio
+import re
+import ssl
+from collections import deque
+from typing import NamedTuple, cast
+
+from aiosmtplib import SMTP
+
+from sendy_dispatcher.providers.urls import ProviderUrl
+
+MAX_REPLY_BYTES = 64 * 1024
+
+_LAST_LINE = re.compile(rb"^(\d{3})(?: [^\n]*|\r?)\n", re.MULTILINE)
+
+
+class Reply(NamedTuple):
+    code: int
+    text: str
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self, client: SMTP) -> None:
+        self.extensions = set(client.esmtp_extensions)
+        self.is_open = True
+        self._transport = cast(asyncio.Transport, client.transport)
+        self._transport.set_protocol(self)
+        self._buffer = b""
+        self._awaited: deque[asyncio.Future[Reply | None]] = deque()
+
+    @classmethod
+    async def open(cls, url: ProviderUrl, hostname: str, tls: ssl.SSLContext) -> "Connection":
+        client = SMTP(
+            hostname=url.host,
+            port=url.port,
+            username=url.username or None,
+            password=url.password or None,
+            local_hostname=hostname,
+            use_tls=url.scheme == "smtps",
+            start_tls=url.scheme == "smtp+starttls",  # never "if offered", which a bystander can strip
+            tls_context=tls,
+            timeout=None,
+        )
+        try:
+            await client.connect()
+            await client._ehlo_or_helo_if_needed()
+            if not client.is_connected:
+                raise ConnectionResetError("The relay hung up")
+        except BaseException:
+            client.close()
+            raise
+        return cls(client)
+
+    async def ask(self, *commands: bytes) -> list[Reply]:
+        """Writes the commands together. Has fewer replies than commands if the relay hangs up on the way."""
+        loop = asyncio.get_running_loop()
+        futures = [loop.create_future() for _ in commands] if self.is_open else []
+        if futures:
+            self._awaited += futures
+            self._transport.write(b"".join(commands))
+        return [reply for future in futures if (reply := await future)]
+
+    def close(self, *, politely: bool = False) -> None:
+        if self.is_open and politely:
+            self._transport.write(b"QUIT\r\n")
+            self._transport.close()
+        elif self.is_open:
+            self._transport.abort()
+        self.connection_lost(None)
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        while self._awaited and (last := _LAST_LINE.search(self._buffer)):
+            lines, self._buffer = self._buffer[: last.end()].splitlines(), self._buffer[last.end() :]
+            text = b" ".join(line[4:].strip() for line in lines).decode(errors="replace")
+            self._answer(Reply(int(last[1]), text))
+        # Words that nobody asked for, such as a 421 while idle, would be taken for the next reply.
+        if (self._buffer and not self._awaited) or len(self._buffer) > MAX_REPLY_BYTES:
+            self.close()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.is_open = False
+        while self._awaited:
+            self._answer(None)
+
+    def _answer(self, reply: Reply | None) -> None:
+        future = self._awaited.popleft()
+        if not future.done():
+            future.set_result(reply)
