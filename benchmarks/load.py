@@ -34,6 +34,12 @@ class Target:
     smtp_port: int
     http_port: int = 0
     key: str = ""
+    recipient: str = "r{}@example.org"
+    text: str = TEXT
+
+
+class Refused(Exception):
+    pass
 
 
 class Smtp:
@@ -52,18 +58,19 @@ class Smtp:
             await self.expect(b"235")
 
     async def send(self, numbers):
-        sender, recipient = f"hi@{self.target.domain}", f"r{numbers[0]}@example.org"
+        sender, recipient = f"hi@{self.target.domain}", self.target.recipient.format(numbers[0])
         self.writer.write(f"MAIL FROM:<{sender}>\r\nRCPT TO:<{recipient}>\r\nDATA\r\n".encode())
         for code in (b"250", b"250", b"354"):
             await self.expect(code)
         head = f"From: Shop <{sender}>\r\nTo: {recipient}\r\nSubject: Order {numbers[0]}\r\n"
-        self.writer.write(f"{head}\r\n{TEXT}.\r\n".encode())
+        self.writer.write(f"{head}\r\n{self.target.text}.\r\n".encode())
         await self.expect(b"250")
 
     async def expect(self, code):
         while (line := await self.reader.readline())[3:4] == b"-":
             pass
-        assert line.startswith(code), line
+        if not line.startswith(code):
+            raise Refused(line[:9].decode())
 
 
 class Http:
@@ -72,13 +79,14 @@ class Http:
 
     def __init__(self, target):
         self.target = target
-        self.common = json.dumps({"from": f"Shop <hi@{target.domain}>", "text": TEXT})[:-1]
+        self.common = json.dumps({"from": f"Shop <hi@{target.domain}>", "text": target.text})[:-1]
 
     async def open(self):
         self.reader, self.writer = await asyncio.open_connection("127.0.0.1", self.target.http_port, limit=2**22)
 
     async def send(self, numbers):
-        emails = ",".join(f'{self.common},"to":"r{n}@example.org","subject":"Order {n}"}}' for n in numbers)
+        to = self.target.recipient.format
+        emails = ",".join(f'{self.common},"to":"{to(n)}","subject":"Order {n}"}}' for n in numbers)
         body = emails if self.batch == 1 else f"[{emails}]"
         self.writer.write(
             f"POST {self.path} HTTP/1.1\r\nHost: sendy\r\nAuthorization: Bearer {self.target.key}\r\n"
@@ -86,7 +94,8 @@ class Http:
         )
         head = await self.reader.readuntil(b"\r\n\r\n")
         reply = await self.reader.readexactly(int(head.partition(b"content-length: ")[2].partition(b"\r")[0]))
-        assert head.startswith(b"HTTP/1.1 202"), (head, reply)
+        if not head.startswith(b"HTTP/1.1 202"):
+            raise Refused(f"{head[9:12].decode()} {json.loads(reply)['name']}")
 
 
 class HttpBatch(Http):

@@ -26,8 +26,11 @@ def target_of(account):
     return load.Target(account.domain, stack.port("smtp"), stack.port("api"), account.key)
 
 
-def new_target(stack):
-    return target_of(stack.new_account(credits=100_000_000))
+def warm_target(stack, sink):
+    target = target_of(stack.new_account(credits=100_000_000))
+    throughput(sink, load.Http, target, 2000)
+    settle(stack)
+    return target
 
 
 def throughput(sink, kind, target, count, *, signed=True, connections=None):
