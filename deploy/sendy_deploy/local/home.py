@@ -13,7 +13,7 @@ HOST = "127.0.0.1"
 USUAL_PORTS = {
     "api": 8080,
     "admin": 8081,
-    "console": 8082,
+    "envoy-console": 8082,
     "inbox": 8025,
     "smtp": 2525,
     "smtps": 2465,

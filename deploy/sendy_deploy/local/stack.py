@@ -102,7 +102,7 @@ class Stack:
             "SENDY_SMTPS_LISTEN": home.address("smtps"),
             "SENDY_ENVOY_API_LISTEN": home.address("api"),
             "SENDY_ENVOY_ADMIN_LISTEN": home.address("admin"),
-            "SENDY_ENVOY_CONSOLE_LISTEN": home.address("console"),
+            "SENDY_ENVOY_CONSOLE_LISTEN": home.address("envoy-console"),
             "SENDY_WEBHOOKS_ADDRESS": home.address("webhooks"),
             **{variable(name, "ADDRESS"): ",".join(map(home.address, names)) for name, names in self._names.items()},
             **{variable(name, "DATABASE_URL"): database_url(home, name) for name in WITH_DATABASE},
@@ -119,7 +119,7 @@ class Stack:
         return {
             "SENDY_API_URL": f"http://{home.address('api')}",
             "SENDY_ADMIN_URL": f"http://{home.address('admin')}",
-            "SENDY_CONSOLE_URL": f"http://{home.address('console')}",
+            "SENDY_CONSOLE_URL": f"http://{home.address('envoy-console')}",
             "SENDY_INBOX_URL": f"http://{home.address('inbox')}",
             "SENDY_SMTP_PORT": str(home.port("smtp")),
             "SENDY_SMTPS_PORT": str(home.port("smtps")),
