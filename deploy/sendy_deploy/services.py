@@ -13,6 +13,7 @@ SERVICES = (
     "dispatcher",
     "smtp-edge",
     "webhooks",
+    "console",
 )
 WITH_DATABASE = ("intake", "billing", "suppression", "webhooks")
 
