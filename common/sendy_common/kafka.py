@@ -80,7 +80,9 @@ async def abandon(client: Any) -> None:
             async with asyncio.timeout(2):
                 await client.stop()
     finally:
-        await (client.client if hasattr(client, "client") else client._client).close()
+        connections = client.client if hasattr(client, "client") else client._client
+        # Over TLS the timeout can cancel a connection's goodbye, and `close` raises that as if we were cancelled.
+        await asyncio.gather(connections.close(), return_exceptions=True)
 
 
 class EventConsumer:

@@ -163,6 +163,7 @@ class Site:
             yield self
         finally:
             self.servers.runner.run(supervisor.stop(*STOP_ORDER))
+        assert [service for service in self.services if "\nTraceback" in self.log(service)] == []
 
     def _part(self, service, name):
         own = {

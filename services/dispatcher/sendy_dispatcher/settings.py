@@ -1,10 +1,11 @@
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, FilePath, SecretStr, model_validator
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from sendy_common.addresses import parse_domain
 from sendy_common.errors import SendyError
 from sendy_common.settings import (
+    CaFile,
     HostPort,
     IntakeAddress,
     KafkaSettings,
@@ -50,7 +51,7 @@ class Settings(
     providers: Annotated[SecretStr, AfterValidator(_check_providers)] = Field(
         description="Provider URLs in order of preference, between commas."
     )
-    provider_ca: FilePath | None = Field(None, description="CA file for SMTP relays, in place of the system's.")
+    provider_ca: CaFile | None = Field(None, description="CA file for SMTP relays, in place of the system's.")
     provider_timeout_seconds: Seconds = Field(120, description="How long a provider may take over a message.")
     bounce_domain: Annotated[str, AfterValidator(_check_domain)] | None = Field(
         None, description="The domain of return addresses. Its MX must reach the bounce port."
