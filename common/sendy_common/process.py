@@ -28,6 +28,7 @@ Settings = TypeVar("Settings", bound=ServiceSettings)
 GRACE_SECONDS = 15
 _SERVER_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_RPC_BYTES),
+    ("grpc.max_metadata_size", 32 * 1024),  # above what Envoy lets in; by default, over 8 KB fails at random
     ("grpc.so_reuseport", 0),
     ("grpc.http2.min_ping_interval_without_data_ms", 5000),
     # Callers look a name up again only when a connection ends, so this is how they find new replicas.
