@@ -17,7 +17,7 @@ run: install
 	@exec $(BIN)/sendy dev $(ARGS)
 
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: install check-protos
 	$(BIN)/ruff check

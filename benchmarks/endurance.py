@@ -39,7 +39,7 @@ async def _offer(kind, target, count, until, answers, seconds_between):
     async def work(first):
         client, number = kind(target), first
         await client.open()
-        while time.monotonic() < until and number < first + 10_000 * kind.batch:
+        while number == first or time.monotonic() < until:
             started = time.monotonic()
             try:
                 await client.send(range(number, number + kind.batch))

@@ -71,7 +71,7 @@ class Postfix:
     def __init__(self, sink_port, *, signed):
         self._sink_port = sink_port
         self._signed = signed
-        self.target = Target(DOMAIN, free_port(set()))
+        self.target = Target(DOMAIN, free_port())
 
     def __enter__(self):
         home = self._home = Path(tempfile.mkdtemp(prefix="sendy-postfix-"))

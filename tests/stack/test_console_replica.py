@@ -21,7 +21,7 @@ def replica(stack, **settings):
     """Yields the addresses of its two sites."""
     ports = set()
     for _ in range(3):
-        ports.add(free_port(ports))
+        ports.add(free_port())
     pages, admin_pages, health = (f"127.0.0.1:{port}" for port in ports)
     settings |= {"console_listen": pages, "console_admin_listen": admin_pages, "grpc_listen": health}
     settings |= {name: stack.recall(name) for name in ("service_token", "secret_key")}

@@ -11,7 +11,7 @@ from tests.support.waiting import eventually
 
 @pytest.fixture(scope="module")
 def strict_port(stack):
-    port = free_port(set())
+    port = free_port()
     settings = {"smtp_allow_cleartext": "false", "smtp_timeout_seconds": 2, "smtp_max_connections": 3}
     with stack.another(
         "smtp-edge", smtp_listen=f"127.0.0.1:{port}", smtps_listen="", smtp_proxy_protocol="true", **settings

@@ -257,7 +257,7 @@ def test_two_replicas_share_the_queue_and_post_each_event_once(stack, account, r
         "WEBHOOKS_DATABASE_URL": stack.database_url("webhooks"),
         "INTAKE_ADDRESS": f"127.0.0.1:{stack.port('intake')}",
         "KAFKA": stack.env["SENDY_KAFKA"],
-        "GRPC_LISTEN": f"127.0.0.1:{free_port(set())}",
+        "GRPC_LISTEN": f"127.0.0.1:{free_port()}",
         "DNS_SERVER": "127.0.0.1:9",
         "WEBHOOK_ALLOW_NETWORKS": "127.0.0.0/8",
     }

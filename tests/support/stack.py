@@ -129,7 +129,7 @@ class Stack:
     def another(self, service, **settings):
         """One more replica of a service, with settings of its own. Nobody is told its address."""
         original = Path(f"/proc/{self.pid(service)}/environ").read_text().split("\0")
-        port = free_port(set())
+        port = free_port()
         environment = dict(pair.split("=", 1) for pair in original if pair)
         environment |= as_variables({"grpc_listen": f"127.0.0.1:{port}", "metrics_listen": "", **settings})
         with subprocess.Popen([*SENDY, "serve", service], env=environment, stdout=subprocess.DEVNULL) as process:

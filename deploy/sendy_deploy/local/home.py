@@ -5,6 +5,7 @@ import json
 import random
 import secrets
 import socket
+import sys
 from pathlib import Path
 
 from sendy_deploy.local import StartError
@@ -23,6 +24,7 @@ USUAL_PORTS = {
 # Below the range from which Linux numbers outgoing connections, one of which could otherwise take a
 # part's port while the part restarts.
 _FREE_PORTS = range(10_000, 32_000)
+_held_ports: list[socket.socket] = []
 
 
 def is_free(port: int) -> bool:
@@ -35,10 +37,22 @@ def is_free(port: int) -> bool:
     return True
 
 
-def free_port(taken: set[int]) -> int:
-    while (port := random.SystemRandom().choice(_FREE_PORTS)) in taken or not is_free(port):
-        pass
-    return port
+def free_port(preferred: int = 0) -> int:
+    """Keeps the port from other callers, in any process, though a server can still listen on it."""
+    while True:
+        port, holder = preferred or random.SystemRandom().choice(_FREE_PORTS), socket.socket()
+        # A port of ours from the last run may still be winding down its connections.
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, bool(preferred))
+        preferred = 0
+        try:
+            holder.bind((HOST, port))
+        except OSError:
+            holder.close()
+            continue
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+        if sys.platform == "linux":  # elsewhere it would keep the server out too
+            _held_ports.append(holder)
+        return port
 
 
 class Home:
@@ -85,11 +99,7 @@ class Home:
             if not is_free(USUAL_PORTS[name]):
                 raise StartError(f"Port {USUAL_PORTS[name]} ({name}) is in use. Free it, or pass --free-ports.")
             return USUAL_PORTS[name]
-        taken = set(self._ports.values())
-        last = int(self.recall(f"port.{name}") or 0)
-        if last and last not in taken and is_free(last):
-            return last
-        return int(self.remember(f"port.{name}", str(free_port(taken))))
+        return int(self.remember(f"port.{name}", str(free_port(int(self.recall(f"port.{name}") or 0)))))
 
 
 def write_private(path: Path, text: str) -> None:

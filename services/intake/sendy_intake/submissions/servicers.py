@@ -12,7 +12,7 @@ from sendy.intake.v1 import emails_pb2 as pb
 from sendy.intake.v1 import internal_pb2
 from sendy_common import logs
 from sendy_common.auth import Caller
-from sendy_common.limits import LARGE_MESSAGE_BYTES
+from sendy_common.limits import LARGE_MESSAGE_BYTES, MAX_BATCH_EMAILS, MAX_RECIPIENTS
 from sendy_common.serving import as_refusal
 from sendy_intake.jobs import lifecycle, lookup
 from sendy_intake.jobs.queue import Queue
@@ -20,16 +20,18 @@ from sendy_intake.jobs.views import email_views
 from sendy_intake.submissions.draft import Draft
 from sendy_intake.submissions.from_api import draft_from_api
 from sendy_intake.submissions.from_smtp import draft_from_smtp
-from sendy_intake.submissions.submit import Submitter
+from sendy_intake.submissions.submit import Receipt, Submitter
 
 # One thread: a second would only compete with the event loop for the interpreter.
 _large_work = ThreadPoolExecutor(1, "drafts")
 
 
-async def _drafted(make: Callable[[], Draft], size_bytes: int) -> Draft:
-    if size_bytes <= LARGE_MESSAGE_BYTES:
-        return make()
-    return await asyncio.get_running_loop().run_in_executor(_large_work, copy_context().run, make)
+async def _draft_and_submit(submitter: Submitter, make: Callable[[], Draft], jobs: int, size_bytes: int) -> Receipt:
+    with submitter.admission.room_for(jobs, size_bytes):
+        if size_bytes <= LARGE_MESSAGE_BYTES:
+            return await submitter.submit(make())
+        draft = await asyncio.get_running_loop().run_in_executor(_large_work, copy_context().run, make)
+        return await submitter.submit(draft)
 
 
 @dataclass
@@ -52,8 +54,11 @@ class Emails:
         return await self.get_email(request, caller)
 
     async def _send(self, requests: Sequence[pb.SendEmailRequest], caller: Caller, *, batch: bool) -> list[pb.Email]:
-        draft = await _drafted(partial(draft_from_api, caller, requests, batch=batch), caller.request_bytes)
-        receipt = await self.submitter.submit(draft)
+        make = partial(draft_from_api, caller, requests, batch=batch)
+        jobs = sum(
+            min(len(each.to) + len(each.cc) + len(each.bcc), MAX_RECIPIENTS) for each in requests[:MAX_BATCH_EMAILS]
+        )
+        receipt = await _draft_and_submit(self.submitter, make, jobs, caller.request_bytes)
         return email_views(receipt.jobs, replayed=receipt.replayed)
 
 
@@ -72,7 +77,8 @@ class Mime:
     async def _submit(self, submission: internal_pb2.MimeSubmission, size_bytes: int) -> internal_pb2.MimeResult:
         logs.request_id.set(submission.request_id)
         try:
-            receipt = await self.submitter.submit(await _drafted(partial(draft_from_smtp, submission), size_bytes))
+            make = partial(draft_from_smtp, submission)
+            receipt = await _draft_and_submit(self.submitter, make, len(submission.recipients), size_bytes)
         except Exception as error:
             refusal = as_refusal(error)
             return internal_pb2.MimeResult(error_name=refusal.name, error_message=refusal.message)

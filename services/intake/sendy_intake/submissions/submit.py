@@ -25,6 +25,7 @@ from sendy_intake.jobs import store as job_store
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.submissions import policy, store
+from sendy_intake.submissions.admission import Admission
 from sendy_intake.submissions.commit import commit
 from sendy_intake.submissions.draft import Draft
 from sendy_intake.submissions.store import Claim
@@ -33,8 +34,6 @@ from sendy_intake.submissions.undo import BILLING_SECONDS, Undo
 # A round ends without an answer only when a twin on another replica, or the sweeper, got in between.
 MAX_ROUNDS = 8
 MAX_GATHER_SECONDS = 0.025
-MAX_JOBS_IN_FLIGHT = 4000
-MAX_BYTES_IN_FLIGHT = 160 * 1024 * 1024
 
 QUEUED = Counter("sendy_jobs_queued", "Jobs made.")
 
@@ -56,26 +55,11 @@ class Submitter:
         self._turns: WeakValueDictionary[tuple[str, str, str], asyncio.Lock] = WeakValueDictionary()
         self._past_claim = 0
         self._none_past_claim = asyncio.Event()
-        self._jobs_in_flight = 0
-        self._bytes_in_flight = 0
+        self.admission = Admission()
 
     async def submit(self, draft: Draft) -> Receipt:
-        size = draft.size_bytes
-        short_of_room = size > LARGE_MESSAGE_BYTES and self._bytes_in_flight > MAX_BYTES_IN_FLIGHT
-        if short_of_room or self._jobs_in_flight > MAX_JOBS_IN_FLIGHT:
-            raise unavailable("Sendy is overloaded")
-        self._count_in_flight(draft.job_count, size)
-        task = asyncio.create_task(self._submit_in_turn(draft))
-        task.add_done_callback(partial(self._finished, draft.job_count, size))
         # A caller that hangs up must not leave a claim and its credits for the sweeper.
-        return await asyncio.shield(task)
-
-    def _count_in_flight(self, jobs: int, size: int) -> None:
-        self._jobs_in_flight += jobs
-        self._bytes_in_flight += size
-
-    def _finished(self, jobs: int, size: int, _: object) -> None:
-        self._count_in_flight(-jobs, -size)
+        return await asyncio.shield(self._submit_in_turn(draft))
 
     async def _submit_in_turn(self, draft: Draft) -> Receipt:
         # Duplicates in one process go one after another, which spares them the races below.
