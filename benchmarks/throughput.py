@@ -15,7 +15,7 @@ SLOW_CONCURRENCY = 400
 HAS_POSTFIX = os.geteuid() == 0 and shutil.which("postfix") and shutil.which("opendkim")
 
 
-def against_postfix(sink, rounds=3, count=10_000):
+def against_postfix(sink, rounds=3, count=8000):
     rates, costs = defaultdict(list), defaultdict(lambda: defaultdict(list))
     with rig.sendy(sink) as stack:
         target = rig.warm_target(stack, sink)
@@ -42,7 +42,7 @@ def against_postfix(sink, rounds=3, count=10_000):
         print(f"{part:24}" + "".join(f"{median(runs):14.2f}" for runs in by_way.values()))
 
 
-def slow_provider(sink, count=10_000):
+def slow_provider(sink, count=6000):
     with rig.sendy(sink, SLOW_CONCURRENCY) as stack:
         target = rig.warm_target(stack, sink)
         rates = defaultdict(list)

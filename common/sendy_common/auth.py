@@ -58,7 +58,7 @@ class KeyCache:
         if answer is None:
             answer = self._answers[sha256] = asyncio.ensure_future(self._look_up(sha256))
         try:
-            return await asyncio.shield(answer)
+            return answer.result() if answer.done() else await asyncio.shield(answer)
         except Exception as error:
             if is_outage(error):
                 self._answers.pop(sha256, None)

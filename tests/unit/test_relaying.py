@@ -28,7 +28,7 @@ HEADERS = st.lists(st.builds(lambda name, value: name + b":" + b"".join(value) +
 @given(HEADERS, BODIES)
 def test_dkimpy_verifies_the_signature_and_notices_a_change(headers, body):
     message = make_sendable(b"From: a@example.com\r\n" + b"".join(headers) + b"\r\n" + body)
-    signed = dkim.signature_header(message, KEY) + message
+    signed = dkim.prepare(message, KEY).sign() + message
 
     assert can_travel(signed, eight_bit=True)
     assert verifies(signed, RECORDS)

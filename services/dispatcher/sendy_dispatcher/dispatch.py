@@ -13,6 +13,7 @@ from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
 from sendy_common.chores import Chore
 from sendy_common.limits import LARGE_MESSAGE_BYTES
 from sendy_common.logs import log
+from sendy_common.pacing import Pacer
 from sendy_dispatcher.attempt import Attempts
 from sendy_dispatcher.leases import Lease, Leases
 from sendy_dispatcher.providers.routing import Router
@@ -23,8 +24,6 @@ MAX_LARGE_BYTES = 64 * 1024 * 1024
 MAX_UNREPORTED_JOBS = 500
 # Jobs that will start within this time are leased now, so that providers do not idle during a lease call.
 LOOK_AHEAD_SECONDS = 0.1
-# After emptying the queue, let it fill a little: a lease costs as much as sending several jobs.
-REFILL_SECONDS = 0.02
 
 
 class Dispatcher:
@@ -45,6 +44,7 @@ class Dispatcher:
         self._tasks: set[asyncio.Task[None]] = set()
         self._room_freed = asyncio.Event()
         self._finish_times: deque[float] = deque(maxlen=MAX_LEASE_JOBS)
+        self._pacer = Pacer(LOOK_AHEAD_SECONDS, at_per_second=600)
         self._sending = 0
         self._large_bytes = 0
         self._stopping = False
@@ -75,7 +75,7 @@ class Dispatcher:
 
     async def _lease_once(self) -> bool:
         room = self._room()
-        if room <= 0:
+        if room <= min(self._sending, len(self._finish_times)) // 2:  # in a flood, wait for room for many
             self._room_freed.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._poll_seconds):
@@ -88,8 +88,9 @@ class Dispatcher:
             self._sending += len(leases)
             self._large_bytes += sum(map(_large_size, leases))
             self._spawn(self._start_all(leases, leased))
+        self._pacer.count(len(leases))
         if leased.found_work and len(leases) < room:
-            await asyncio.sleep(REFILL_SECONDS)
+            await self._pacer.pause()  # the queue is empty, so let it fill a little
         return leased.found_work
 
     async def _start_all(self, leases: list[Lease], leased: pb.LeaseResponse) -> None:

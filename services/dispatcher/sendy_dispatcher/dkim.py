@@ -50,7 +50,20 @@ class Key(NamedTuple):
         return cls(domain, selector, private_key)
 
 
-def signature_header(message: bytes, key: Key, leave_out: Collection[str] = ()) -> bytes:
+class Unsigned(NamedTuple):
+    """A signature that lacks only its RSA step, which is most of the work and needs no interpreter."""
+
+    key: Key
+    header: bytes
+    covered: bytes
+
+    def sign(self) -> bytes:
+        """The finished header."""
+        signature = base64.b64encode(self.key.private_key.sign(self.covered, padding.PKCS1v15(), SHA256()))
+        return self.header + b"\r\n ".join(signature[at : at + 72] for at in range(0, len(signature), 72)) + b"\r\n"
+
+
+def prepare(message: bytes, key: Key, leave_out: Collection[str] = ()) -> Unsigned:
     """For a message with CRLF line ends. It has no time stamp, so every attempt sends the same bytes."""
     head = read_head(message, max_bytes=len(message))
     # 5.4.2: repeated headers are taken from the bottom up.
@@ -62,13 +75,12 @@ def signature_header(message: bytes, key: Key, leave_out: Collection[str] = ()) 
         f"DKIM-Signature: v=1; a=rsa-sha256; c=relaxed/relaxed;\r\n d={key.domain}; s={key.selector};\r\n "
         f"h={listed};\r\n bh={body_hash};\r\n b="
     ).encode()
-    signed = b"\r\n".join(map(_relaxed_header, [*fields, Field("dkim-signature", unsigned)]))
-    signature = base64.b64encode(key.private_key.sign(signed, padding.PKCS1v15(), SHA256()))
-    return unsigned + b"\r\n ".join(signature[at : at + 72] for at in range(0, len(signature), 72)) + b"\r\n"
+    return Unsigned(key, unsigned, b"\r\n".join(map(_relaxed_header, [*fields, Field("dkim-signature", unsigned)])))
 
 
 def _one_space(text: bytes) -> bytes:
-    return _SPACES.sub(b" ", text.replace(b"\t", b" "))
+    text = text.replace(b"\t", b" ")
+    return _SPACES.sub(b" ", text) if b"  " in text else text
 
 
 def _relaxed_header(field: Field) -> bytes:

@@ -11,6 +11,7 @@ from sendy_common.chores import SET_ASIDE
 from sendy_common.delivery import SUPPRESSION_REASONS
 from sendy_common.errors import is_outage
 from sendy_common.logs import log
+from sendy_common.pacing import Pacer
 
 REPORT_RETRY_SECONDS = 0.5
 # Room for a send to get under way, so that it does not start just as the lease runs out.
@@ -34,7 +35,8 @@ class Leases:
         self._held: set[Lease] = set()
         self._any_held = asyncio.Event()
         self._period_seconds = 0.0
-        self._reports = Batcher(self._send_reports, max_waiting_weight=100_000)
+        self._pacer = Pacer(0.05, at_per_second=400)
+        self._reports = Batcher(self._send_reports, ready=self._pacer.pause, max_waiting_weight=100_000)
 
     def __len__(self) -> int:
         return len(self._held)
@@ -90,5 +92,6 @@ class Leases:
         return True
 
     async def _send_reports(self, reports: list[pb.AttemptReport]) -> list[None]:
+        self._pacer.count(len(reports))
         await self._intake.Report(pb.ReportRequest(reports=reports))
         return [None] * len(reports)

@@ -1,15 +1,25 @@
 """What every provider is given, and what it gives back."""
 
 import asyncio
+import itertools
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Protocol
 
 from sendy.intake.v1 import internal_pb2 as pb
+from sendy_common.batcher import Batcher
 from sendy_common.limits import LARGE_MESSAGE_BYTES
 from sendy_common.mail.transport import make_sendable
 from sendy_dispatcher import dkim
 from sendy_dispatcher.marks import HEADER
+
+
+async def _sign_all(batch: list[dkim.Unsigned]) -> list[bytes]:
+    return await asyncio.to_thread(lambda: [each.sign() for each in batch])
+
+
+# On threads, so that signing can use other cores. Two keep up with all else that a dispatcher does.
+_signers = itertools.cycle([Batcher(_sign_all, max_batch_weight=16) for _ in range(2)])
 
 
 @dataclass(slots=True)
@@ -24,15 +34,16 @@ class Outgoing:
     async def signed(self, *, eight_bit: bool, leave_unsigned: Collection[str] = ()) -> bytes:
         """The bytes to send. Signing comes last, since it depends on what the provider can carry."""
         if len(self.content) > LARGE_MESSAGE_BYTES:
-            return await asyncio.to_thread(self._signed, eight_bit, leave_unsigned)
-        return self._signed(eight_bit, leave_unsigned)
+            content, unsigned = await asyncio.to_thread(self._prepared, eight_bit, leave_unsigned)
+        else:
+            content, unsigned = self._prepared(eight_bit, leave_unsigned)
+        return b"".join((f"{HEADER}: {self.mark}\r\n".encode(), await next(_signers).submit(unsigned), content))
 
-    def _signed(self, eight_bit: bool, leave_unsigned: Collection[str]) -> bytes:
+    def _prepared(self, eight_bit: bool, leave_unsigned: Collection[str]) -> tuple[bytes, dkim.Unsigned]:
         content = self.content
         if not eight_bit and not content.isascii():
             content = make_sendable(content, eight_bit=False)
-        signature = dkim.signature_header(content, self.key, leave_unsigned)
-        return b"".join((f"{HEADER}: {self.mark}\r\n".encode(), signature, content))
+        return content, dkim.prepare(content, self.key, leave_unsigned)
 
 
 @dataclass(frozen=True, slots=True)

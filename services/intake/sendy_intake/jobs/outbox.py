@@ -13,13 +13,12 @@ from sendy_common.chores import SET_ASIDE
 from sendy_common.database import Database
 from sendy_common.errors import unavailable
 from sendy_common.logs import log
+from sendy_common.pacing import Pacer
 from sendy_common.settings import KafkaSettings
 from sendy_intake.jobs import outbox_store as store
 
 BATCH_ROWS = 100
 KAFKA_SECONDS = 6
-# A round trip to Kafka costs as much as a hundred events, so under load let them gather.
-PAUSE_SECONDS = 0.025
 
 _set_aside = SET_ASIDE.labels("relay")
 
@@ -29,6 +28,7 @@ class Relay:
         self._db = db
         self._settings = settings
         self._producer: Any = None
+        self._pacer = Pacer(0.15, at_per_second=2000)
 
     async def run_once(self) -> bool:
         try:
@@ -40,7 +40,7 @@ class Relay:
                 raise unavailable(f"Kafka is not answering ({error!r})") from error
             raise
         if not more:
-            await asyncio.sleep(PAUSE_SECONDS)
+            await self._pacer.pause()
         return more
 
     async def close(self) -> None:
@@ -70,6 +70,7 @@ class Relay:
         await self._producer.start()
 
     async def _publish(self, events: list[bytes]) -> None:
+        self._pacer.count(len(events))
         receipts = []
         for event in events:
             try:

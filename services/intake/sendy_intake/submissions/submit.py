@@ -33,7 +33,7 @@ from sendy_intake.submissions.undo import BILLING_SECONDS, Undo
 
 # A round ends without an answer only when a twin on another replica, or the sweeper, got in between.
 MAX_ROUNDS = 8
-MAX_GATHER_SECONDS = 0.025
+MAX_GATHER_SECONDS = 0.05
 
 QUEUED = Counter("sendy_jobs_queued", "Jobs made.")
 

@@ -1,0 +1,31 @@
+"""Spaces out a loop's rounds as traffic grows.
+
+A round costs as much as ten or more of the items in it. So at a trickle there is no pause to speak of, and
+in a flood the loop waits a little and takes many at once.
+"""
+
+import asyncio
+import math
+import time
+
+MEMORY_SECONDS = 0.5
+
+
+class Pacer:
+    def __init__(self, longest_seconds: float, at_per_second: float) -> None:
+        """The pause grows in step with the rate of items, and is longest at the rate given."""
+        self._longest_seconds = longest_seconds
+        self._at_per_second = at_per_second
+        self._per_second = 0.0
+        self._counted_at = time.monotonic()
+
+    def count(self, items: int) -> None:
+        now = time.monotonic()
+        self._per_second *= math.exp((self._counted_at - now) / MEMORY_SECONDS)
+        self._per_second += items / MEMORY_SECONDS
+        self._counted_at = now
+
+    async def pause(self) -> None:
+        """Until a pause has passed since the last count."""
+        seconds = self._longest_seconds * min(1, self._per_second / self._at_per_second)
+        await asyncio.sleep(self._counted_at + seconds - time.monotonic())
