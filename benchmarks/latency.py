@@ -59,7 +59,7 @@ def beside_large(sink):
         }
         for way, command in commands.items():
             with subprocess.Popen(command) as upload:
-                times = uvloop.run(load.steady(load.Http, target, sink.take_numbers(200), per_second=50))
+                times = uvloop.run(load.steady(load.Http, target, sink.take_numbers(80), per_second=20))
                 assert upload.poll() == 0, "The upload failed, or outlasted the measurement"
             print(f"Small sends beside 25 MB by {way}:", _spread([answered - due for due, answered in times]))
 

@@ -2,12 +2,11 @@
 
 import asyncio
 import gc
-import os
 import signal
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from typing import Any, TypeVar
 
 import grpc
@@ -122,8 +121,4 @@ def run(name: str, kind: type[Settings], start: Callable[[Process, Settings], Aw
 
     # The event loop waits this long for the interpreter each time, while a thread works on a large message.
     sys.setswitchinterval(0.001)
-    if sys.platform == "linux":
-        # Waking does not interrupt whoever is running, so on busy cores work comes in fewer, larger batches.
-        with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     uvloop.run(main())

@@ -19,10 +19,7 @@ from tests.support.waiting import eventually
 @contextmanager
 def replica(stack, **settings):
     """Yields the addresses of its two sites."""
-    ports = set()
-    for _ in range(3):
-        ports.add(free_port())
-    pages, admin_pages, health = (f"127.0.0.1:{port}" for port in ports)
+    pages, admin_pages, health = (f"127.0.0.1:{free_port()}" for _ in range(3))
     settings |= {"console_listen": pages, "console_admin_listen": admin_pages, "grpc_listen": health}
     settings |= {name: stack.recall(name) for name in ("service_token", "secret_key")}
     settings |= {"kafka": stack.env["SENDY_KAFKA"]}

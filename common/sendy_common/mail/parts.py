@@ -56,8 +56,21 @@ def parse(content: bytes) -> Part:
     return _Parser().part(content, 0, "text/plain")
 
 
+def to_lf(content: bytes) -> bytes:
+    return b"".join(piece.replace(b"\r\n", b"\n") for piece in _slices(content))
+
+
 def to_crlf(content: bytes) -> bytes:
-    return content.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+    return b"".join(piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for piece in _slices(content))
+
+
+def _slices(content: bytes) -> Iterator[bytes]:
+    """Whole lines. One call on all of a large message would keep other threads waiting."""
+    start = 0
+    while start < len(content):
+        end = content.find(b"\n", start + 256 * 1024) + 1 or len(content)
+        yield content[start:end]
+        start = end
 
 
 def _token(value: bytes) -> str:

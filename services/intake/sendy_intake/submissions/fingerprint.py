@@ -13,7 +13,7 @@ from datetime import datetime
 
 from sendy_common.addresses import Address
 from sendy_common.mail.headers import Field, values
-from sendy_common.mail.parts import PARAMETER, Part, parse, to_crlf
+from sendy_common.mail.parts import PARAMETER, Part, parse, to_crlf, to_lf
 from sendy_intake.submissions.letter import Letter, Mailbox
 
 VERSION = b"\x01"
@@ -126,7 +126,7 @@ def _leaf(part: Part, body: bytes, positions: dict[bytes, bytes]) -> bytes:
     if part.encoding == "binary" and not part.content_type.startswith("text/"):
         return body
     if not positions or not part.content_type.startswith("text/"):
-        return body.replace(b"\r\n", b"\n")
+        return to_lf(body)
     # Text refers to Content-IDs, and its encoding may have split one across lines.
     text = part.decoded() if part.encoding == "base64" else part.decoded().replace(b"\r\n", b"\n")
     return _CID_URL.sub(lambda url: b"cid:" + positions.get(url[1], url[1]), text)

@@ -111,6 +111,8 @@ class Submitter:
                     await self._none_past_claim.wait()
 
     async def _complete(self, claim: Claim) -> Receipt | None:
+        if _is_large(claim):  # nobody is to wait for it
+            return await self._reserve_and_commit(claim)
         self._past_claim += 1
         try:
             return await self._reserve_and_commit(claim)
@@ -133,8 +135,7 @@ class Submitter:
             await self._undos.submit(claim.submission_id)
             return None
 
-        is_large = any(len(email.content) > LARGE_MESSAGE_BYTES for email in claim.draft.emails)
-        jobs = await (self._large_commits if is_large else self._commits).submit(claim)
+        jobs = await (self._large_commits if _is_large(claim) else self._commits).submit(claim)
         if isinstance(jobs, SendyError):
             return await self._refuse(claim, jobs)
         if jobs is None:
@@ -161,6 +162,10 @@ class Submitter:
         ]
         request = billing_pb.ReserveRequest(reservations=reservations)
         return (await self._billing.Reserve(request, timeout=BILLING_SECONDS)).results
+
+
+def _is_large(claim: Claim) -> bool:
+    return any(len(email.content) > LARGE_MESSAGE_BYTES for email in claim.draft.emails)
 
 
 def _job_count(claim: Claim) -> int:
