@@ -79,6 +79,6 @@ def long_history(sink):
             _copy(stack, first, last, account.id)
             stored = stack.sql("intake", "SELECT count(*) FROM jobs")[0][0]
             times = {path[:24]: _milliseconds(account, path) for path in paths}
-            rates = [round(rig.throughput(sink, load.Http, target, 7000)) for _ in range(3)]
+            rates = [round(rig.throughput(sink, load.Http, target, 5000)) for _ in range(3)]
             print(f"{stored:,} stored: {median(rates)} a second {rates}; median ms {times}", flush=True)
             rig.settle(stack)

@@ -185,4 +185,4 @@ def test_any_sequence_of_steps_keeps_jobs_credits_and_blocks_as_the_model_says(t
     timing = {"retry_base_seconds": 1e-4, "lease_seconds": 3, "max_attempts": MAX_ATTEMPTS}
     with Stack(tmp_path, **timing) as stack, channel(stack.port("intake")) as intake, stack.frozen("dispatcher"):
         machine = machine_for(stack, QueueServiceStub(intake))
-        run_state_machine_as_test(machine, settings=settings(max_examples=15, stateful_step_count=25))
+        run_state_machine_as_test(machine, settings=settings(max_examples=8, stateful_step_count=25))

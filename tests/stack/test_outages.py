@@ -29,6 +29,24 @@ def test_without_kafka_mail_flows_credits_settle_and_events_wait(stack, account)
     assert [event.sequence for event in stack.kafka_events(job_id, 3, seconds=90)] == [1, 2, 3]
 
 
+def test_events_that_cannot_be_processed_are_set_aside_and_block_nothing(stack, account):
+    job_id = account.wait(account.send_job())["id"]
+
+    def set_aside():
+        return float(stack.metrics("billing").partition('sendy_set_aside_total{by="billing"} ')[2].split()[0])
+
+    async def plant():
+        async with AIOKafkaProducer(bootstrap_servers=stack.env["SENDY_KAFKA"]) as producer:
+            for value in (b"\xff junk", JobEvent(job_id=job_id, type="job.failed", account_id="x").SerializeToString()):
+                await producer.send_and_wait("sendy.job-events.v1", value, b"planted")
+
+    before = set_aside()
+    asyncio.run(plant())
+    eventually(lambda: set_aside() >= before + 2, seconds=60)
+    account.wait_for_credits(99)
+
+
+# After the test above, so that its junk is gone before other tests read the topic.
 def test_a_lost_topic_loses_no_credit_and_is_made_again(stack, account):
     with stack.down("kafka"):
         account.wait(account.send_job())
@@ -113,23 +131,6 @@ def test_an_outage_longer_than_a_lease_refuses_new_mail_and_duplicates_nothing(s
         account.wait(job["id"], attempts=1)
     assert [len(provider.stored[to]) for to in recipients] == [1, 1]
     account.wait_for_credits(98)
-
-
-def test_events_that_cannot_be_processed_are_set_aside_and_block_nothing(stack, account):
-    job_id = account.wait(account.send_job())["id"]
-
-    def set_aside():
-        return float(stack.metrics("billing").partition('sendy_set_aside_total{by="billing"} ')[2].split()[0])
-
-    async def plant():
-        async with AIOKafkaProducer(bootstrap_servers=stack.env["SENDY_KAFKA"]) as producer:
-            for value in (b"\xff junk", JobEvent(job_id=job_id, type="job.failed", account_id="x").SerializeToString()):
-                await producer.send_and_wait("sendy.job-events.v1", value, b"planted")
-
-    before = set_aside()
-    asyncio.run(plant())
-    eventually(lambda: set_aside() >= before + 2, seconds=60)
-    account.wait_for_credits(99)
 
 
 def test_a_job_that_cannot_be_processed_fails_alone(stack, account):

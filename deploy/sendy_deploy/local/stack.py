@@ -174,7 +174,7 @@ class Stack:
         config = self._home.path / "config/envoy.yaml"
         plain = self._settings | {"SENDY_TLS_CERT": "", "SENDY_TLS_KEY": ""}
         await self._supervisor.run_to_end(Part("envoy", [*SENDY, "envoy-config", "--output", config], 0, plain))
-        flags = ["--disable-hot-restart", "--concurrency", "2", "--log-level", "warn"]
+        flags = ["--disable-hot-restart", "--concurrency", "4", "--log-level", "warn"]
         await self._supervisor.start(
             Part("envoy", [self._programs.envoy, "-c", config, *flags], self._home.port("admin"))
         )
