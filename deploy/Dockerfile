@@ -12,7 +12,5 @@ RUN useradd --uid 10001 --user-group --no-create-home sendy \
  && install --directory --owner sendy --group sendy /run/envoy
 COPY --from=build /opt/sendy /opt/sendy
 ENV PATH=/opt/sendy/bin:$PATH
-# With huge pages, copying a large message is five times quicker, and stalls small ones less.
-ENV GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 USER 10001:10001
 ENTRYPOINT ["sendy"]

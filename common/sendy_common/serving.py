@@ -4,6 +4,7 @@ The rpc `SendEmail` is served by `async def send_email(self, request, caller)`. 
 to refuse.
 """
 
+import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -22,12 +23,15 @@ from sendy_common import api, logs
 from sendy_common.auth import Caller, KeyCache, require_secret
 from sendy_common.errors import SendyError, from_rpc, internal, invalid
 from sendy_common.fields import quoted
+from sendy_common.limits import LARGE_MESSAGE_BYTES
 from sendy_common.logs import log
 
 RPC_SECONDS = Histogram(
     "sendy_rpc_seconds", "Time to answer a call.", ["method"], buckets=(0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
 )
 RPC_ERRORS = Counter("sendy_rpc_errors", "Calls that were refused or failed.", ["method", "name"])
+
+CATCH_UP_BYTES_PER_SECOND = 500_000_000
 
 _REQUEST_ID = re.compile(r"[!-~]{1,64}")
 
@@ -87,7 +91,7 @@ def _handler(
         try:
             bearer, idempotency_keys = _read_metadata(context)
             caller = Caller(await guard.admit(audience, send_scope, bearer), idempotency_keys, len(raw))
-            return (await implementation(parse(raw), caller)).SerializeToString()
+            return (await implementation(await parse(raw), caller)).SerializeToString()
         except Exception as error:
             refusal = as_refusal(error)
             RPC_ERRORS.labels(method.name, refusal.name).inc()
@@ -115,11 +119,12 @@ def _read_metadata(context: Context) -> tuple[str, tuple[str, ...]]:
     return bearer, idempotency_keys
 
 
-def _parser(method: MethodDescriptor) -> Callable[[bytes], Message]:
+def _parser(method: MethodDescriptor) -> Callable[[bytes], Awaitable[Message]]:
     request_class = GetMessageClass(method.input_type)
     choices = {field.name: values for field in method.input_type.fields if (values := api.allowed_values(field))}
 
-    def parse(raw: bytes) -> Message:
+    async def parse(raw: bytes) -> Message:
+        await _catch_up_after_copying(raw)
         try:
             request = request_class.FromString(raw)
         except DecodeError:
@@ -127,6 +132,13 @@ def _parser(method: MethodDescriptor) -> Callable[[bytes], Message]:
         for name, values in choices.items():
             if (value := getattr(request, name)) and value not in values:
                 raise invalid(f"`{name}` must be one of {', '.join(values)}, not {quoted(value)}.")
+        await _catch_up_after_copying(raw)
         return request
 
     return parse
+
+
+async def _catch_up_after_copying(raw: bytes) -> None:
+    """Each copy of a large request stalls the event loop. With a gap between them, no other call waits for two."""
+    if len(raw) > LARGE_MESSAGE_BYTES:
+        await asyncio.sleep(len(raw) / CATCH_UP_BYTES_PER_SECOND)

@@ -95,8 +95,6 @@ class Stack:
             "SENDY_PROVIDERS": f"smtp://{home.address('inbox-smtp')}?concurrency=8",
             "SENDY_BOUNCE_DOMAIN": BOUNCE_DOMAIN,
             "SENDY_SMTP_ALLOW_CLEARTEXT": "true",
-            # With huge pages, copying a large message is five times quicker, and stalls small ones less.
-            "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
         }
         wiring = {
             "SENDY_KAFKA": home.address("kafka"),
