@@ -13,7 +13,7 @@ MEMORY_SECONDS = 0.5
 
 class Pacer:
     def __init__(self, longest_seconds: float, at_per_second: float) -> None:
-        """The pause grows in step with the rate of items, and is longest at the rate given."""
+        """The pause grows with the square root of the rate of items, and is longest at the rate given."""
         self._longest_seconds = longest_seconds
         self._at_per_second = at_per_second
         self._per_second = 0.0
@@ -25,7 +25,15 @@ class Pacer:
         self._per_second += items / MEMORY_SECONDS
         self._counted_at = now
 
+    @property
+    def expects_more(self) -> bool:
+        """Whether, at the present rate, an item is likely to come within two pauses."""
+        return self._per_second * self._seconds >= 0.5
+
     async def pause(self) -> None:
         """Until a pause has passed since the last count."""
-        seconds = self._longest_seconds * min(1, self._per_second / self._at_per_second)
-        await asyncio.sleep(self._counted_at + seconds - time.monotonic())
+        await asyncio.sleep(self._counted_at + self._seconds - time.monotonic())
+
+    @property
+    def _seconds(self) -> float:
+        return self._longest_seconds * min(1, math.sqrt(self._per_second / self._at_per_second))

@@ -23,7 +23,7 @@ MAX_LARGE_BYTES = 64 * 1024 * 1024
 # Every job sent and not yet reported would be sent again after a crash.
 MAX_UNREPORTED_JOBS = 500
 # Jobs that will start within this time are leased now, so that providers do not idle during a lease call.
-LOOK_AHEAD_SECONDS = 0.1
+LOOK_AHEAD_SECONDS = 0.25
 
 
 class Dispatcher:
@@ -44,7 +44,7 @@ class Dispatcher:
         self._tasks: set[asyncio.Task[None]] = set()
         self._room_freed = asyncio.Event()
         self._finish_times: deque[float] = deque(maxlen=MAX_LEASE_JOBS)
-        self._pacer = Pacer(LOOK_AHEAD_SECONDS, at_per_second=600)
+        self._pacer = Pacer(0.1, at_per_second=2500)
         self._sending = 0
         self._large_bytes = 0
         self._stopping = False
@@ -89,9 +89,11 @@ class Dispatcher:
             self._large_bytes += sum(map(_large_size, leases))
             self._spawn(self._start_all(leases, leased))
         self._pacer.count(len(leases))
-        if leased.found_work and len(leases) < room:
+        # In steady traffic, asking again is quicker than waiting to hear from Kafka.
+        ask_again = leased.found_work or self._pacer.expects_more
+        if ask_again and len(leases) < room:
             await self._pacer.pause()  # the queue is empty, so let it fill a little
-        return leased.found_work
+        return ask_again
 
     async def _start_all(self, leases: list[Lease], leased: pb.LeaseResponse) -> None:
         stops = await self._attempts.check([lease.job for lease in leases])
