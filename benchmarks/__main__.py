@@ -1,7 +1,9 @@
+import os
 import resource
 import sys
+import time
 
-from benchmarks import endurance, history, latency, throughput
+from benchmarks import endurance, history, latency, throughput, usage
 from benchmarks.sink import Sink
 
 BENCHMARKS = {
@@ -23,4 +25,7 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
 sys.stdout.reconfigure(line_buffering=True)
 with Sink() as sink:
     for name in chosen:
+        started, stolen = time.monotonic(), usage.stolen_seconds()
         BENCHMARKS[name](sink)
+        share = (usage.stolen_seconds() - stolen) / (time.monotonic() - started) / os.cpu_count()
+        print(f"({name}: the host withheld {share:.1%} of the CPU)\n")

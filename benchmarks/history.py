@@ -75,7 +75,7 @@ def long_history(sink):
         paths = [f"/jobs/{job['id']}", f"/emails/{job['email_id']}", f"/jobs/{job['id']}/events", "/jobs"]
         paths += [f"/jobs?{name}={job[name]}" for name in ("recipient", "idempotency_key", "message_id", "status")]
         paths += ["/jobs?status=failed", "/jobs?status=queued", "/jobs?delivery_status=bounced", "/jobs?tag=a:b"]
-        for first, last in ((1, 9), (10, 97)):
+        for first, last in ((1, 9), (10, 98)):
             _copy(stack, first, last, account.id)
             stored = stack.sql("intake", "SELECT count(*) FROM jobs")[0][0]
             times = {path[:24]: _milliseconds(account, path) for path in paths}

@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from statistics import quantiles
 
@@ -16,6 +17,7 @@ from tests.support.account import ok
 from tests.support.waiting import eventually
 
 BACKLOG = 100_000
+LARGE_ROUNDS = 5
 _UPLOAD = "import smtplib, sys; port, key, sender, path = sys.argv[1:]; c = smtplib.SMTP('127.0.0.1', int(port), 'b')"
 _UPLOAD += "; c.login('b', key); c.sendmail(sender, 'delivered@simulator.test', open(path, 'rb').read())"
 
@@ -51,17 +53,21 @@ def beside_large(sink):
         attachment = {"content": base64.b64encode(data).decode()}
         request.write_text(json.dumps(account.email(to="delivered@simulator.test", attachments=[attachment])))
         body = base64.encodebytes(data).replace(b"\n", b"\r\n")
-        message.write_bytes(account.message("Content-Transfer-Encoding: base64", key="large", body=body))
         curl = ["curl", "-fsSo/dev/null", f"-HAuthorization: Bearer {account.key}", "--data-binary", f"@{request}"]
-        commands = {
-            "HTTP": [*curl, "-HIdempotency-Key: large", f"{stack.env['SENDY_API_URL']}/v1/emails"],
-            "SMTP": [sys.executable, "-c", _UPLOAD, str(target.smtp_port), account.key, account.sender, message],
-        }
-        for way, command in commands.items():
-            with subprocess.Popen(command) as upload:
-                times = uvloop.run(load.steady(load.Http, target, sink.take_numbers(80), per_second=20))
-                assert upload.poll() == 0, "The upload failed, or outlasted the measurement"
-            print(f"Small sends beside 25 MB by {way}:", _spread([answered - due for due, answered in times]))
+        worst = defaultdict(list)
+        for key in map("large-{}".format, range(LARGE_ROUNDS)):
+            message.write_bytes(account.message("Content-Transfer-Encoding: base64", key=key, body=body))
+            commands = {
+                "HTTP": [*curl, f"-HIdempotency-Key: {key}", f"{stack.env['SENDY_API_URL']}/v1/emails"],
+                "SMTP": [sys.executable, "-c", _UPLOAD, str(target.smtp_port), account.key, account.sender, message],
+            }
+            for way, command in commands.items():
+                with subprocess.Popen(command) as upload:
+                    times = uvloop.run(load.steady(load.Http, target, sink.take_numbers(100), per_second=20))
+                    assert upload.poll() == 0, "The upload failed, or outlasted the measurement"
+                worst[way].append(round(max(answered - due for due, answered in times) * 1000))
+    for way, milliseconds in worst.items():
+        print(f"The slowest small send beside each 25 MB by {way}, in ms: {milliseconds}")
 
 
 def behind_backlog(sink):

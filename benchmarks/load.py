@@ -8,24 +8,9 @@ import time
 from dataclasses import dataclass
 
 CONNECTIONS = 50
-_WORDS = [
-    "order",
-    "shipped",
-    "invoice",
-    "receipt",
-    "account",
-    "thanks",
-    "delivery",
-    "confirm",
-    "password",
-    "welcome",
-    "update",
-    "your",
-    "the",
-    "has",
-]
+_WORDS = "order shipped invoice receipt account thanks delivery confirm password welcome update your the has"
 _chooser = random.Random(1)
-TEXT = "".join(" ".join(_chooser.choices(_WORDS, k=12))[:70].strip() + "\r\n" for _ in range(57))  # 4 KB
+TEXT = "".join(" ".join(_chooser.choices(_WORDS.split(), k=12))[:70].strip() + "\r\n" for _ in range(57))  # 4 KB
 
 
 @dataclass
