@@ -3,7 +3,7 @@ import resource
 import sys
 import time
 
-from benchmarks import endurance, history, latency, throughput, usage
+from benchmarks import endurance, history, latency, storage, throughput, usage
 from benchmarks.sink import Sink
 
 BENCHMARKS = {
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "large": latency.beside_large,
     "backlog": latency.behind_backlog,
     "history": history.long_history,
+    "storage": storage.per_message,
     "soak": endurance.soak,
     "overload": endurance.overload,
 }
