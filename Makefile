@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run test lint format protos check-protos chaos bench fuzz pins
+.PHONY: install run test test-browser lint format protos check-protos chaos bench fuzz pins
 
 install: $(INSTALLED)
 
@@ -17,7 +17,10 @@ run: install
 	@exec $(BIN)/sendy dev $(ARGS)
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not browser' $(ARGS)
+
+test-browser: install
+	$(BIN)/pytest -m browser $(ARGS)
 
 lint: install check-protos
 	$(BIN)/ruff check
