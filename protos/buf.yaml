@@ -8,3 +8,5 @@ lint:
     - RPC_RESPONSE_STANDARD_NAME
 breaking:
   use: [FILE]
+  # The first release had no `go_package`, so no Go code was ever generated from it.
+  except: [FILE_SAME_GO_PACKAGE]

@@ -27,13 +27,14 @@ from google.api import httpbody_pb2 as google_dot_api_dot_httpbody__pb2
 from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"sendy/dispatcher/v1/feedback.proto\x12\x13sendy.dispatcher.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x19google/api/httpbody.proto\x1a\x1dsendy/common/v1/options.proto\"\x14\n\x12ReceiveSnsResponse2\x81\x01\n\x0f\x46\x65\x65\x64\x62\x61\x63kService\x12h\n\nReceiveSns\x12\x14.google.api.HttpBody\x1a\'.sendy.dispatcher.v1.ReceiveSnsResponse\"\x1b\x82\xd3\xe4\x93\x02\x15\"\x10/v1/feedback/ses:\x01*\x1a\x04\xc8\xf3\x18\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"sendy/dispatcher/v1/feedback.proto\x12\x13sendy.dispatcher.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x19google/api/httpbody.proto\x1a\x1dsendy/common/v1/options.proto\"\x14\n\x12ReceiveSnsResponse2\x81\x01\n\x0f\x46\x65\x65\x64\x62\x61\x63kService\x12h\n\nReceiveSns\x12\x14.google.api.HttpBody\x1a\'.sendy.dispatcher.v1.ReceiveSnsResponse\"\x1b\x82\xd3\xe4\x93\x02\x15\"\x10/v1/feedback/ses:\x01*\x1a\x04\xc8\xf3\x18\x04\x42\"Z sendy/dispatcher/v1;dispatcherv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sendy.dispatcher.v1.feedback_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'Z sendy/dispatcher/v1;dispatcherv1'
   _globals['_FEEDBACKSERVICE']._loaded_options = None
   _globals['_FEEDBACKSERVICE']._serialized_options = b'\310\363\030\004'
   _globals['_FEEDBACKSERVICE'].methods_by_name['ReceiveSns']._loaded_options = None

@@ -205,20 +205,90 @@ class LeaseRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class AccountRoomEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class RouteRoomEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     MAX_JOBS_FIELD_NUMBER: _builtins.int
     MAX_LARGE_BYTES_FIELD_NUMBER: _builtins.int
+    MAX_JOBS_PER_ACCOUNT_FIELD_NUMBER: _builtins.int
+    ACCOUNT_ROOM_FIELD_NUMBER: _builtins.int
+    ROUTE_ROOM_FIELD_NUMBER: _builtins.int
+    PROBE_ROUTES_FIELD_NUMBER: _builtins.int
+    SMALL_ONLY_ACCOUNTS_FIELD_NUMBER: _builtins.int
     max_jobs: _builtins.int
     max_large_bytes: _builtins.int
     """Room for large messages. The last one leased may overshoot it, so that no size is starved."""
+    max_jobs_per_account: _builtins.int
+    """The room of an account that `account_room` leaves out. 0 means no limit."""
+    @_builtins.property
+    def account_room(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """By account id: how many more of its jobs this dispatcher takes. 0 skips the account."""
+
+    @_builtins.property
+    def route_room(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """By route, as `LeasedJob.route` spells it: how many more jobs it takes. 0 skips the route, and one that is
+        left out is limited only by `max_jobs`.
+        """
+
+    @_builtins.property
+    def probe_routes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Routes that are down and due a probe. Each gets one job, the one with the fewest attempts, whatever its room."""
+
+    @_builtins.property
+    def small_only_accounts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Accounts that hold their share of large messages. They get only small ones."""
+
     def __init__(
         self,
         *,
         max_jobs: _builtins.int = ...,
         max_large_bytes: _builtins.int = ...,
+        max_jobs_per_account: _builtins.int = ...,
+        account_room: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        route_room: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        probe_routes: _abc.Iterable[_builtins.str] | None = ...,
+        small_only_accounts: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_jobs", b"max_jobs", "max_large_bytes", b"max_large_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_room", b"account_room", "max_jobs", b"max_jobs", "max_jobs_per_account", b"max_jobs_per_account", "max_large_bytes", b"max_large_bytes", "probe_routes", b"probe_routes", "route_room", b"route_room", "small_only_accounts", b"small_only_accounts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -323,6 +393,8 @@ class LeasedJob(_message.Message):
     DOMAIN_ID_FIELD_NUMBER: _builtins.int
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    ROUTE_FIELD_NUMBER: _builtins.int
+    ATTEMPTS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     email_id: _builtins.str
     account_id: _builtins.str
@@ -332,6 +404,10 @@ class LeasedJob(_message.Message):
     size_bytes: _builtins.int
     request_id: _builtins.str
     """Of the submission, for the logs."""
+    route: _builtins.str
+    """Provider names in order of preference, joined by commas. Empty means the default providers."""
+    attempts: _builtins.int
+    """This one included."""
     def __init__(
         self,
         *,
@@ -343,10 +419,12 @@ class LeasedJob(_message.Message):
         domain_id: _builtins.str = ...,
         size_bytes: _builtins.int = ...,
         request_id: _builtins.str = ...,
+        route: _builtins.str = ...,
+        attempts: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "domain_id", b"domain_id", "email_id", b"email_id", "envelope_sender", b"envelope_sender", "id", b"id", "recipient", b"recipient", "request_id", b"request_id", "size_bytes", b"size_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "attempts", b"attempts", "domain_id", b"domain_id", "email_id", b"email_id", "envelope_sender", b"envelope_sender", "id", b"id", "recipient", b"recipient", "request_id", b"request_id", "route", b"route", "size_bytes", b"size_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -484,6 +562,7 @@ class AttemptReport(_message.Message):
     PROVIDER_FIELD_NUMBER: _builtins.int
     REPLY_FIELD_NUMBER: _builtins.int
     DELIVERY_STATUS_FIELD_NUMBER: _builtins.int
+    HOLD_LANE_SECONDS_FIELD_NUMBER: _builtins.int
     job_id: _builtins.str
     token: _builtins.str
     verdict: Global___Verdict.ValueType
@@ -491,6 +570,8 @@ class AttemptReport(_message.Message):
     reply: _builtins.str
     delivery_status: _builtins.str
     """Set when the attempt itself showed it, as when a relay refuses the address."""
+    hold_lane_seconds: _builtins.float
+    """Holds back the job's whole lane for this long, using no attempts, when only its account's mail is refused."""
     @_builtins.property
     def error(self) -> _types_pb2.JobError: ...
     def __init__(
@@ -503,10 +584,11 @@ class AttemptReport(_message.Message):
         provider: _builtins.str = ...,
         reply: _builtins.str = ...,
         delivery_status: _builtins.str = ...,
+        hold_lane_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery_status", b"delivery_status", "error", b"error", "job_id", b"job_id", "provider", b"provider", "reply", b"reply", "token", b"token", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery_status", b"delivery_status", "error", b"error", "hold_lane_seconds", b"hold_lane_seconds", "job_id", b"job_id", "provider", b"provider", "reply", b"reply", "token", b"token", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,13 +27,14 @@ from google.api import httpbody_pb2 as google_dot_api_dot_httpbody__pb2
 from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsendy/intake/v1/openapi.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x19google/api/httpbody.proto\x1a\x1dsendy/common/v1/options.proto\"\x13\n\x11GetOpenApiRequest2x\n\x0eOpenApiService\x12`\n\nGetOpenApi\x12\".sendy.intake.v1.GetOpenApiRequest\x1a\x14.google.api.HttpBody\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/openapi.json\x1a\x04\xc8\xf3\x18\x04\x32\x88\x01\n\x13OpenApiAdminService\x12k\n\x0fGetAdminOpenApi\x12\".sendy.intake.v1.GetOpenApiRequest\x1a\x14.google.api.HttpBody\"\x1e\x82\xd3\xe4\x93\x02\x18\x12\x16/v1/admin/openapi.json\x1a\x04\xc8\xf3\x18\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsendy/intake/v1/openapi.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x19google/api/httpbody.proto\x1a\x1dsendy/common/v1/options.proto\"\x13\n\x11GetOpenApiRequest2x\n\x0eOpenApiService\x12`\n\nGetOpenApi\x12\".sendy.intake.v1.GetOpenApiRequest\x1a\x14.google.api.HttpBody\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/openapi.json\x1a\x04\xc8\xf3\x18\x04\x32\x88\x01\n\x13OpenApiAdminService\x12k\n\x0fGetAdminOpenApi\x12\".sendy.intake.v1.GetOpenApiRequest\x1a\x14.google.api.HttpBody\"\x1e\x82\xd3\xe4\x93\x02\x18\x12\x16/v1/admin/openapi.json\x1a\x04\xc8\xf3\x18\x02\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sendy.intake.v1.openapi_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'Z\030sendy/intake/v1;intakev1'
   _globals['_OPENAPISERVICE']._loaded_options = None
   _globals['_OPENAPISERVICE']._serialized_options = b'\310\363\030\004'
   _globals['_OPENAPISERVICE'].methods_by_name['GetOpenApi']._loaded_options = None

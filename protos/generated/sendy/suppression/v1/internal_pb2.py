@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#sendy/suppression/v1/internal.proto\x12\x14sendy.suppression.v1\x1a\x1dsendy/common/v1/options.proto\"0\n\tRecipient\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\"C\n\x0c\x43heckRequest\x12\x33\n\nrecipients\x18\x01 \x03(\x0b\x32\x1f.sendy.suppression.v1.Recipient\" \n\rCheckResponse\x12\x0f\n\x07reasons\x18\x01 \x03(\t\"e\n\x0fSuppressRequest\x12\x32\n\trecipient\x18\x01 \x01(\x0b\x32\x1f.sendy.suppression.v1.Recipient\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\"\x12\n\x10SuppressResponse2\xc1\x01\n\x0c\x43heckService\x12P\n\x05\x43heck\x12\".sendy.suppression.v1.CheckRequest\x1a#.sendy.suppression.v1.CheckResponse\x12Y\n\x08Suppress\x12%.sendy.suppression.v1.SuppressRequest\x1a&.sendy.suppression.v1.SuppressResponse\x1a\x04\xc8\xf3\x18\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#sendy/suppression/v1/internal.proto\x12\x14sendy.suppression.v1\x1a\x1dsendy/common/v1/options.proto\"0\n\tRecipient\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\"C\n\x0c\x43heckRequest\x12\x33\n\nrecipients\x18\x01 \x03(\x0b\x32\x1f.sendy.suppression.v1.Recipient\" \n\rCheckResponse\x12\x0f\n\x07reasons\x18\x01 \x03(\t\"e\n\x0fSuppressRequest\x12\x32\n\trecipient\x18\x01 \x01(\x0b\x32\x1f.sendy.suppression.v1.Recipient\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\"\x12\n\x10SuppressResponse2\xc1\x01\n\x0c\x43heckService\x12P\n\x05\x43heck\x12\".sendy.suppression.v1.CheckRequest\x1a#.sendy.suppression.v1.CheckResponse\x12Y\n\x08Suppress\x12%.sendy.suppression.v1.SuppressRequest\x1a&.sendy.suppression.v1.SuppressResponse\x1a\x04\xc8\xf3\x18\x03\x42$Z\"sendy/suppression/v1;suppressionv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sendy.suppression.v1.internal_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'Z\"sendy/suppression/v1;suppressionv1'
   _globals['_CHECKSERVICE']._loaded_options = None
   _globals['_CHECKSERVICE']._serialized_options = b'\310\363\030\003'
   _globals['_RECIPIENT']._serialized_start=92
