@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run test test-browser lint format protos check-protos chaos bench fuzz pins
+.PHONY: install run test test-slow test-external test-browser lint format protos check-protos chaos bench fuzz pins
 
 install: $(INSTALLED)
 
@@ -17,7 +17,13 @@ run: install
 	@exec $(BIN)/sendy dev $(ARGS)
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not browser' $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow and not external and not browser' $(ARGS)
+
+test-slow: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'slow and not external and not browser' $(ARGS)
+
+test-external: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'external and not browser' $(ARGS)
 
 test-browser: install
 	$(BIN)/pytest -m browser $(ARGS)
