@@ -1,15 +1,23 @@
 """Reads SENDY_PROVIDERS."""
 
 import math
-from dataclasses import dataclass, field
+import re
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 DEFAULT_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465, "ses": 0}
 DEFAULT_CONCURRENCY = 50  # as many connections as Postfix allows one client
+KINDS = ("sendgrid", "mailgun", "postmark", "ses", "postfix")
+KINDS_WITH_WEBHOOK_KEY = ("sendgrid", "mailgun", "postmark")
+
+_OPTIONS = ("concurrency", "rate", "name", "kind", "webhook_key", "return_path", "default", "configuration_set")
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
 
 @dataclass(frozen=True)
 class ProviderUrl:
+    name: str  # free of secrets, for routes, timelines, logs and metrics
     scheme: str
     host: str  # for SES, the region
     port: int
@@ -18,23 +26,31 @@ class ProviderUrl:
     concurrency: int
     rate: float  # messages a second, or 0 for no limit
     configuration_set: str
-
-    @property
-    def name(self) -> str:
-        """Free of secrets, for timelines, logs and metrics."""
-        return f"{self.scheme}://{self.host}" + (f":{self.port}" if self.port else "")
+    kind: str  # empty for a plain relay
+    webhook_key: str = field(repr=False)
+    keeps_return_path: bool
+    is_default: bool
 
 
 def parse_providers(urls: str) -> list[ProviderUrl]:
     providers = []
+    uses: Counter[str] = Counter()
     for number, text in enumerate(urls.split(","), 1):
         try:
-            providers.append(_parse(text.strip()))
+            provider = _parse(text.strip())
         except _Problem as problem:
             raise ValueError(f"URL {number} {problem}") from None
         except ValueError:  # its text could quote a piece of the password
             problem_text = "has a port, `rate` or `concurrency` that is no number. Percent-encode a password"
             raise ValueError(f"URL {number} {problem_text}") from None
+        uses[provider.name] += 1
+        if uses[provider.name] > 1:
+            if _NAME.fullmatch(provider.name):
+                raise ValueError(f"URL {number} has the same `name` as an earlier one")
+            provider = replace(provider, name=f"{provider.name}#{uses[provider.name]}")  # two logins at one relay
+        providers.append(provider)
+    if not any(provider.is_default for provider in providers):
+        raise ValueError("needs a URL without `default=false`, for the accounts that name no provider")
     return providers
 
 
@@ -48,19 +64,41 @@ def _parse(text: str) -> ProviderUrl:
         raise _Problem("must start with smtp://, smtp+starttls://, smtps:// or ses://, then a host or region")
     if url.path not in ("", "/") or url.fragment:
         raise _Problem("has a path or a `#`. Percent-encode a password")
-    options = dict(parse_qsl(url.query))
+    # A plus sign is not a space here: SendGrid's key is base64, and is pasted as it is.
+    options = dict(parse_qsl(url.query.replace("+", "%2B")))
+    if not options.keys() <= set(_OPTIONS):
+        raise _Problem(f"has an unknown option. Use {', '.join(f'`{option}`' for option in _OPTIONS)}")
+    port = url.port or DEFAULT_PORTS[url.scheme]
     provider = ProviderUrl(
+        name=options.get("name") or f"{url.scheme}://{url.hostname}" + (f":{port}" if port else ""),
         scheme=url.scheme,
         host=url.hostname,
-        port=url.port or DEFAULT_PORTS[url.scheme],
+        port=port,
         username=unquote(url.username or ""),
         password=unquote(url.password or ""),
-        concurrency=int(options.pop("concurrency", DEFAULT_CONCURRENCY)),
-        rate=float(options.pop("rate", 0)),
-        configuration_set=options.pop("configuration_set", "") if url.scheme == "ses" else "",
+        concurrency=int(options.get("concurrency", DEFAULT_CONCURRENCY)),
+        rate=float(options.get("rate", 0)),
+        configuration_set=options.get("configuration_set", ""),
+        kind=_choice(options, "kind", KINDS) or ("ses" if url.scheme == "ses" else ""),
+        webhook_key=options.get("webhook_key", ""),
+        keeps_return_path=bool(_choice(options, "return_path", ("sender",))),
+        is_default=_choice(options, "default", ("true", "false")) != "false",
     )
-    if options:
-        raise _Problem("has an unknown option. Use `concurrency`, `rate` or, for SES, `configuration_set`")
     if provider.concurrency < 1 or not 0 <= provider.rate < math.inf:
         raise _Problem("needs a `concurrency` of 1 or more, and a `rate` of 0 or more")
+    if "name" in options and (not _NAME.fullmatch(provider.name) or provider.name == "simulator"):
+        raise _Problem("needs a `name` of up to 64 letters, digits, dots, hyphens and underscores, but not `simulator`")
+    if provider.scheme == "ses" and provider.kind != "ses":
+        raise _Problem("has a `kind`, which is for SMTP URLs")
+    if provider.configuration_set and provider.kind != "ses":
+        raise _Problem("has a `configuration_set`, which is for SES")
+    if provider.webhook_key and provider.kind not in KINDS_WITH_WEBHOOK_KEY:
+        raise _Problem(f"has a `webhook_key`, which needs a `kind` of {' or '.join(KINDS_WITH_WEBHOOK_KEY)}")
     return provider
+
+
+def _choice(options: dict[str, str], option: str, choices: tuple[str, ...]) -> str:
+    value = options.get(option, "").lower()
+    if value and value not in choices:
+        raise _Problem(f"needs `{option}` to be {' or '.join(choices)}")
+    return value
