@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sendy_common.errors import SendyError
 from sendy_common.mail.headers import without_mbox_line
 from sendy_common.mail.parts import Part, parse
-from sendy_dispatcher.feedback.hardness import is_hard
+from sendy_dispatcher.hardness import is_hard
 from sendy_dispatcher.marks import HEADER
 
 NOT_COMPLAINTS = ("not-spam", "auth-failure")

@@ -1,6 +1,7 @@
 """The route to which SNS posts SES events."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from google.api.httpbody_pb2 import HttpBody
 from pydantic import ValidationError
@@ -13,16 +14,18 @@ from sendy_common.logs import log
 from sendy_dispatcher.feedback.recording import ignore, record
 from sendy_dispatcher.feedback.ses_events import SesEvent
 from sendy_dispatcher.feedback.sns import Post, Sns
+from sendy_dispatcher.kinds import Kind
 from sendy_dispatcher.marks import Marks
 
 MAX_POST_BYTES = 1024 * 1024  # SNS carries 256 KB, and JSON escapes can triple it
 
 
 @dataclass
-class SesFeedback:
+class FeedbackServicer:
     intake: QueueServiceStub
     sns: Sns
     marks: Marks
+    kinds: Mapping[str, Kind] = field(default_factory=dict)  # by provider name
 
     async def receive_sns(self, request: HttpBody, _: Caller) -> ReceiveSnsResponse:
         try:
@@ -58,3 +61,6 @@ def _read_post(body: bytes) -> Post:
         return Post.model_validate_json(body[:MAX_POST_BYTES])
     except ValidationError:
         raise invalid("The body is not an SNS message. Turn off raw message delivery.") from None
+
+
+SesFeedback = FeedbackServicer

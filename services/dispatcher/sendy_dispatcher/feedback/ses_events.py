@@ -8,9 +8,9 @@ from pydantic.alias_generators import to_camel
 from sendy.intake.v1.internal_pb2 import Feedback
 from sendy_common.fields import is_id, storable
 from sendy_dispatcher.feedback.reports import NOT_COMPLAINTS
+from sendy_dispatcher.kinds.base import MARK_KEY
+from sendy_dispatcher.kinds.ses import JOB_TAG as JOB_TAG
 from sendy_dispatcher.marks import HEADER, Marks
-
-JOB_TAG = "sendy_job_id"
 
 # SES refused these itself, from lists that every account of ours shares.
 _SHARED_LISTS = {
@@ -44,6 +44,8 @@ class SesEvent(_Model):
     def job_id(self, marks: Marks) -> str | None:
         for tagged in self.mail.tags.get(JOB_TAG, []):
             return tagged if is_id(tagged) else None
+        for mark in self.mail.tags.get(MARK_KEY, []):
+            return marks.job_in(mark)
         # An identity's notifications have no tags, but can be set to include the original headers.
         ours = (each.get("value", "") for each in self.mail.headers if each.get("name", "").lower() == HEADER.lower())
         return marks.job_in(next(ours, ""))

@@ -1,0 +1,52 @@
+"""What a kind of provider can change about sending."""
+
+import re
+from collections.abc import Collection
+from typing import ClassVar, NamedTuple
+
+from sendy_common.mail.headers import Field, read_head
+
+MARK_KEY = "sendy_job"  # under which a provider is given the job's mark, and gives it back
+
+
+class EnvelopeOptions(NamedTuple):
+    """ESMTP parameters, each with a space before it."""
+
+    mail: str = ""
+    rcpt: str = ""
+
+
+class Kind:
+    """A plain relay, which gets the message as it is."""
+
+    name: ClassVar[str] = ""
+    # How their names start, in lower case. A sender who could set them would be giving orders as the operator.
+    removed_headers: ClassVar[tuple[str, ...]] = ()
+    # Headers that the provider rewrites, which would break our signature.
+    leave_unsigned: ClassVar[tuple[str, ...]] = ()
+    # Whether 8-bit bodies are safe with it, if it offers 8BITMIME.
+    eight_bit: ClassVar[bool] = True
+    # Its own words for a refusal that is about the operator's account with it.
+    account_trouble: ClassVar[re.Pattern[str] | None] = None
+
+    def prepare(self, content: bytes, mark: str) -> bytes:
+        """The message as this provider must get it, ready to sign."""
+        if not self.removed_headers:
+            return content
+        fields = read_head(content, max_bytes=len(content)).fields
+        rest = memoryview(content)[sum(len(field.raw) for field in fields) :]
+        added = "".join(f"{name}: {value}\r\n" for name, value in self._added_headers(mark).items())
+        return b"".join((added.encode(), *map(self._passed_on, fields), rest))
+
+    def envelope_options(self, mark: str, return_address: str, extensions: Collection[str]) -> EnvelopeOptions:
+        """`extensions` are those that the relay offers, in lower case."""
+        return EnvelopeOptions()
+
+    def blames_account(self, reply: str) -> bool:
+        return bool(self.account_trouble and self.account_trouble.search(reply))
+
+    def _added_headers(self, mark: str) -> dict[str, str]:
+        return {}
+
+    def _passed_on(self, field: Field) -> bytes:
+        return b"" if field.name.startswith(self.removed_headers) else field.raw
