@@ -36,6 +36,20 @@ def test_dkimpy_verifies_the_signature_and_notices_a_change(headers, body):
     assert not verifies(b"Subject: another\r\n" + signed, RECORDS)
 
 
+@settings(max_examples=30)
+@given(HEADERS)
+def test_each_recipients_own_headers_are_signed_with_what_was_worked_out_once(headers):
+    message = make_sendable(b"From: a@example.com\r\n" + b"".join(headers) + b"\r\nHello\r\n")
+    signable = dkim.Signable(message)
+
+    for recipient in (b"ada", b"bob"):
+        added = b"X-Job: %b\r\nList-Unsubscribe:\r\n <https://example.com/%b>\r\n" % (recipient, recipient)
+        signed = signable.unsigned(KEY, added).sign() + message
+        assert signed.endswith(added + message) and verifies(signed, RECORDS)
+        assert not verifies(signed.replace(b"X-Job: ", b"X-Job: x"), RECORDS)
+        assert not verifies(signed.replace(b"<https:", b"<http:"), RECORDS)
+
+
 @settings(max_examples=300)
 @given(st.lists(BODIES, min_size=1, max_size=3), st.booleans(), st.sampled_from([b"\n", b"\r\n"]))
 def test_only_parts_that_cannot_travel_are_encoded_and_all_decode_the_same(bodies, eight_bit, end):

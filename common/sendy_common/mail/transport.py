@@ -3,9 +3,11 @@
 import base64
 import binascii
 import re
+from collections.abc import Iterator
 
 from sendy_common.mail.headers import MAX_LINE_BYTES, Field, encoded_words, first_value, fits, fold
 from sendy_common.mail.parts import Part, parse, to_crlf
+from sendy_common.mail.slicing import slices
 
 # Work on a large message goes in slices, because one long call would keep other threads waiting.
 _SLICE_BYTES = 57 * 4096
@@ -17,6 +19,12 @@ def make_sendable(content: bytes, *, eight_bit: bool = True) -> bytes:
     if not can_travel(content, eight_bit):
         content = b"".join(_rewrite(parse(content), eight_bit, is_message=True))
     return content if content.endswith(b"\r\n") else content + b"\r\n"
+
+
+def dot_stuffed(content: bytes) -> Iterator[bytes]:
+    """A sendable message in slices, as DATA carries it (RFC 5321 4.5.2), without the final dot."""
+    for lines in slices(content):
+        yield (b"\n" + lines).replace(b"\n.", b"\n..")[1:]
 
 
 def encode_base64(data: bytes) -> bytes:

@@ -32,6 +32,7 @@ class DraftEmail:
     content: bytes
     scheduled_at: datetime | None = None
     expires_at: datetime | None = None
+    to_count: int | None = None  # how many of the recipients, which come first, are in `to`; None for all
 
 
 @dataclass(slots=True)
@@ -42,6 +43,8 @@ class Draft:
     fingerprint: bytes
     emails: list[DraftEmail]
     request_id: str
+    earlier_fingerprints: tuple[bytes, ...] = ()  # what earlier releases made of the same request
+    refusal: SendyError | None = None  # a rule newer than some keys, so it applies only if this is no replay
 
     @property
     def job_count(self) -> int:
