@@ -18,7 +18,13 @@ def refused(response, status, name):
     """Checks the whole error body, and returns its message."""
     body = ok(response, status)
     assert response.headers["content-type"] == "application/json"
-    assert body == {"statusCode": status, "name": name, "message": body["message"]}
+    repeated = {"message": body["message"], "type": name, "code": status}
+    assert {"error": repeated} | body == {
+        "statusCode": status,
+        "name": name,
+        "message": body["message"],
+        "error": repeated,
+    }
     return body["message"]
 
 
