@@ -1,13 +1,14 @@
 """Settings that several services share. Each is a `SENDY_*` environment variable."""
 
+import smtplib
 import ssl
 import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, NoReturn, Self, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 EXIT_BAD_SETTINGS = 78  # EX_CONFIG in sysexits.h
@@ -39,6 +40,22 @@ def _check_database_url(url: SecretStr) -> SecretStr:
     raise ValueError("must look like postgresql://user:password@host:5432/database. Percent-encode a password")
 
 
+def _check_database_files(url: SecretStr) -> SecretStr:
+    options = dict(parse_qsl(urlsplit(url.get_secret_value()).query.replace("+", "%2B")))  # libpq keeps a plus
+    for name in ("sslrootcert", "sslcert", "sslkey"):
+        if options.get(name, "system") != "system" and options.get("sslmode") != "disable":
+            _check_readable(Path(options[name]), f"its {name}")
+    return url
+
+
+def _check_readable(path: Path, what: str = "the file") -> Path:
+    try:
+        path.open("rb").close()
+    except OSError as error:
+        raise ValueError(f"cannot read {what}: {error.strerror}") from None
+    return path
+
+
 def _check_secret(secret: SecretStr) -> SecretStr:
     if len(secret.get_secret_value()) < MIN_SECRET_LENGTH:
         raise ValueError(f"must have at least {MIN_SECRET_LENGTH} characters")
@@ -49,15 +66,16 @@ def _check_ca_file(path: Path) -> Path:
     try:
         ssl.create_default_context(cafile=path)
     except OSError:
-        raise ValueError("must hold PEM certificates, and be readable") from None
+        raise ValueError("must hold PEM certificates") from None
     return path
 
 
 HostPort = Annotated[str, AfterValidator(_check_host_port)]
 HostPorts = Annotated[str, AfterValidator(_check_host_ports)]
-DatabaseUrl = Annotated[SecretStr, AfterValidator(_check_database_url)]
+DatabaseUrl = Annotated[SecretStr, AfterValidator(_check_database_url), AfterValidator(_check_database_files)]
 Secret = Annotated[SecretStr, AfterValidator(_check_secret)]
-CaFile = Annotated[FilePath, AfterValidator(_check_ca_file)]
+ReadableFile = Annotated[Path, AfterValidator(_check_readable)]
+CaFile = Annotated[ReadableFile, AfterValidator(_check_ca_file)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Days = Annotated[float, Field(ge=0, le=36500)]
 
@@ -73,8 +91,8 @@ class Settings(BaseSettings):
 
 class MutualTlsSettings(Settings):
     mtls_ca: CaFile | None = Field(None, description="CA file. Turns on mutual TLS between all parts.")
-    mtls_cert: FilePath | None = Field(None, description="This process's certificate for mutual TLS.")
-    mtls_key: FilePath | None = Field(None, description="The key of that certificate.")
+    mtls_cert: ReadableFile | None = Field(None, description="This process's certificate for mutual TLS.")
+    mtls_key: ReadableFile | None = Field(None, description="The key of that certificate.")
 
     @model_validator(mode="after")
     def _check_mutual_tls(self) -> Self:
@@ -84,8 +102,8 @@ class MutualTlsSettings(Settings):
 
 
 class PublicTlsSettings(Settings):
-    tls_cert: FilePath | None = Field(None, description="Certificate chain for the public listeners.")
-    tls_key: FilePath | None = Field(None, description="The key of that certificate.")
+    tls_cert: ReadableFile | None = Field(None, description="Certificate chain for the public listeners.")
+    tls_key: ReadableFile | None = Field(None, description="The key of that certificate.")
 
     @model_validator(mode="after")
     def _check_public_tls(self) -> Self:
@@ -97,16 +115,14 @@ class PublicTlsSettings(Settings):
         return _server_context("SENDY_TLS", self.tls_cert, self.tls_key)
 
 
-def _server_context(prefix: str, cert: FilePath | None, key: FilePath | None) -> ssl.SSLContext | None:
+def _server_context(prefix: str, cert: Path | None, key: Path | None) -> ssl.SSLContext | None:
     if cert is None:
         return None
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     try:
-        context.load_cert_chain(cert, key)
+        context.load_cert_chain(cert, key, password="")  # or OpenSSL would wait for someone to type one
     except OSError as error:
-        raise ValueError(
-            f"{prefix}_CERT and {prefix}_KEY are not a PEM certificate and its key, or not readable"
-        ) from error
+        raise ValueError(f"{prefix}_CERT and {prefix}_KEY are not a PEM certificate and its unencrypted key") from error
     return context
 
 
@@ -133,8 +149,18 @@ class RetrySettings(Settings):
     retry_base_seconds: Seconds = Field(5, description="The first retry delay. It triples, up to 6 hours.")
 
 
+def _own_name() -> str:
+    """The machine's full name, or else its address in brackets (RFC 5321, 4.1.4). Relays refuse a bare name."""
+    name = smtplib.SMTP().local_hostname
+    return "[127.0.0.1]" if name.startswith("localhost") else name
+
+
 class SmtpSettings(Settings):
-    hostname: str = Field("localhost", pattern=r"^[\w.-]+$", description="The name that Sendy gives in SMTP.")
+    hostname: str = Field(
+        default_factory=_own_name,
+        pattern=r"^([\w.-]+|\[[\w.:]+\])$",
+        description="The name that Sendy gives in SMTP. By default the machine's full name, or else its address.",
+    )
     smtp_timeout_seconds: Seconds = Field(120, description="How long an SMTP client may stall.")
     smtp_max_connections: int = Field(1000, ge=1, description="Open SMTP connections for each process.")
 

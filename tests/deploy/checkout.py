@@ -15,10 +15,15 @@ def run(*command, **options):
     return result.stdout
 
 
-def follow(page, heading, **options):
-    """Runs the first block of commands under a heading in the docs."""
+def block(page, heading, language="sh"):
+    """The first block of that language under a heading in the docs."""
     text = (ROOT / "docs" / page).read_text()
-    commands = re.search(rf"^#+ {heading}\n.*?^```sh\n(.*?)^```", text, re.DOTALL | re.MULTILINE)[1]
+    return re.search(rf"^#+ {heading}\n.*?^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)[1]
+
+
+def follow(page, *headings, **options):
+    """Runs the first block of commands under each heading, in one shell."""
+    commands = "".join(block(page, heading) for heading in headings)
     return run("bash", "-euo", "pipefail", "-c", commands, **options)
 
 

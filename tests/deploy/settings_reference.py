@@ -31,7 +31,7 @@ _CLOSING = """
 | variable | meaning |
 |---|---|
 | `SENDY_API_URL` | The public listener, with no path. For an account's `sendy` commands. |
-| `SENDY_API_KEY` | The account's key, for the same. |
+| `SENDY_API_KEY` | The account's key, for the same. If it is set, `sendy dev` makes it a key of its first account. |
 | `SENDY_ADMIN_URL` | The operator's listener, with no path. For the operator's commands, with `SENDY_ADMIN_KEY`. |
 | `SENDY_CONSOLE_URL` | The local stack's console for accounts. |
 | `SENDY_INBOX_URL` | Its inbox. |
@@ -68,8 +68,10 @@ def _row(name, field):
     assert field.description, f"The setting {name} needs a description"
     if field.is_required():
         default = "**required**"
+    elif field.default_factory or field.default in (None, "", []):
+        default = ""
     else:
-        default = "" if field.default in (None, "", []) else f"`{field.default}`".replace("`False`", "`false`")
+        default = f"`{field.default}`".replace("`False`", "`false`").replace("`True`", "`true`")
     literals = [kind for kind in (field.annotation, *get_args(field.annotation)) if get_origin(kind) is Literal]
     choices = "".join(f" One of {', '.join(f'`{each}`' for each in get_args(kind))}." for kind in literals)
     return f"| `SENDY_{name.upper()}` | {default} | {field.description}{choices} |"

@@ -1,6 +1,7 @@
 """The Compose and Kubernetes files, as far as they can be checked without a container engine."""
 
 import json
+import os
 import re
 import shutil
 from importlib.metadata import version
@@ -13,7 +14,7 @@ from sendy_common.process import GRACE_SECONDS
 from sendy_deploy.certificates import write_self_signed
 from sendy_deploy.local.programs import KAFKA_VERSION, from_conda
 from sendy_deploy.services import SERVICES, WITH_DATABASE, variable
-from tests.deploy.checkout import ROOT, follow, run
+from tests.deploy.checkout import ROOT, block, follow, run
 from tests.deploy.settings_reference import CLASSES
 from tests.support.stack import clean_environment
 
@@ -48,8 +49,7 @@ def settings_of(tmp_path, monkeypatch):
 def compose(tmp_path_factory):
     folder = tmp_path_factory.mktemp("compose")
     shutil.copy(ROOT / "deploy/compose/compose.yaml", folder)
-    follow("deployment.md", "Secrets", cwd=folder)
-    follow("deployment.md", "Compose", cwd=folder)
+    follow("deployment.md", "Secrets", "Compose", cwd=folder)
     program = from_conda("docker-compose") / "bin/docker-compose"
     return json.loads(run(program, "config", "--format=json", cwd=folder, env=clean_environment()))["services"]
 
@@ -67,10 +67,19 @@ def test_compose_gives_every_command_settings_that_it_accepts(compose, settings_
     assert re.findall(r"(\w+);", (ROOT / "deploy/compose/databases.sql").read_text()) == list(WITH_DATABASE)
 
 
+@pytest.mark.parametrize("umask", [0o022, 0o077])
+def test_the_compose_steps_leave_the_secrets_private_and_the_certificates_within_reach(tmp_path, umask):
+    follow("deployment.md", "Secrets", "Compose", cwd=tmp_path, umask=umask)
+    assert {path.name: path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {".env": 0o600, "tls": 0o755}
+
+
+def build(folder):
+    return list(yaml.safe_load_all(run(from_conda("kustomize") / "bin/kustomize", "build", folder)))
+
+
 @pytest.fixture(scope="module", params=["base", "example"])
 def cluster(request):
-    built = run(from_conda("kustomize") / "bin/kustomize", "build", ROOT / "deploy/kubernetes" / request.param)
-    return list(yaml.safe_load_all(built))
+    return build(ROOT / "deploy/kubernetes" / request.param)
 
 
 def named(cluster, *kinds):
@@ -132,6 +141,27 @@ def test_every_address_is_a_headless_service_that_its_caller_may_reach(cluster, 
         rules = named(cluster, "NetworkPolicy")[host]["spec"]["ingress"]
         [rule] = [rule for rule in rules if {"port": int(port)} in rule["ports"]]
         assert caller in rule["from"][0]["podSelector"]["matchExpressions"][0]["values"]
+
+
+def test_every_pod_with_a_database_can_be_given_its_ca(cluster):
+    for name in (*WITH_DATABASE, "migrate"):
+        pod = pods(cluster)[name]
+        assert {"name": "ca", "mountPath": "/ca", "readOnly": True} in pod["containers"][0]["volumeMounts"]
+        assert {"name": "ca", "secret": {"secretName": "sendy-ca", "optional": True}} in pod["volumes"]
+
+
+def test_the_dispatcher_alone_can_be_given_a_role_or_keys_for_ses(tmp_path):
+    base = os.path.relpath(ROOT / "deploy/kubernetes/base", tmp_path)
+    overlay = f"resources: [{base}]\n" + block("deployment.md", "Credentials for SES", "yaml")
+    (tmp_path / "kustomization.yaml").write_text(overlay)
+    cluster = build(tmp_path)
+
+    [(account_name, account)] = named(cluster, "ServiceAccount").items()
+    assert "eks.amazonaws.com/role-arn" in account["metadata"]["annotations"]
+    for name, pod in pods(cluster).items():
+        variables = {each["name"] for each in pod["containers"][0].get("env", [])}
+        assert (pod.get("serviceAccountName") == account_name) == (name == "dispatcher")
+        assert ({"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} <= variables) == (name == "dispatcher")
 
 
 def test_the_images_are_of_the_versions_that_the_tests_run(compose, cluster):

@@ -1,10 +1,13 @@
+import os
 import re
 import socket
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 
-from sendy_common.settings import EXIT_BAD_SETTINGS, ServiceSettings, load
+from sendy_common.settings import EXIT_BAD_SETTINGS, ServiceSettings, SmtpSettings, load
+from sendy_deploy.certificates import write_self_signed
 from sendy_deploy.services import SERVICES, WITH_DATABASE, variable
 from tests.deploy.checkout import ROOT, assert_fresh, run
 from tests.deploy.settings_reference import CLASSES, reference, required
@@ -31,6 +34,7 @@ def test_every_variable_that_the_code_or_the_docs_name_is_in_the_reference():
     assert [name for name in named - known if not any(each.startswith(name.rstrip("_") + "_") for each in known)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("service", SERVICES)
 def test_a_service_refuses_to_start_and_names_each_missing_or_bad_setting(service):
     message = refusal("serve", service, SENDY_GRPC_LISTEN="nowhere", SENDY_SERVICE_TOKEN="hunter2")
@@ -78,7 +82,8 @@ def test_migrate_names_each_missing_or_bad_url():
     [
         ({"TLS_CERT": __file__}, "set all or none of SENDY_TLS_CERT, SENDY_TLS_KEY"),
         ({"TLS_CERT": __file__, "TLS_KEY": __file__}, "SENDY_TLS_CERT and SENDY_TLS_KEY are not a PEM"),
-        ({"MTLS_CERT": "/no/such/file"}, "SENDY_MTLS_CERT: Path does not point to a file"),
+        ({"MTLS_CERT": "/no/such/file"}, "SENDY_MTLS_CERT: cannot read the file: No such file"),
+        ({"PROVIDER_CA": "/"}, "SENDY_PROVIDER_CA: cannot read the file: Is a directory"),
         ({"MTLS_CA": __file__}, "SENDY_MTLS_CA: must hold PEM certificates"),
         ({"KAFKA_TLS": "true", "KAFKA_CA": __file__}, "SENDY_KAFKA_CA: must hold PEM certificates"),
         ({"KAFKA_USERNAME": "sendy"}, "set all or none of SENDY_KAFKA_SASL_MECHANISM"),
@@ -92,3 +97,44 @@ def test_a_bad_setting_is_explained(settings, complaint, monkeypatch, capsys):
     with pytest.raises(SystemExit):
         load(CLASSES["dispatcher"])
     assert complaint in capsys.readouterr().err
+
+
+@contextmanager
+def without_roots_rights():
+    before = os.geteuid()
+    os.seteuid(before or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(before)
+
+
+@pytest.mark.parametrize("closed", [".", "tls.crt"], ids=["folder", "file"])
+@pytest.mark.parametrize(
+    ("process", "name", "value"),
+    [
+        *(("dispatcher", name, "{}") for name in ("TLS_CERT", "TLS_KEY", "MTLS_CA", "KAFKA_CA", "PROVIDER_CA")),
+        ("envoy-config", "MTLS_KEY", "{}"),
+        ("billing", "BILLING_DATABASE_URL", "postgresql://db.example.com/billing?sslmode=verify-full&sslrootcert={}"),
+    ],
+)
+def test_a_file_that_may_not_be_read_is_a_bad_setting(process, name, value, closed, tmp_path, monkeypatch, capsys):
+    write_self_signed(tmp_path / "tls.crt", tmp_path / "tls.key")
+    monkeypatch.setattr("os.environ", {f"SENDY_{name}": value.format(tmp_path / "tls.crt")})
+    (tmp_path / closed).chmod(0)
+    with pytest.raises(SystemExit) as ending, without_roots_rights():
+        load(CLASSES[process])
+    tmp_path.chmod(0o700)
+    assert ending.value.code == EXIT_BAD_SETTINGS
+    assert re.search(f"SENDY_{name}: cannot read .*: Permission denied", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize(
+    ("machine", "greeting"),
+    [("mail.example.com", "mail.example.com"), ("pod-7", "[192.0.2.7]"), ("localhost.localdomain", "[127.0.0.1]")],
+)
+def test_the_default_name_in_smtp_is_a_full_name_or_an_address(machine, greeting, monkeypatch):
+    monkeypatch.setattr("os.environ", {})
+    monkeypatch.setattr("socket.getfqdn", lambda: machine)
+    monkeypatch.setattr("socket.gethostbyname", lambda _: "192.0.2.7")
+    assert load(SmtpSettings).hostname == greeting

@@ -1,3 +1,8 @@
+# For SES, give it an IAM role: see docs/deployment.md.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: dispatcher}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -8,6 +13,7 @@ spec:
   template:
     metadata: {labels: {app.kubernetes.io/name: dispatcher}}
     spec:
+      serviceAccountName: dispatcher
       terminationGracePeriodSeconds: 150  # SENDY_PROVIDER_TIMEOUT_SECONDS, and time to report
       containers:
       - name: sendy
@@ -17,6 +23,10 @@ spec:
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_PROVIDERS}}
         - name: SENDY_SECRET_KEY
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SECRET_KEY}}
+        - name: AWS_ACCESS_KEY_ID
+          valueFrom: {secretKeyRef: {name: sendy, key: AWS_ACCESS_KEY_ID, optional: true}}
+        - name: AWS_SECRET_ACCESS_KEY
+          valueFrom: {secretKeyRef: {name: sendy, key: AWS_SECRET_ACCESS_KEY, optional: true}}
         - {name: SENDY_TLS_CERT, value: "/tls/tls.crt"}
         - {name: SENDY_TLS_KEY, value: "/tls/tls.key"}
         volumeMounts: [{name: tls, mountPath: /tls, readOnly: true}]

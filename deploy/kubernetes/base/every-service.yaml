@@ -27,3 +27,5 @@ spec:
         lifecycle: {preStop: {exec: {command: [sleep, "5"]}}}  # until its address has left DNS
         resources: {requests: {cpu: 250m, memory: 256Mi}, limits: {memory: 2Gi}}
         securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+        volumeMounts: [{name: ca, mountPath: /ca, readOnly: true}]
+      volumes: [{name: ca, secret: {secretName: sendy-ca, optional: true}}]

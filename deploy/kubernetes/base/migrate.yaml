@@ -24,3 +24,5 @@ spec:
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_WEBHOOKS_DATABASE_URL}}
         resources: {requests: {cpu: 100m, memory: 128Mi}}
         securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+        volumeMounts: [{name: ca, mountPath: /ca, readOnly: true}]
+      volumes: [{name: ca, secret: {secretName: sendy-ca, optional: true}}]
