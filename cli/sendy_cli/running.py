@@ -45,7 +45,6 @@ def migrate(
     only: Annotated[list[Service] | None, typer.Argument(metavar="[SERVICE]...", help="The default is all.")] = None,
 ) -> None:
     """Bring the databases up to date. Safe to run again, or twice at once."""
-    import asyncpg
     from alembic.util import CommandError
     from pydantic import create_model
     from sqlalchemy.exc import DBAPIError
@@ -58,7 +57,7 @@ def migrate(
     for name, (_, url) in zip(chosen, urls, strict=True):
         try:
             services.migrate(name, url.get_secret_value())
-        except (OSError, ValueError, asyncpg.PostgresError, DBAPIError, CommandError) as error:
+        except (OSError, ValueError, DBAPIError, CommandError) as error:
             sys.exit(f"Could not migrate the database in {services.variable(name, 'DATABASE_URL')}: {error}")
         print(f"{name} is up to date")
 

@@ -3,7 +3,8 @@
 import asyncio
 import hashlib
 import hmac
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from cachetools import TTLCache
@@ -22,6 +23,7 @@ class Caller(NamedTuple):
     account_id: str = ""
     idempotency_keys: tuple[str, ...] = ()
     request_bytes: int = 0
+    headers: Mapping[str, str] = MappingProxyType({})  # by lower-case name, `authorization` among them
 
 
 def hash_key(secret: str) -> bytes:

@@ -6,11 +6,11 @@ quick and a flood is cheap.
 
 import asyncio
 import contextvars
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
-from sendy_common.errors import is_outage, unavailable
+from sendy_common.errors import is_unavailable, unavailable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,8 +18,9 @@ Result = TypeVar("Result")
 
 class Batcher(Generic[Item, Result]):
     """`handle` returns one result for each item, in order. It must be safe to repeat: when a batch
-    raises anything but an outage, its items are run again one by one, so that only the bad one fails.
-    Items go on gathering until `ready` returns."""
+    raises anything but `unavailable`, its items are run again one by one, so that only the bad one fails.
+    Items go on gathering until `ready` returns. With `account_of`, accounts take turns at each batch, and
+    `max_waiting_weight` bounds each account's items apart."""
 
     def __init__(
         self,
@@ -27,6 +28,7 @@ class Batcher(Generic[Item, Result]):
         *,
         ready: Callable[[], Awaitable[None]] | None = None,
         weigh: Callable[[Item], int] = lambda _: 1,
+        account_of: Callable[[Item], str] = lambda _: "",
         max_batch_weight: int = 500,
         max_waiting_weight: int = 5000,
     ) -> None:
@@ -35,18 +37,20 @@ class Batcher(Generic[Item, Result]):
         self._weigh = weigh
         self._max_batch_weight = max_batch_weight
         self._max_waiting_weight = max_waiting_weight
-        self._waiting: deque[tuple[Item, int, asyncio.Future[Result]]] = deque()
-        self._waiting_weight = 0
+        self._account_of = account_of
+        self._waiting: dict[str, deque[tuple[Item, int, asyncio.Future[Result]]]] = {}  # in turn order
+        self._waiting_weight: Counter[str] = Counter()
         self._worker: asyncio.Task[None] | None = None
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
-        if self._waiting_weight >= self._max_waiting_weight:
+        account = self._account_of(item)
+        if self._waiting_weight[account] >= self._max_waiting_weight:
             raise unavailable("Sendy is overloaded")
         loop = asyncio.get_running_loop()
         future = loop.create_future()
         weight = self._weigh(item)
-        self._waiting.append((item, weight, future))
-        self._waiting_weight += weight
+        self._waiting.setdefault(account, deque()).append((item, weight, future))
+        self._waiting_weight[account] += weight
         if self._worker is None:
             # A fresh context, or the whole batch would be logged under its first request's id.
             self._worker = loop.create_task(self._drain(), context=contextvars.Context())
@@ -66,8 +70,14 @@ class Batcher(Generic[Item, Result]):
         batch = []
         room = self._max_batch_weight
         while self._waiting and room > 0:
-            item, weight, future = self._waiting.popleft()
-            self._waiting_weight -= weight
+            account = next(iter(self._waiting))
+            queue = self._waiting.pop(account)
+            item, weight, future = queue.popleft()
+            if queue:
+                self._waiting[account] = queue
+                self._waiting_weight[account] -= weight
+            else:
+                del self._waiting_weight[account]
             if not future.cancelled():
                 batch.append((item, future))
                 room -= weight
@@ -77,7 +87,7 @@ class Batcher(Generic[Item, Result]):
         try:
             answers = list(zip(batch, await self._handle([item for item, _ in batch]), strict=True))
         except Exception as error:
-            if len(batch) > 1 and not is_outage(error):
+            if len(batch) > 1 and not is_unavailable(error):
                 for entry in batch:
                     await self._run([entry])
                 return

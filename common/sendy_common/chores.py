@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from prometheus_client import Counter
 
-from sendy_common.errors import is_outage
+from sendy_common.errors import is_unavailable
 from sendy_common.logs import log
 
 FAILURES = Counter("sendy_chore_failures", "Runs of a background loop that failed.", ["chore"])
@@ -42,7 +42,7 @@ class Chore:
                     continue
             except Exception as error:
                 self._failures.inc()
-                if is_outage(error):
+                if is_unavailable(error):
                     log.warning("chore is waiting", chore=self._name, cause=str(error)[:300])
                 else:
                     log.error("chore failed", chore=self._name, exc_info=error)

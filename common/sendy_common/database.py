@@ -1,150 +1,210 @@
-"""A service's own Postgres database."""
+"""A service's own Postgres database, through SQLAlchemy and psycopg."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any, Protocol, Self
+import socket
+import time
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from typing import Any, Self
 
-import asyncpg
+import msgspec
+import psycopg
+from psycopg.rows import dict_row
+from psycopg.types.json import Json
 from pydantic import SecretStr
+from sqlalchemy import Executable
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
-from sendy_common.errors import unavailable
+from sendy_common.database_session import Blobs as Blobs
+from sendy_common.database_session import Driver, connect, is_read_only
+from sendy_common.errors import BadRecord, SendyError, unavailable
 from sendy_common.logs import log
+from sendy_common.shares import Turns
 
-Row = asyncpg.Record
-if TYPE_CHECKING:
-    Connection = asyncpg.pool.PoolConnectionProxy[Row]
-else:
-    Connection = asyncpg.pool.PoolConnectionProxy
+Row = dict[str, Any]
+# SQLAlchemy Core, or text with `$1` placeholders.
+Statement = Executable | str
 
-POOL_SIZE = 10
+SEND_PATH_CONNECTIONS = 8
+GENERAL_CONNECTIONS = 6
+SEARCH_CONNECTIONS = 4  # of the general ones
 DEADLINE_SECONDS = 8
+# Postgres ends a statement at the deadline. If it has not by this much later, it is frozen or out of reach.
+HANG_UP_SECONDS = 0.5
 
 _SESSION = {
-    "timezone": "UTC",
-    # The send path runs a few statements very often, on tables that swing between empty and huge. So
-    # plan each once, and always by index, whatever the statistics say at that moment.
+    "statement_timeout": f"{DEADLINE_SECONDS}s",
+    # A frozen replica must not keep its locks.
+    "idle_in_transaction_session_timeout": "10s",
+    "jit": "off",
+}
+# The send path runs a few statements very often, on tables that swing between empty and huge. So
+# plan each once, and always by index, whatever the statistics say at that moment.
+_SEND_PATH_SESSION = _SESSION | {
     "plan_cache_mode": "force_generic_plan",
     "enable_seqscan": "off",
     "enable_bitmapscan": "off",
     "enable_hashjoin": "off",
     "enable_mergejoin": "off",
-    "jit": "off",
-    # A frozen replica must not keep its locks.
-    "idle_in_transaction_session_timeout": "10s",
 }
-_OUTAGES = (
-    OSError,  # TimeoutError among them
-    asyncpg.InterfaceError,
-    asyncpg.InternalClientError,
-    asyncpg.PostgresConnectionError,
-    asyncpg.OperatorInterventionError,
-    asyncpg.InsufficientResourcesError,
-    asyncpg.TransactionRollbackError,
-    asyncpg.IdleInTransactionSessionTimeoutError,
-    asyncpg.ReadOnlySQLTransactionError,
-)
+# Data exceptions, broken constraints and values over a limit. Any other failure is an outage.
+_FAULTS_OF_THE_RECORD = (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.ProgramLimitExceeded)
 
 
-class Queries(Protocol):
-    """A database, where each statement commits alone, or a transaction."""
-
-    async def fetch(self, query: str, /, *args: Any) -> list[Row]: ...
-    async def fetchrow(self, query: str, /, *args: Any) -> Row | None: ...
-    async def fetchval(self, query: str, /, *args: Any) -> Any: ...
-    async def execute(self, query: str, /, *args: Any) -> str: ...
+def records(rows: Iterable[Any]) -> Json:
+    """Dicts or dataclasses as one argument for `json_to_recordset`, which costs far less than an array a column."""
+    return Json(list(rows), msgspec.json.encode)
 
 
-def columns(rows: Iterable[Sequence[Any]], width: int) -> list[Sequence[Any]]:
+def columns(rows: Iterable[Sequence[Any]], width: int) -> list[list[Any]]:
     """Rows turned on their side, as `unnest` takes them."""
-    return list(zip(*rows, strict=True)) or [()] * width
+    return [list(column) for column in zip(*rows, strict=True)] or [[] for _ in range(width)]
 
 
-def array_literal(ids: Iterable[str]) -> str:
-    """For an array inside a row: Postgres has no ragged arrays to pass them in."""
-    return "{" + ",".join(ids) + "}"
+class Queries:
+    """A pool, where each statement commits alone, or a transaction."""
+
+    async def _run(self, statement: Statement, args: Sequence[Any]) -> tuple[list[Row], int]:
+        raise NotImplementedError
+
+    async def fetch(self, statement: Statement, /, *args: Any) -> list[Row]:
+        rows, _ = await self._run(statement, args)
+        return rows
+
+    async def fetchrow(self, statement: Statement, /, *args: Any) -> Row | None:
+        return next(iter(await self.fetch(statement, *args)), None)
+
+    async def fetchval(self, statement: Statement, /, *args: Any) -> Any:
+        """The only column of the first row, if there is a row."""
+        if row := await self.fetchrow(statement, *args):
+            [value] = row.values()
+            return value
+        return None
+
+    async def execute(self, statement: Statement, /, *args: Any) -> int:
+        """Returns how many rows it changed."""
+        _, count = await self._run(statement, args)
+        return count
 
 
-def row_count(command_tag: str) -> int:
-    return int(command_tag.rpartition(" ")[2])
+class Connection(Queries):
+    def __init__(self, core: AsyncConnection, driver: Driver) -> None:
+        self._core = core
+        self.driver = driver
+
+    async def _run(self, statement: Statement, args: Sequence[Any]) -> tuple[list[Row], int]:
+        if isinstance(statement, str):
+            cursor = await psycopg.AsyncRawCursor(self.driver, row_factory=dict_row).execute(statement, args)
+            return await cursor.fetchall() if cursor.rownumber is not None else [], cursor.rowcount
+        result = await self._core.execute(statement)
+        return [dict(row) for row in result.mappings()] if result.returns_rows else [], result.rowcount
 
 
-class Database:
-    """Connects on demand. While Postgres is away or too slow, every method raises `unavailable`."""
+class Pool(Queries):
+    """Connects on demand. Every failure is `unavailable`, unless it is a `BadRecord`."""
 
-    def __init__(self, url: SecretStr) -> None:
-        self._pool = asyncpg.create_pool(
-            url.get_secret_value(),
-            min_size=0,
-            max_size=POOL_SIZE,
-            init=_use_text_ids,
-            reset=_keep_session,
-            server_settings=_SESSION,
-            max_cached_statement_lifetime=0,
+    def __init__(self, url: SecretStr, size: int, session: Mapping[str, str], *, prepare: bool) -> None:
+        self._room = asyncio.Semaphore(size)  # the engine's own queue is not woken when a connect fails
+        self._engine = create_async_engine(
+            "postgresql+psycopg://",
+            async_creator=partial(connect, url.get_secret_value(), session, prepare=prepare),
+            isolation_level="AUTOCOMMIT",
+            use_native_hstore=False,
+            pool_size=size,
+            max_overflow=-1,
+            pool_use_lifo=True,
+            pool_reset_on_return=None,
         )
+        self._broke_at = 0.0
 
-    async def __aenter__(self) -> Self:
-        await self._pool
-        return self
+    async def close(self) -> None:
+        await self._engine.dispose()
 
-    async def __aexit__(self, *_: object) -> None:
-        self._pool.terminate()
-
-    @asynccontextmanager
-    async def _connection(self, deadline_seconds: float = DEADLINE_SECONDS) -> AsyncIterator[Connection]:
-        try:
-            async with asyncio.timeout(deadline_seconds), self._pool.acquire() as connection:
-                try:
-                    yield connection
-                except asyncio.CancelledError:
-                    # A polite cancel would wait for a server that may be frozen.
-                    connection.terminate()
-                    raise
-        except _OUTAGES as error:
-            log.warning("database unavailable", cause=repr(error)[:300])
-            raise unavailable("The database is not answering") from error
+    async def _run(self, statement: Statement, args: Sequence[Any]) -> tuple[list[Row], int]:
+        async with self._connection(DEADLINE_SECONDS) as connection:
+            return await connection._run(statement, args)
 
     @asynccontextmanager
     async def transaction(self, deadline_seconds: float = DEADLINE_SECONDS) -> AsyncIterator[Connection]:
-        async with self._connection(deadline_seconds) as connection:
-            await connection.execute("BEGIN")
-            try:
-                yield connection
-            except Exception:
-                await connection.execute("ROLLBACK")
-                raise
-            await connection.execute("COMMIT")
-
-    @asynccontextmanager
-    async def planned(self, deadline_seconds: float = DEADLINE_SECONDS) -> AsyncIterator[Connection]:
-        """A transaction with the planner set free, for searches and counts."""
-        async with self.transaction(deadline_seconds) as connection:
-            await connection.execute(
-                "SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_seqscan = on;"
-                "SET LOCAL enable_bitmapscan = on; SET LOCAL enable_hashjoin = on"
-            )
+        async with self._connection(deadline_seconds) as connection, connection.driver.transaction():
+            if deadline_seconds != DEADLINE_SECONDS:
+                await connection.execute("SELECT set_config('statement_timeout', $1, true)", f"{deadline_seconds}s")
             yield connection
 
-    async def fetch(self, query: str, /, *args: Any) -> list[Row]:
-        async with self._connection() as connection:
-            return await connection.fetch(query, *args)
+    @asynccontextmanager
+    async def _connection(self, deadline_seconds: float) -> AsyncIterator[Connection]:
+        loop = asyncio.get_running_loop()
+        hang_up_at = loop.time() + deadline_seconds + HANG_UP_SECONDS
+        try:
+            async with AsyncExitStack() as exits:
+                await _wait_for(self._room, exits)
+                core, driver = await self._check_out(exits)
+                exits.callback(loop.call_at(hang_up_at, _hang_up, driver).cancel)
+                try:
+                    yield Connection(core, driver)
+                finally:
+                    if driver.closed or is_read_only(driver) or driver.pgconn.transaction_status:
+                        # Its fellows date from before the same restart or failover.
+                        self._broke_at = time.monotonic() if driver.broken else self._broke_at
+                        await core.invalidate()
+        except (psycopg.Error, DBAPIError) as error:
+            raise self._refusal(error.orig if isinstance(error, DBAPIError) else error) from error
 
-    async def fetchrow(self, query: str, /, *args: Any) -> Row | None:
-        async with self._connection() as connection:
-            return await connection.fetchrow(query, *args)
+    async def _check_out(self, exits: AsyncExitStack) -> tuple[AsyncConnection, Driver]:
+        while True:
+            core = await self._engine.connect()
+            exits.push_async_callback(core.close)
+            driver: Any = (await core.get_raw_connection()).driver_connection
+            if driver.opened_at > self._broke_at:
+                return core, driver
+            await core.invalidate()
 
-    async def fetchval(self, query: str, /, *args: Any) -> Any:
-        async with self._connection() as connection:
-            return await connection.fetchval(query, *args)
-
-    async def execute(self, query: str, /, *args: Any) -> str:
-        async with self._connection() as connection:
-            return await connection.execute(query, *args)
-
-
-async def _use_text_ids(connection: "asyncpg.Connection[Row]") -> None:
-    await connection.set_builtin_type_codec("uuid", schema="pg_catalog", codec_name="text", format="text")
+    def _refusal(self, cause: BaseException | None) -> SendyError:
+        if isinstance(cause, _FAULTS_OF_THE_RECORD):
+            log.error("database refused a record", cause=repr(cause)[:300])
+            return BadRecord(cause.diag.message_primary or str(cause))
+        if isinstance(cause, psycopg.errors.ReadOnlySqlTransaction):
+            self._broke_at = time.monotonic()
+        log.warning("database unavailable", cause=repr(cause)[:300])
+        return unavailable("The database is not answering")
 
 
-async def _keep_session(_: object) -> None:
-    """Nothing here outlives a transaction, so skip the round trip that resets a connection."""
+class Database(Pool):
+    """Look-ups, lists and admin work. The send path has connections of its own, so they cannot hold it up."""
+
+    def __init__(self, url: SecretStr) -> None:
+        super().__init__(url, GENERAL_CONNECTIONS, _SESSION, prepare=False)
+        self.send_path = Pool(url, SEND_PATH_CONNECTIONS, _SEND_PATH_SESSION, prepare=True)
+        self._searches = asyncio.Semaphore(SEARCH_CONNECTIONS)
+        self._turns = Turns(2)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.send_path.close()
+        await self.close()
+
+    @asynccontextmanager
+    async def search(self, account_id: str, deadline_seconds: float = DEADLINE_SECONDS) -> AsyncIterator[Connection]:
+        """A transaction that may be slow, so an account gets few at a time. The operator's id is empty."""
+        async with AsyncExitStack() as exits:
+            await _wait_for(self._turns.of(account_id), exits)
+            await _wait_for(self._searches, exits)
+            yield await exits.enter_async_context(self.transaction(deadline_seconds))
+
+
+async def _wait_for(room: AbstractAsyncContextManager[Any], exits: AsyncExitStack) -> None:
+    try:
+        async with asyncio.timeout(DEADLINE_SECONDS):
+            await exits.enter_async_context(room)
+    except TimeoutError:
+        raise unavailable("The database is busy") from None
+
+
+def _hang_up(driver: Driver) -> None:
+    """Fails whatever waits on the connection. A polite cancel would wait for the same frozen server."""
+    with suppress(OSError, psycopg.Error), socket.fromfd(driver.fileno(), socket.AF_INET, socket.SOCK_STREAM) as line:
+        line.shutdown(socket.SHUT_RDWR)

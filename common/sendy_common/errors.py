@@ -8,6 +8,9 @@ from google.rpc import error_details_pb2, status_pb2
 
 Code = grpc.StatusCode
 _DETAILS_KEY = "grpc-status-details-bin"
+_INTERNAL = "Sendy met an unexpected fault, which is in its log. Try again."
+# Services of any release know a refused token by these words.
+SERVICE_TOKEN_REFUSED = "This method needs `Authorization: Bearer <service token>`."
 
 
 class Kind(NamedTuple):
@@ -41,6 +44,8 @@ KINDS = {
 class SendyError(Exception):
     """A refusal that a caller may see. The message names the field and the cure."""
 
+    fault = ""
+
     def __init__(self, name: str, message: str, retry_after_seconds: int = 0) -> None:
         super().__init__(message)
         self.kind = KINDS[name]
@@ -51,8 +56,10 @@ class SendyError(Exception):
     def trailers(self) -> tuple[tuple[str, str | bytes], ...]:
         """`ErrorInfo` for gRPC callers, and the finished HTTP reply for Envoy to pass on."""
         status = status_pb2.Status(code=self.kind.grpc.value[0], message=self.message)
-        status.details.add().Pack(error_details_pb2.ErrorInfo(reason=self.name, domain="sendy"))
-        body = {"statusCode": self.kind.http, "name": self.name, "message": self.message}
+        metadata = {"fault": self.fault} if self.fault else None
+        status.details.add().Pack(error_details_pb2.ErrorInfo(reason=self.name, domain="sendy", metadata=metadata))
+        repeated = {"message": self.message, "type": self.name, "code": self.kind.http}  # for Resend's PHP SDK
+        body = {"statusCode": self.kind.http, "name": self.name, "message": self.message, "error": repeated}
         retry = (("retry-after", str(self.retry_after_seconds)),) if self.retry_after_seconds else ()
         return (
             (_DETAILS_KEY, status.SerializeToString()),
@@ -60,6 +67,16 @@ class SendyError(Exception):
             ("sendy-error", json.dumps(body)),
             *retry,
         )
+
+
+class BadRecord(SendyError):
+    """The record itself is at fault, so trying it again cannot help. `str` gives the cause, which callers never see."""
+
+    fault = "record"
+
+    def __init__(self, cause: str) -> None:
+        super().__init__("internal", _INTERNAL)
+        self.args = (cause,)
 
 
 def invalid(message: str) -> SendyError:
@@ -75,22 +92,35 @@ def unavailable(cause: str) -> SendyError:
 
 
 def internal() -> SendyError:
-    return SendyError("internal", "Sendy met an unexpected fault, which is in its log. Try again.")
+    return SendyError("internal", _INTERNAL)
 
 
 def from_rpc(error: grpc.aio.AioRpcError) -> SendyError:
-    """The error that the other service raised, or `unavailable` if it gave no answer."""
+    """The error that the other service raised, or `unavailable` if it gave no answer or would not let us in."""
     details = error.trailing_metadata().get(_DETAILS_KEY) if error.trailing_metadata() else None
     if isinstance(details, bytes):
         status = status_pb2.Status.FromString(details)
         info = error_details_pb2.ErrorInfo()
         if any(detail.Unpack(info) for detail in status.details) and info.reason in KINDS:
+            if info.metadata.get("fault") == BadRecord.fault:
+                return BadRecord("Another service's database refused it.")
+            if info.reason == "unauthenticated" and status.message == SERVICE_TOKEN_REFUSED:
+                return unavailable("A part of Sendy refuses this one's SENDY_SERVICE_TOKEN")
             return SendyError(info.reason, status.message, int(info.reason == "unavailable"))
     return unavailable("A part of Sendy is not answering")
 
 
 def is_outage(error: BaseException) -> bool:
-    """Tells a fault of the system, which passes, from a fault of one item, which does not."""
+    """Whether to keep the work and try again. That is so of any failure not shown to be the record's own fault."""
+    if isinstance(error, grpc.aio.AioRpcError):
+        error = from_rpc(error)
+    if isinstance(error, SendyError):
+        return error.kind.http >= 500 and not isinstance(error, BadRecord)
+    return True
+
+
+def is_unavailable(error: BaseException) -> bool:
+    """Whether this is an outage of a known kind, which no single item can have caused."""
     if isinstance(error, grpc.aio.AioRpcError):
         error = from_rpc(error)
     return isinstance(error, SendyError) and error.name == "unavailable"

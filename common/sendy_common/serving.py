@@ -89,8 +89,8 @@ def _handler(
     async def handle(raw: bytes, context: Context) -> bytes:
         started = time.perf_counter()
         try:
-            bearer, idempotency_keys = _read_metadata(context)
-            caller = Caller(await guard.admit(audience, send_scope, bearer), idempotency_keys, len(raw))
+            bearer, idempotency_keys, headers = _read_metadata(context)
+            caller = Caller(await guard.admit(audience, send_scope, bearer), idempotency_keys, len(raw), headers)
             return (await implementation(await parse(raw), caller)).SerializeToString()
         except Exception as error:
             refusal = as_refusal(error)
@@ -105,7 +105,7 @@ def _handler(
     return handle
 
 
-def _read_metadata(context: Context) -> tuple[str, tuple[str, ...]]:
+def _read_metadata(context: Context) -> tuple[str, tuple[str, ...], dict[str, str]]:
     bearer = ""
     idempotency_keys: tuple[str, ...] = ()
     metadata: Any = context.invocation_metadata() or ()
@@ -116,7 +116,7 @@ def _read_metadata(context: Context) -> tuple[str, tuple[str, ...]]:
             idempotency_keys += (value,)
         elif name == "x-request-id" and _REQUEST_ID.fullmatch(value):
             logs.request_id.set(value)
-    return bearer, idempotency_keys
+    return bearer, idempotency_keys, dict(metadata)
 
 
 def _parser(method: MethodDescriptor) -> Callable[[bytes], Awaitable[Message]]:

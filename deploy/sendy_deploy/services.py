@@ -1,6 +1,5 @@
 """The Python services, and how to start and migrate each."""
 
-import asyncio
 import importlib
 import os
 from importlib.util import find_spec
@@ -45,4 +44,4 @@ def revisions(service: str) -> Path:
 def migrate(service: str, url: str) -> None:
     from sendy_common import migrations
 
-    asyncio.run(migrations.migrate(url, revisions(service)))
+    migrations.migrate(url, revisions(service))

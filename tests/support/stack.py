@@ -12,8 +12,8 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
-import asyncpg
 import httpx
+import psycopg
 from aiokafka import AIOKafkaConsumer
 
 from sendy.events.v1.events_pb2 import JobEvent
@@ -36,6 +36,16 @@ def clean_environment():
 
 def as_variables(settings):
     return {f"SENDY_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def named_tuples(cursor):
+    names = [column.name for column in cursor.description or ()]
+
+    class Row(tuple):
+        def __getitem__(self, key):
+            return super().__getitem__(names.index(key) if isinstance(key, str) else key)
+
+    return Row
 
 
 class Stack:
@@ -189,16 +199,10 @@ class Stack:
         return f"postgresql://sendy:{self.recall('postgres_password')}@127.0.0.1:{self.port('postgres')}/{database}"
 
     def sql(self, database, query, *arguments):
-        """For planting faults, and for checking what no API shows."""
-
-        async def run():
-            connection = await asyncpg.connect(self.database_url(database), ssl=False)
-            try:
-                return await connection.fetch(query, *arguments)
-            finally:
-                await connection.close()
-
-        return asyncio.run(run())
+        """For planting faults, and for checking what no API shows. A row is a tuple that also takes a column's name."""
+        with psycopg.connect(self.database_url(database), autocommit=True, sslmode="disable") as connection:
+            cursor = psycopg.RawCursor(connection, row_factory=named_tuples).execute(query, arguments or None)
+            return cursor.fetchall() if cursor.description is not None else []
 
     def kafka_events(self, job_id, count, seconds=30):
         """The job's first events, as a plain consumer sees them."""

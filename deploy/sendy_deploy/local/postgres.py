@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 from typing import Any
 
-import asyncpg
+import psycopg
 
 from sendy_deploy.local.home import HOST, Home
 from sendy_deploy.local.supervisor import START_SECONDS, Part, Supervisor
@@ -92,12 +92,12 @@ async def _create_databases(home: Home) -> None:
     async with asyncio.timeout(START_SECONDS):
         while True:
             try:
-                connection = await asyncpg.connect(database_url(home, "postgres"))
+                connection = await psycopg.AsyncConnection.connect(database_url(home, "postgres"), autocommit=True)
                 break
-            except asyncpg.CannotConnectNowError:  # it is still recovering
+            except psycopg.OperationalError:  # it is still recovering
                 await asyncio.sleep(0.1)
     try:
-        present = {row["datname"] for row in await connection.fetch("SELECT datname FROM pg_database")}
+        present = {name async for (name,) in await connection.execute("SELECT datname FROM pg_database")}
         for name in WITH_DATABASE:
             if name not in present:
                 await connection.execute(f"CREATE DATABASE {name}")

@@ -23,7 +23,7 @@ MAX_BALANCE = 2**31 - 1
 async def reserve(db: Database, reservations: Sequence[Reservation]) -> list[ReserveResult.ValueType]:
     results = []
     granted = []
-    async with db.transaction() as tx:
+    async with db.send_path.transaction() as tx:
         balances = await store.lock_balances(tx, (each.account_id for each in reservations))
         available = {account_id: row["available"] for account_id, row in balances.items()}
         cancelled = await store.find_reservations(tx, [each.submission_id for each in reservations])
@@ -46,14 +46,14 @@ async def reserve(db: Database, reservations: Sequence[Reservation]) -> list[Res
 async def cancel(db: Database, reservations: Sequence[Reservation]) -> None:
     account_ids = [each.account_id for each in reservations]
     await store.open_balances(db, account_ids)  # so that there is a row to lock against a late Reserve
-    async with db.transaction() as tx:
+    async with db.send_path.transaction() as tx:
         await store.lock_balances(tx, account_ids)
         await store.cancel_reservations(tx, (each.submission_id for each in reservations))
 
 
 async def settle(db: Database, settlements: Sequence[Settlement]) -> None:
     if settlements:
-        async with db.transaction() as tx:
+        async with db.send_path.transaction() as tx:
             await store.lock_balances(tx, (each.account_id for each in settlements))
             await store.settle_holds(tx, settlements)
 
@@ -69,7 +69,7 @@ async def settle_events(db: Database, events: list[JobEvent]) -> None:
 
 async def grant(db: Database, account_id: str, amount: int, reference: str) -> Row:
     await store.open_balances(db, [account_id])
-    async with db.transaction() as tx:
+    async with db.send_path.transaction() as tx:
         balance = (await store.lock_balances(tx, [account_id]))[account_id]
         if earlier := await store.find_grant(tx, account_id, reference):
             if earlier["amount"] != amount:

@@ -72,7 +72,7 @@ class CreditAdmin:
 
     async def list_ledgers(self, request: PageRequest, _: Caller) -> pb.LedgerList:
         page = Page.of(request)
-        async with self.db.planned(RECOUNT_SECONDS) as tx:
+        async with self.db.search("", RECOUNT_SECONDS) as tx:
             rows, cursor = page.cut(await store.list_ledgers(tx, page), itemgetter("account_id"))
         return pb.LedgerList(data=[pb.Ledger(**row) for row in rows], next_cursor=cursor)
 

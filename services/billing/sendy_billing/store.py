@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, date
 
 from sendy.billing.v1.internal_pb2 import Reservation, Settlement
-from sendy_common.database import Queries, Row, array_literal, columns
+from sendy_common.database import Queries, Row, columns
 from sendy_common.fields import Page, new_id
 
 
@@ -32,7 +32,7 @@ async def get_balance(db: Queries, account_id: str) -> tuple[int, int]:
 async def find_reservations(db: Queries, submission_ids: Sequence[str]) -> dict[str, bool]:
     """Whether each known submission is cancelled."""
     rows = await db.fetch(
-        "SELECT submission_id, cancelled FROM reservations WHERE submission_id = ANY($1)", submission_ids
+        "SELECT submission_id, cancelled FROM reservations WHERE submission_id = ANY($1)", list(submission_ids)
     )
     return {row["submission_id"]: row["cancelled"] for row in rows}
 
@@ -52,7 +52,7 @@ async def add_holds(db: Queries, reservations: Sequence[Reservation]) -> None:
         FROM (SELECT account_id, sum(cardinality(job_ids)) AS jobs FROM asked GROUP BY 1) t
         WHERE b.account_id = t.account_id
         """,
-        *columns(((r.submission_id, r.account_id, array_literal(r.job_ids)) for r in reservations), 3),
+        *columns(((r.submission_id, r.account_id, "{" + ",".join(r.job_ids) + "}") for r in reservations), 3),
     )
 
 

@@ -20,10 +20,12 @@ from sendy_intake.jobs.lifecycle import RetryPolicy
 from sendy_intake.jobs.outbox import Relay
 from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
+from sendy_intake.jobs.queue_servicer import Dispatching
 from sendy_intake.jobs.reconcile import reconcile
-from sendy_intake.jobs.servicers import Dispatching, JobAdmin, Jobs
+from sendy_intake.jobs.servicers import JobAdmin, Jobs
 from sendy_intake.openapi.servicers import OpenApi
 from sendy_intake.settings import Settings
+from sendy_intake.submissions.intake import Intake
 from sendy_intake.submissions.servicers import Emails, Mime
 from sendy_intake.submissions.submit import Submitter
 from sendy_intake.submissions.undo import Undo
@@ -48,12 +50,12 @@ async def start(process: Process, settings: Settings) -> None:
     policy = RetryPolicy(settings.retry_base_seconds, settings.max_attempts)
     outcomes = Outcomes(queue, suppression, policy)
     undo = Undo(db, billing)
-    submitter = Submitter(queue, billing, undo)
+    intake = Intake(Submitter(queue, billing, undo))
     ownership = Ownership(db, queue, Dns(settings.dns_server), sealer(settings.secret_key))
     identity, keys, domains = Identity(db), ApiKeys(db), Domains(db, ownership, settings.spf_include)
 
     process.guard.keys = KeyCache(identity.owner)
-    process.serve(emails_pb2.DESCRIPTOR, EmailService=Emails(queue, submitter))
+    process.serve(emails_pb2.DESCRIPTOR, EmailService=Emails(queue, intake))
     process.serve(jobs_pb2.DESCRIPTOR, JobService=Jobs(db))
     process.serve(api_keys_pb2.DESCRIPTOR, ApiKeyService=keys)
     process.serve(domains_pb2.DESCRIPTOR, DomainService=domains)
@@ -67,7 +69,7 @@ async def start(process: Process, settings: Settings) -> None:
     process.serve(
         internal_pb2.DESCRIPTOR,
         IdentityService=identity,
-        MimeService=Mime(submitter),
+        MimeService=Mime(intake),
         QueueService=Dispatching(queue, outcomes, timedelta(seconds=settings.lease_seconds)),
     )
 

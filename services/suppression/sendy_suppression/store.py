@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sendy_common.database import Queries, Row, columns, row_count
+from sendy_common.database import Queries, Row, columns
 from sendy_common.fields import Page, new_id
 
 
@@ -14,13 +14,13 @@ async def check(db: Queries, recipients: Iterable[tuple[str, str]]) -> list[str]
             (SELECT reason FROM entries e WHERE e.address = r.address AND e.account_id = r.account_id),
             (SELECT 'block' FROM blocks b
              WHERE b.address = r.address AND (b.account_id IS NULL OR b.account_id = r.account_id) LIMIT 1),
-            '')
+            '') AS reason
         FROM unnest($1::uuid[], $2::text[]) WITH ORDINALITY AS r (account_id, address, position)
         ORDER BY position
         """,
         *columns(recipients, 2),
     )
-    return [row[0] for row in rows]
+    return [row["reason"] for row in rows]
 
 
 async def add_caused_entry(db: Queries, account_id: str, address: str, reason: str, job_id: str) -> None:
@@ -52,7 +52,7 @@ async def add_entries(db: Queries, account_id: str, entries: Iterable[tuple[str,
         account_id,
         *columns(((new_id(), *entry) for entry in entries), 3),
     )
-    return row_count(result)
+    return result
 
 
 async def get_entry(db: Queries, account_id: str, address: str) -> Row | None:
@@ -61,7 +61,7 @@ async def get_entry(db: Queries, account_id: str, address: str) -> Row | None:
 
 async def delete_entry(db: Queries, account_id: str, address: str) -> bool:
     result = await db.execute("DELETE FROM entries WHERE account_id = $1 AND address = $2", account_id, address)
-    return row_count(result) > 0
+    return result > 0
 
 
 async def list_entries(db: Queries, account_id: str, search: str, reason: str, page: Page) -> list[Row]:
@@ -98,7 +98,7 @@ async def get_block(db: Queries, block_id: str) -> Row | None:
 
 
 async def delete_block(db: Queries, block_id: str) -> bool:
-    return row_count(await db.execute("DELETE FROM blocks WHERE id = $1", block_id)) > 0
+    return await db.execute("DELETE FROM blocks WHERE id = $1", block_id) > 0
 
 
 async def list_blocks(db: Queries, address: str, page: Page) -> list[Row]:

@@ -12,7 +12,7 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from sendy.events.v1.events_pb2 import JobEvent
 from sendy_common.database import Database, Row
-from sendy_common.errors import is_outage
+from sendy_common.errors import is_unavailable
 from sendy_common.logs import log
 from sendy_common.process import Process
 from sendy_webhooks import delivery_store, endpoint_store, messages
@@ -82,7 +82,7 @@ class Courier:
         try:
             await self._record(delivery, await self._post(lane, delivery))
         except Exception as error:
-            if not is_outage(error):
+            if not is_unavailable(error):
                 log.error("attempt not recorded", delivery_id=delivery["id"], exc_info=error)
         finally:
             lane.in_flight -= 1

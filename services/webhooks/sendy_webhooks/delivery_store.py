@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from sendy_common.database import Queries, Row, columns, row_count
+from sendy_common.database import Queries, Row, columns
 from sendy_common.fields import Page
 
 STATUSES = ("pending", "succeeded", "failed")
@@ -41,7 +41,7 @@ async def add(db: Queries, deliveries: Iterable[NewDelivery]) -> int:
         """,
         *columns(deliveries, 6),
     )
-    return row_count(result)
+    return result
 
 
 async def lease(
@@ -129,7 +129,7 @@ async def list_page(db: Queries, webhook_id: str, status: str, page: Page) -> li
         ORDER BY id DESC LIMIT $4
         """,
         webhook_id,
-        [status] if status else STATUSES,
+        [status] if status else list(STATUSES),
         page.before,
         page.fetch,
     )
@@ -148,7 +148,7 @@ async def delete_old(db: Queries, before_id: str, limit: int) -> int:
         before_id,
         limit,
     )
-    return row_count(result)
+    return result
 
 
 async def delete_orphans(db: Queries, limit: int) -> int:
@@ -163,7 +163,7 @@ async def delete_orphans(db: Queries, limit: int) -> int:
         """,
         limit,
     )
-    return row_count(result)
+    return result
 
 
 async def oldest_due_seconds(db: Queries) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
-from sendy_common.database import Queries, Row, row_count
+from sendy_common.database import Queries, Row
 from sendy_common.fields import Page, new_id
 
 
@@ -77,7 +77,7 @@ async def mark_deleted(db: Queries, account_id: str, endpoint_id: str) -> bool:
         account_id,
         endpoint_id,
     )
-    return row_count(result) > 0
+    return result > 0
 
 
 async def drop_emptied(db: Queries) -> None:
@@ -108,4 +108,4 @@ async def disable(db: Queries, endpoint_id: str, reason: str) -> bool:
     result = await db.execute(
         "UPDATE endpoints SET enabled = false, disabled_reason = $2 WHERE id = $1 AND enabled", endpoint_id, reason
     )
-    return row_count(result) > 0
+    return result > 0

@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from sendy.billing.v1.credits_pb2 import CreateGrantRequest, ListGrantsRequest
 from sendy.intake.v1 import admin_pb2 as pb
-from sendy_common.errors import SendyError, is_outage
+from sendy_common.errors import SendyError, is_unavailable
 from sendy_common.fields import new_id
 from sendy_console.visit import Done, Page, Visit
 
@@ -19,7 +19,7 @@ async def show_account(visit: Visit) -> Response:
     try:
         grants = await visit.ask(visit.api.grants.ListGrants, wanted)
     except SendyError as error:
-        if not is_outage(error):
+        if not is_unavailable(error):
             raise
         grants = None  # an account can still be paused while billing is down
     # The form brings its own reference, so that posting it twice grants once.

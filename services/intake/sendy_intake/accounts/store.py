@@ -1,6 +1,6 @@
 """The SQL of accounts and API keys."""
 
-from sendy_common.database import Queries, Row, row_count
+from sendy_common.database import Queries, Row
 from sendy_common.errors import not_found
 from sendy_common.fields import Page, new_id, path_id
 
@@ -90,7 +90,7 @@ async def list_keys(db: Queries, account_id: str, page: Page) -> list[Row]:
 
 async def delete_key(db: Queries, account_id: str, key_id: str) -> None:
     query = "DELETE FROM api_keys WHERE account_id = $1 AND id = $2"
-    if not row_count(await db.execute(query, account_id, path_id(key_id, "API key"))):
+    if not await db.execute(query, account_id, path_id(key_id, "API key")):
         raise not_found("API key")
 
 

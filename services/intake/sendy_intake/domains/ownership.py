@@ -7,7 +7,7 @@ from datetime import timedelta
 from cryptography.fernet import Fernet
 
 from sendy_common.database import Database, Queries, Row
-from sendy_common.errors import SendyError, invalid, is_outage, not_found, unavailable
+from sendy_common.errors import SendyError, invalid, is_unavailable, not_found, unavailable
 from sendy_common.fields import new_id
 from sendy_common.logs import log
 from sendy_intake.domains import store
@@ -81,7 +81,7 @@ class Ownership:
             if isinstance(result, BaseException):
                 if not isinstance(result, SendyError):
                     raise result
-                if is_outage(result):
+                if is_unavailable(result):
                     log.warning("domain not rechecked", domain=domain["name"], cause=result.message)
         return len(domains) == RECHECK_BATCH
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from sendy_common.database import Queries, Row, row_count
+from sendy_common.database import Queries, Row
 from sendy_common.errors import not_found
 from sendy_common.fields import Page, new_id, path_id
 
@@ -65,7 +65,7 @@ async def record_check(tx: Queries, domain_id: str, status: str, found: Sequence
         """,
         domain_id,
         status,
-        found,
+        list(found),
     )
     return domain
 
@@ -99,7 +99,7 @@ async def list_for(db: Queries, account_id: str, page: Page) -> list[Row]:
 
 async def delete(db: Queries, account_id: str, domain_id: str) -> None:
     query = "DELETE FROM domains WHERE account_id = $1 AND id = $2"
-    if not row_count(await db.execute(query, account_id, path_id(domain_id, "domain"))):
+    if not await db.execute(query, account_id, path_id(domain_id, "domain")):
         raise not_found("domain")
 
 

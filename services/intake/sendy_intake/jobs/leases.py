@@ -17,11 +17,13 @@ from sendy_intake.jobs.stops import apply_stops
 
 MAX_INLINE_BYTES = 8 * 1024 * 1024
 ANY_SIZE = 2**31 - 1
+# However a dispatcher may have gone wrong, its jobs come back in the end.
+LONGEST_RENEWAL = timedelta(hours=1)
 
 
 async def lease(queue: Queue, max_jobs: int, max_large_bytes: int, period: timedelta) -> pb.LeaseResponse:
     token = new_id()
-    async with queue.db.transaction() as tx:
+    async with queue.db.send_path.transaction() as tx:
         due = await store.lock_due(tx, max_jobs, ANY_SIZE if max_large_bytes > 0 else LARGE_MESSAGE_BYTES)
         jobs = list(_that_fit(due, max_large_bytes))
         if not jobs:
@@ -107,7 +109,7 @@ class LeaseExpiry:
 
     async def run_once(self) -> bool:
         try:
-            jobs = await self.queue.change_found(store.lock_abandoned, self._interrupt)
+            jobs = await self.queue.change_on_send_path(store.lock_abandoned, self._interrupt)
         except Exception:
             self._last_contact = float("-inf")
             raise

@@ -6,7 +6,6 @@ They touch nothing but the job given, and take the time from `job.read_at`.
 import random
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.delivery import DELIVERY_STATUSES
@@ -16,7 +15,8 @@ MAX_DELAY_SECONDS = 6 * 3600
 JITTER = 0.2
 
 
-class Event(NamedTuple):
+@dataclass(slots=True)
+class Event:
     job_id: str
     sequence: int
     id: str
@@ -32,7 +32,7 @@ class Event(NamedTuple):
 
 @dataclass(slots=True)
 class Job:
-    """A job with the facts of its email, in the order in which the store selects them."""
+    """A job with the facts of its email."""
 
     id: str
     email_id: str
@@ -52,6 +52,7 @@ class Job:
     created_at: datetime
     updated_at: datetime
     read_at: datetime  # by the database's clock, the only one that all replicas share
+    stream: str = "default"
     status: str = "queued"
     delivery_status: str = "unknown"
     attempts: int = 0
@@ -129,10 +130,10 @@ def report(job: Job, outcome: pb.AttemptReport, policy: RetryPolicy) -> None:
         _advance(job, outcome.delivery_status, provider, reply)
 
 
-def hear_feedback(job: Job, delivery_status: str, detail: str) -> None:
+def hear_feedback(job: Job, delivery_status: str, detail: str, provider: str = "") -> None:
     if not job.ended_at:
-        _accept(job, "", "A delivery event shows that the provider took the message.")
-    _advance(job, delivery_status, "", detail)
+        _accept(job, provider, "A delivery event shows that the provider took the message.")
+    _advance(job, delivery_status, provider, detail)
 
 
 def _accept(job: Job, provider: str, reply: str) -> None:

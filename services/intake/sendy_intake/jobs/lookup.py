@@ -34,7 +34,7 @@ async def list_jobs(db: Database, account_id: str, request: pb.ListJobsRequest) 
     if account_id and filters.account_id not in ("", account_id):
         return pb.JobList()
     filters.account_id = filters.account_id or account_id
-    async with db.planned() as tx:
+    async with db.search(account_id) as tx:
         jobs, cursor = page.cut(await search_store.search(tx, filters, page), attrgetter("id"))
     return pb.JobList(data=map(job_view, jobs), next_cursor=cursor)
 

@@ -51,7 +51,7 @@ class Relay:
     async def _relay_batch(self) -> bool:
         if self._producer is None:
             await asyncio.wait_for(self._connect(), KAFKA_SECONDS)
-        async with self._db.transaction() as tx:
+        async with self._db.send_path.transaction() as tx:
             rows = await store.oldest(tx, BATCH_ROWS) if await store.become_relay(tx) else []
             if rows:
                 try:

@@ -18,4 +18,4 @@ async def oldest(tx: Queries, limit: int) -> list[Row]:
 
 async def delete(tx: Queries, ids: Sequence[int]) -> None:
     """By exact id: a cursor would skip a row whose transaction commits late."""
-    await tx.execute("DELETE FROM outbox WHERE id = ANY($1)", ids)
+    await tx.execute("DELETE FROM outbox WHERE id = ANY($1)", list(ids))

@@ -36,14 +36,14 @@ class Outcomes:
             for report in by_job[job.id]:
                 lifecycle.report(job, report, self.policy)
 
-        await self.queue.change(list(by_job), apply)
+        await self.queue.change_on_send_path(lambda tx: store.lock(tx, list(by_job)), apply)
 
     async def hear(self, feedback: Feedback) -> Job:
         if not feedback.from_shared_list:
             await self._block_if_due(feedback.job_id, feedback.delivery_status)
         jobs = await self.queue.change(
             [feedback.job_id],
-            lambda job: lifecycle.hear_feedback(job, feedback.delivery_status, feedback.detail),
+            lambda job: lifecycle.hear_feedback(job, feedback.delivery_status, feedback.detail, feedback.provider),
         )
         if not jobs:
             raise not_found("job")
@@ -51,7 +51,7 @@ class Outcomes:
 
     async def _block_if_due(self, job_id: str, delivery_status: str) -> None:
         if reason := SUPPRESSION_REASONS.get(delivery_status):
-            for job in await store.get(self.queue.db, [job_id]):
+            for job in await store.get(self.queue.db.send_path, [job_id]):
                 if job.recipient:
                     recipient = Recipient(account_id=job.account_id, address=job.recipient)
                     request = SuppressRequest(recipient=recipient, reason=reason, job_id=job_id)

@@ -77,5 +77,5 @@ async def erase(tx: Queries, job_ids: Sequence[str]) -> None:
             SELECT id FROM blanked WHERE NOT EXISTS (
                 SELECT FROM jobs WHERE id = ANY(job_ids) AND id <> ALL($1) AND ended_at IS NULL)))
         """,
-        job_ids,
+        list(job_ids),
     )

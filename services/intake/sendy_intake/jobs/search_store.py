@@ -75,7 +75,7 @@ async def timeline(db: Queries, job_id: str, before_sequence: int, limit: int) -
         before_sequence,
         limit,
     )
-    return [Event(*row) for row in rows]
+    return [Event(**row) for row in rows]
 
 
 async def queue_figures(db: Queries) -> Row:

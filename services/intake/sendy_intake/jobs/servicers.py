@@ -1,7 +1,6 @@
-"""The gRPC methods on jobs, for accounts, the operator and dispatchers."""
+"""The gRPC methods on jobs, for accounts and the operator."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 
 from sendy.common.v1.types_pb2 import IdRequest
 from sendy.intake.v1 import admin_pb2, internal_pb2
@@ -9,14 +8,12 @@ from sendy.intake.v1 import jobs_pb2 as pb
 from sendy_common.addresses import parse_address
 from sendy_common.auth import Caller
 from sendy_common.database import Database
-from sendy_common.errors import invalid, not_found
+from sendy_common.errors import invalid
 from sendy_common.fields import path_id
-from sendy_intake.jobs import leases, lookup, retention, search_store, store
+from sendy_intake.jobs import lookup, retention, search_store
 from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.views import job_view
-
-BODY_CHUNK_BYTES = 1024 * 1024
 
 
 @dataclass
@@ -55,32 +52,3 @@ class JobAdmin(Jobs):
 
     async def get_queue(self, request: admin_pb2.GetQueueRequest, _: Caller) -> admin_pb2.Queue:
         return admin_pb2.Queue(**await search_store.queue_figures(self.db))
-
-
-@dataclass
-class Dispatching:
-    queue: Queue
-    outcomes: Outcomes
-    lease_period: timedelta
-
-    async def lease(self, request: internal_pb2.LeaseRequest, _: Caller) -> internal_pb2.LeaseResponse:
-        return await leases.lease(self.queue, request.max_jobs, request.max_large_bytes, self.lease_period)
-
-    async def read_body(self, request: internal_pb2.ReadBodyRequest, _: Caller) -> internal_pb2.BodyChunk:
-        chunk = await store.read_body_chunk(self.queue.db, request.email_id, request.offset, BODY_CHUNK_BYTES)
-        if not chunk:
-            raise not_found("message body")
-        return internal_pb2.BodyChunk(content=chunk)
-
-    async def renew(self, request: internal_pb2.LeaseList, _: Caller) -> internal_pb2.LeaseList:
-        asked = ((lease.job_id, lease.token) for lease in request.leases)
-        held = await store.extend_leases(self.queue.db, asked, self.lease_period)
-        return internal_pb2.LeaseList(leases=[internal_pb2.HeldLease(**row) for row in held])
-
-    async def report(self, request: internal_pb2.ReportRequest, _: Caller) -> internal_pb2.ReportResponse:
-        await self.outcomes.report(request.reports)
-        return internal_pb2.ReportResponse()
-
-    async def record_feedback(self, request: internal_pb2.Feedback, _: Caller) -> internal_pb2.RecordFeedbackResponse:
-        await self.outcomes.hear(request)
-        return internal_pb2.RecordFeedbackResponse()

@@ -38,4 +38,4 @@ async def drain_stops(queue: Queue) -> bool:
 
 
 async def expire_jobs(queue: Queue) -> bool:
-    return len(await queue.change_found(store.lock_expired, lifecycle.expire)) == store.BATCH_JOBS
+    return len(await queue.change_on_send_path(store.lock_expired, lifecycle.expire)) == store.BATCH_JOBS

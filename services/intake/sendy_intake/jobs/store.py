@@ -1,44 +1,56 @@
 """The SQL that reads, locks and changes jobs. Rows are locked in id order, or skipped when taken."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
-from operator import attrgetter
 from typing import Any
 
+from sqlalchemy import delete, func, select
+from sqlalchemy import insert as insert_into
+
 from sendy_common.addresses import address_key
-from sendy_common.database import Queries, Row, columns
-from sendy_intake.jobs.lifecycle import Event, Job
-from sendy_intake.jobs.views import published_event
+from sendy_common.database import Blobs, Queries, Row, records
+from sendy_intake import tables
+from sendy_intake.jobs.events import outbox_rows
+from sendy_intake.jobs.lifecycle import Job
 
 BATCH_JOBS = 1000
+# One statement's worth. The event loop serves others between statements.
+CHUNK_JOBS = 500
+CHUNK_TAG_CHARACTERS = 500_000
 
-SELECT_JOB = """
-    SELECT j.id, j.email_id, j.account_id, j.recipient, j.size_bytes,
-        e.sender, e.domain, e.envelope_sender, e.subject, e.message_id, e.idempotency_key, e.tags,
-        e.request_id, e.scheduled_at, j.expires_at, j.created_at, j.updated_at, clock_timestamp(),
-        j.status, j.delivery_status, j.attempts, j.sequence, j.error_code, j.error_message,
-        j.accepted_late, j.lease_token, j.lease_expires_at, j.next_attempt_at, j.ended_at
+JOB_COLUMNS = """id, email_id, account_id, stream, recipient, size_bytes, expires_at, created_at, updated_at, status,
+    delivery_status, attempts, sequence, error_code, error_message, accepted_late, lease_token, lease_expires_at,
+    next_attempt_at, ended_at"""
+# An email's texts can be long, so they come only with the first of a run of its jobs.
+_LONG_TEXTS = ("sender", "subject", "tags_json")
+SELECT_JOB = f"""
+    SELECT {", ".join(f"j.{column.strip()}" for column in JOB_COLUMNS.split(","))},
+        e.domain, e.envelope_sender, e.message_id, e.idempotency_key, e.request_id, e.scheduled_at,
+        CASE WHEN lag(j.email_id) OVER () = j.email_id THEN NULL ELSE e.sender END AS sender,
+        CASE WHEN lag(j.email_id) OVER () = j.email_id THEN NULL ELSE e.subject END AS subject,
+        CASE WHEN lag(j.email_id) OVER () = j.email_id THEN NULL ELSE e.tags::text END AS tags_json,
+        clock_timestamp() AS read_at
 """
 # OFFSET 0 keeps the planner from reordering the join, so the job is always found first.
-WITH_EMAIL = "j CROSS JOIN LATERAL (SELECT * FROM emails WHERE emails.id = j.email_id OFFSET 0) e"
+WITH_EMAIL = """j CROSS JOIN LATERAL (
+    SELECT sender, domain, envelope_sender, subject, message_id, idempotency_key, tags, request_id, scheduled_at
+    FROM emails WHERE emails.id = j.email_id OFFSET 0) e"""
 
 # Every write to a job starts with this, so that no change can go without its events.
 _WITH_EVENTS = """
     WITH timeline AS (
-        INSERT INTO job_events SELECT * FROM unnest(
-            $1::uuid[], $2::integer[], $3::uuid[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[],
-            $9::text[], $10::text[], $11::timestamptz[])
+        INSERT INTO job_events (job_id, sequence, id, type, status, delivery_status, error_code, error_message,
+            provider, detail, time)
+        SELECT job_id, sequence, id, type, status, delivery_status, error_code, error_message, provider, detail, time
+        FROM json_populate_recordset(NULL::job_events, $1)
     ), published AS (
-        INSERT INTO outbox (size, events) SELECT count(*), array_agg(event ORDER BY position)
-        FROM unnest($12::bytea[]) WITH ORDINALITY AS e (event, position)
-        GROUP BY (position - 1) / 100 ORDER BY (position - 1) / 100
+        INSERT INTO outbox (account_id, size, events)
+        SELECT account_id, size, ($3::bytea[])[first:first + size - 1]
+        FROM json_to_recordset($2) AS r (account_id uuid, first integer, size integer) ORDER BY first
     )
 """
-_FIXED = attrgetter(
-    "id", "email_id", "account_id", "recipient", "size_bytes", "next_attempt_at", "expires_at", "created_at"
-)
-_STATE = attrgetter(
-    "id",
+_FIXED = ("id", "email_id", "account_id", "stream", "recipient", "size_bytes", "expires_at", "created_at")
+_STATE = (
     "status",
     "delivery_status",
     "attempts",
@@ -52,104 +64,97 @@ _STATE = attrgetter(
     "updated_at",
     "ended_at",
 )
+_NEW = (*_FIXED, "next_attempt_at", "updated_at")
+_INSERT = f"""{_WITH_EVENTS}
+    INSERT INTO jobs ({", ".join(_NEW)}, recipient_key)
+    SELECT {", ".join(_NEW)}, recipient_key FROM json_populate_recordset(NULL::jobs, $4)
+"""
+_UPDATE = f"""{_WITH_EVENTS}
+    UPDATE jobs j SET {", ".join(f"{column} = changed.{column}" for column in _STATE)}
+    FROM json_populate_recordset(NULL::jobs, $4) changed WHERE j.id = changed.id
+"""
 
 
-def as_jobs(rows: Iterable[Row]) -> list[Job]:
-    return [Job(*row) for row in rows]
+def as_jobs(rows: Sequence[Row]) -> list[Job]:
+    texts = {row["email_id"]: {name: row[name] for name in _LONG_TEXTS} for row in rows if row["sender"] is not None}
+    return [Job(**row | texts[row["email_id"]]) for row in rows]
 
 
-def _event_arguments(jobs: Sequence[Job]) -> list[Sequence[Any]]:
-    events = [event for job in jobs for event in job.unsaved_events]
-    payloads = [published_event(job, event).SerializeToString() for job in jobs for event in job.unsaved_events]
-    return [*columns(events, len(Event._fields)), payloads]
+def _chunks(jobs: Iterable[Job]) -> Iterator[list[Job]]:
+    chunk: list[Job] = []
+    characters = 0
+    for job in jobs:
+        chunk.append(job)
+        characters += len(job.tags_json)
+        if len(chunk) == CHUNK_JOBS or characters > CHUNK_TAG_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk
 
 
-async def insert(db: Queries, jobs: Sequence[Job]) -> None:
-    rows = ((*_FIXED(job), address_key(job.recipient)) for job in jobs)
-    await db.execute(
-        f"""{_WITH_EVENTS}
-        INSERT INTO jobs (id, email_id, account_id, recipient, size_bytes,
-            next_attempt_at, expires_at, created_at, updated_at, recipient_key)
-        SELECT * FROM unnest($13::uuid[], $14::uuid[], $15::uuid[], $16::text[], $17::integer[],
-            $18::timestamptz[], $19::timestamptz[], $20::timestamptz[], $20::timestamptz[], $21::text[])
-        """,
-        *_event_arguments(jobs),
-        *columns(rows, 9),
-    )
+def _event_arguments(jobs: Sequence[Job]) -> tuple[Any, ...]:
+    rows, payloads = [], Blobs()
+    for row in outbox_rows(jobs):
+        rows.append({"account_id": row.account_id, "first": len(payloads) + 1, "size": len(row.events)})
+        payloads += row.events
+    return records(event for job in jobs for event in job.unsaved_events), records(rows), payloads
 
 
-async def save(db: Queries, jobs: Iterable[Job]) -> None:
+def _values(job: Job, names: Iterable[str]) -> Row:
+    return {name: getattr(job, name) for name in names}
+
+
+async def insert(tx: Queries, jobs: Iterable[Job]) -> None:
+    for chunk in _chunks(jobs):
+        rows = (_values(job, _NEW) | {"recipient_key": address_key(job.recipient)} for job in chunk)
+        await tx.execute(_INSERT, *_event_arguments(chunk), records(rows))
+
+
+async def save(tx: Queries, jobs: Iterable[Job]) -> None:
     """Writes those of the locked jobs that have changed."""
-    changed = [job for job in jobs if job.unsaved_events]
-    if changed:
-        await db.execute(
-            f"""{_WITH_EVENTS}
-            UPDATE jobs j SET (status, delivery_status, attempts, sequence, error_code, error_message,
-                    accepted_late, lease_token, lease_expires_at, next_attempt_at, updated_at, ended_at)
-                = (c.status, c.delivery_status, c.attempts, c.sequence, c.error_code, c.error_message,
-                    c.accepted_late, c.lease_token, c.lease_expires_at, c.next_attempt_at, c.updated_at, c.ended_at)
-            FROM unnest($13::uuid[], $14::text[], $15::text[], $16::integer[], $17::integer[], $18::text[],
-                    $19::text[], $20::boolean[], $21::uuid[], $22::timestamptz[], $23::timestamptz[],
-                    $24::timestamptz[], $25::timestamptz[])
-                AS c (id, status, delivery_status, attempts, sequence, error_code, error_message,
-                    accepted_late, lease_token, lease_expires_at, next_attempt_at, updated_at, ended_at)
-            WHERE j.id = c.id
-            """,
-            *_event_arguments(changed),
-            *columns(map(_STATE, changed), 13),
-        )
+    for chunk in _chunks(job for job in jobs if job.unsaved_events):
+        await tx.execute(_UPDATE, *_event_arguments(chunk), records(_values(job, ("id", *_STATE)) for job in chunk))
 
 
 async def get(db: Queries, job_ids: Sequence[str]) -> list[Job]:
     """In the order asked, leaving out any that do not exist."""
-    rows = await db.fetch(f"{SELECT_JOB} FROM jobs {WITH_EMAIL} WHERE j.id = ANY($1)", job_ids)
-    found = {job.id: job for job in as_jobs(rows)}
+    found: dict[str, Job] = {}
+    for start in range(0, len(job_ids), CHUNK_JOBS):
+        chunk = list(job_ids[start : start + CHUNK_JOBS])
+        rows = await db.fetch(f"{SELECT_JOB} FROM jobs {WITH_EMAIL} WHERE j.id = ANY($1)", chunk)
+        found.update((job.id, job) for job in as_jobs(rows))
     return [found[job_id] for job_id in job_ids if job_id in found]
 
 
 async def find_ended(db: Queries, job_ids: Sequence[str]) -> list[Row]:
-    return await db.fetch(
-        """
-        SELECT id AS job_id, account_id, status = 'accepted' AS accepted, ended_at
-        FROM jobs WHERE id = ANY($1) AND ended_at IS NOT NULL
-        """,
-        job_ids,
-    )
+    job = tables.jobs.c
+    ended = select(job.id.label("job_id"), job.account_id, (job.status == "accepted").label("accepted"), job.ended_at)
+    return await db.fetch(ended.where(job.id.in_(job_ids), job.ended_at.is_not(None)))
 
 
 async def job_ids_of_email(db: Queries, email_id: str) -> list[str]:
-    return await db.fetchval("SELECT job_ids FROM emails WHERE id = $1", email_id) or []
+    return await db.fetchval(select(tables.emails.c.job_ids).where(tables.emails.c.id == email_id)) or []
 
 
-async def lock(db: Queries, job_ids: Sequence[str]) -> list[Job]:
-    locked = "SELECT * FROM jobs WHERE id = ANY($1) ORDER BY id FOR UPDATE"
-    return as_jobs(await db.fetch(f"{SELECT_JOB} FROM ({locked}) {WITH_EMAIL}", job_ids))
+async def lock(tx: Queries, job_ids: Sequence[str]) -> list[Job]:
+    locked = f"SELECT {JOB_COLUMNS} FROM jobs WHERE id = ANY($1) ORDER BY id FOR UPDATE"
+    return as_jobs(await tx.fetch(f"{SELECT_JOB} FROM ({locked}) {WITH_EMAIL}", list(job_ids)))
 
 
-async def lock_due(db: Queries, limit: int, max_size_bytes: int) -> list[Job]:
-    """Shares the limit evenly among the accounts that have due jobs, by lot if they outnumber it."""
-    rows = await db.fetch(
+async def lock_due(tx: Queries, limit: int, max_size_bytes: int) -> list[Job]:
+    rows = await tx.fetch(
         f"""
-        WITH RECURSIVE heads AS (
-            -- Hops along the index from one account's first job to the next account's.
-            (SELECT account_id, next_attempt_at FROM jobs WHERE status = 'queued' ORDER BY 1, 2 LIMIT 1)
-            UNION ALL
-            SELECT next.* FROM heads, LATERAL (
-                SELECT account_id, next_attempt_at FROM jobs
-                WHERE status = 'queued' AND account_id > heads.account_id ORDER BY 1, 2 LIMIT 1
-            ) next
-        ), turns AS MATERIALIZED (
-            SELECT * FROM heads
-            WHERE next_attempt_at <= now() AND NOT (SELECT paused FROM accounts WHERE id = account_id)
-            ORDER BY random() LIMIT $1
+        WITH turns AS MATERIALIZED (
+            SELECT DISTINCT account_id FROM jobs WHERE status = 'queued'
+                AND next_attempt_at <= now() AND NOT (SELECT paused FROM accounts WHERE id = account_id)
         )
         {SELECT_JOB} FROM turns, LATERAL (
-            SELECT * FROM jobs
-            WHERE status = 'queued' AND account_id = turns.account_id AND size_bytes <= $2
-                AND next_attempt_at BETWEEN turns.next_attempt_at AND now()
-            ORDER BY next_attempt_at LIMIT $1 / (SELECT count(*) FROM turns)
+            SELECT {JOB_COLUMNS} FROM jobs
+            WHERE status = 'queued' AND account_id = turns.account_id AND size_bytes <= $2 AND next_attempt_at <= now()
+            ORDER BY next_attempt_at LIMIT greatest(1, $1 / (SELECT count(*) FROM turns))
             FOR UPDATE SKIP LOCKED
-        ) {WITH_EMAIL}
+        ) {WITH_EMAIL} LIMIT $1
         """,
         limit,
         max_size_bytes,
@@ -157,50 +162,46 @@ async def lock_due(db: Queries, limit: int, max_size_bytes: int) -> list[Job]:
     return as_jobs(rows)
 
 
-async def lock_abandoned(db: Queries) -> list[Job]:
-    locked = """SELECT * FROM jobs WHERE status = 'processing' AND lease_expires_at < now()
+async def lock_abandoned(tx: Queries) -> list[Job]:
+    locked = f"""SELECT {JOB_COLUMNS} FROM jobs WHERE status = 'processing' AND lease_expires_at < now()
         ORDER BY lease_expires_at LIMIT $1 FOR UPDATE SKIP LOCKED"""
-    return as_jobs(await db.fetch(f"{SELECT_JOB} FROM ({locked}) {WITH_EMAIL}", BATCH_JOBS))
+    return as_jobs(await tx.fetch(f"{SELECT_JOB} FROM ({locked}) {WITH_EMAIL}", BATCH_JOBS))
 
 
-async def lock_expired(db: Queries) -> list[Job]:
-    locked = """SELECT * FROM jobs WHERE status = 'queued' AND expires_at <= now()
+async def lock_expired(tx: Queries) -> list[Job]:
+    locked = f"""SELECT {JOB_COLUMNS} FROM jobs WHERE status = 'queued' AND expires_at <= now()
         ORDER BY expires_at LIMIT $1 FOR UPDATE SKIP LOCKED"""
-    return as_jobs(await db.fetch(f"{SELECT_JOB} FROM ({locked}) {WITH_EMAIL}", BATCH_JOBS))
+    return as_jobs(await tx.fetch(f"{SELECT_JOB} FROM ({locked}) {WITH_EMAIL}", BATCH_JOBS))
 
 
 async def find_stopped(db: Queries, account_id: str, domain: str | None, stopped_at: datetime) -> list[str]:
-    rows = await db.fetch(
-        """
-        SELECT id FROM jobs j
-        WHERE status = 'queued' AND account_id = $1 AND updated_at <= $3
-            AND ($2::text IS NULL OR $2 = (SELECT domain FROM emails WHERE emails.id = j.email_id))
-        ORDER BY next_attempt_at LIMIT $4
-        """,
-        account_id,
-        domain,
-        stopped_at,
-        BATCH_JOBS,
-    )
-    return [row["id"] for row in rows]
+    job, email = tables.jobs.c, tables.emails.c
+    query = select(job.id).where(job.status == "queued", job.account_id == account_id, job.updated_at <= stopped_at)
+    if domain is not None:
+        query = query.where(select(email.domain).where(email.id == job.email_id).scalar_subquery() == domain)
+    return [row["id"] for row in await db.fetch(query.order_by(job.next_attempt_at).limit(BATCH_JOBS))]
 
 
 async def count_queued(db: Queries, account_id: str) -> int:
-    return int(await db.fetchval("SELECT count(*) FROM jobs WHERE status = 'queued' AND account_id = $1", account_id))
+    job = tables.jobs.c
+    return int(await db.fetchval(select(func.count()).where(job.status == "queued", job.account_id == account_id)))
 
 
-async def extend_leases(db: Queries, leases: Iterable[tuple[str, str]], lease: timedelta) -> list[Row]:
+async def extend_leases(
+    db: Queries, leases: Iterable[tuple[str, str]], lease: timedelta, longest_attempt: timedelta
+) -> list[Row]:
     return await db.fetch(
         """
-        UPDATE jobs SET lease_expires_at = now() + $3
+        UPDATE jobs SET lease_expires_at = now() + $2
         WHERE id = ANY(ARRAY(
-            SELECT j.id FROM unnest($1::uuid[], $2::uuid[]) AS held (id, token)
-            JOIN jobs j ON j.id = held.id AND j.lease_token = held.token
+            SELECT j.id FROM json_to_recordset($1) AS held (id uuid, token uuid)
+            JOIN jobs j ON j.id = held.id AND j.lease_token = held.token AND j.updated_at > now() - $3::interval
             ORDER BY j.id FOR UPDATE OF j))
         RETURNING id AS job_id, lease_token AS token
         """,
-        *columns(leases, 2),
+        records({"id": job_id, "token": token} for job_id, token in leases),
         lease,
+        longest_attempt,
     )
 
 
@@ -211,7 +212,7 @@ async def read_bodies(db: Queries, email_ids: Iterable[str]) -> dict[str, bytes]
 
 async def read_body_chunk(db: Queries, email_id: str, offset: int, length: int) -> bytes | None:
     chunk: bytes | None = await db.fetchval(
-        "SELECT substring(content FROM $2::integer + 1 FOR $3) FROM bodies WHERE email_id = $1",
+        "SELECT substring(content FROM $2::integer + 1 FOR $3::integer) FROM bodies WHERE email_id = $1",
         email_id,
         offset,
         length,
@@ -220,12 +221,12 @@ async def read_body_chunk(db: Queries, email_id: str, offset: int, length: int) 
 
 
 async def add_stop(db: Queries, stop_id: str, account_id: str, domain: str | None) -> None:
-    await db.execute("INSERT INTO stops (id, account_id, domain) VALUES ($1, $2, $3)", stop_id, account_id, domain)
+    await db.execute(insert_into(tables.stops).values(id=stop_id, account_id=account_id, domain=domain))
 
 
 async def list_stops(db: Queries) -> list[Row]:
-    return await db.fetch("SELECT * FROM stops ORDER BY id")
+    return await db.fetch("SELECT id, account_id, domain, stopped_at FROM stops ORDER BY id")
 
 
 async def delete_stop(db: Queries, stop_id: str) -> None:
-    await db.execute("DELETE FROM stops WHERE id = $1", stop_id)
+    await db.execute(delete(tables.stops).where(tables.stops.c.id == stop_id))

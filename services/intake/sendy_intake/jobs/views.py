@@ -6,7 +6,6 @@ from itertools import groupby
 from operator import attrgetter
 
 from sendy.common.v1.types_pb2 import JobError, Tag
-from sendy.events.v1.events_pb2 import JobEvent
 from sendy.intake.v1 import emails_pb2, jobs_pb2
 from sendy_common.fields import timestamp
 from sendy_intake.jobs.lifecycle import Event, Job
@@ -58,27 +57,6 @@ def _email_view(jobs: list[Job], replayed: bool) -> emails_pb2.Email:
     )
     setattr(view, "from", first.sender)
     return view
-
-
-def published_event(job: Job, event: Event) -> JobEvent:
-    return JobEvent(
-        id=event.id,
-        type=event.type,
-        job_id=job.id,
-        email_id=job.email_id,
-        account_id=job.account_id,
-        sequence=event.sequence,
-        recipient=job.recipient,
-        status=event.status,
-        delivery_status=event.delivery_status,
-        error=_error(event),
-        idempotency_key=job.idempotency_key,
-        message_id=job.message_id,
-        tags=_tags(job),
-        time=timestamp(event.time),
-        attempts=job.attempts,
-        job_created_at=timestamp(job.created_at),
-    )
 
 
 def timeline_entry(event: Event) -> jobs_pb2.TimelineEntry:

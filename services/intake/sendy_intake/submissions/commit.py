@@ -17,7 +17,7 @@ Committed = list[Job] | SendyError | None  # None: the claim was no longer pendi
 
 async def commit(queue: Queue, claims: Sequence[Claim]) -> list[Committed]:
     results: list[Committed] = [None] * len(claims)
-    async with queue.db.transaction() as tx:
+    async with queue.db.send_path.transaction() as tx:
         domains = await domain_store.lock_verified(tx, (e.domain for each in claims for e in each.draft.emails))
         allowed: dict[str, int] = {}
         for index, claim in enumerate(claims):

@@ -1,9 +1,7 @@
 """The gRPC methods that take mail."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,32 +10,20 @@ from sendy.intake.v1 import emails_pb2 as pb
 from sendy.intake.v1 import internal_pb2
 from sendy_common import logs
 from sendy_common.auth import Caller
-from sendy_common.limits import LARGE_MESSAGE_BYTES, MAX_BATCH_EMAILS, MAX_RECIPIENTS
+from sendy_common.limits import MAX_BATCH_EMAILS, MAX_RECIPIENTS
 from sendy_common.serving import as_refusal
 from sendy_intake.jobs import lifecycle, lookup
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.views import email_views
-from sendy_intake.submissions.draft import Draft
 from sendy_intake.submissions.from_api import draft_from_api
 from sendy_intake.submissions.from_smtp import draft_from_smtp
-from sendy_intake.submissions.submit import Receipt, Submitter
-
-# One thread: a second would only compete with the event loop for the interpreter.
-_large_work = ThreadPoolExecutor(1, "drafts")
-
-
-async def _draft_and_submit(submitter: Submitter, make: Callable[[], Draft], jobs: int, size_bytes: int) -> Receipt:
-    with submitter.admission.room_for(jobs, size_bytes):
-        if size_bytes <= LARGE_MESSAGE_BYTES:
-            return await submitter.submit(make())
-        draft = await asyncio.get_running_loop().run_in_executor(_large_work, copy_context().run, make)
-        return await submitter.submit(draft)
+from sendy_intake.submissions.intake import Intake
 
 
 @dataclass
 class Emails:
     queue: Queue
-    submitter: Submitter
+    intake: Intake
 
     async def send_email(self, request: pb.SendEmailRequest, caller: Caller) -> pb.Email:
         return (await self._send([request], caller, batch=False))[0]
@@ -58,13 +44,13 @@ class Emails:
         jobs = sum(
             min(len(each.to) + len(each.cc) + len(each.bcc), MAX_RECIPIENTS) for each in requests[:MAX_BATCH_EMAILS]
         )
-        receipt = await _draft_and_submit(self.submitter, make, jobs, caller.request_bytes)
+        receipt = await self.intake.submit(caller.account_id, make, jobs=jobs, size_bytes=caller.request_bytes)
         return email_views(receipt.jobs, replayed=receipt.replayed)
 
 
 @dataclass
 class Mime:
-    submitter: Submitter
+    intake: Intake
 
     async def submit_mime(
         self, request: internal_pb2.SubmitMimeRequest, caller: Caller
@@ -78,7 +64,8 @@ class Mime:
         logs.request_id.set(submission.request_id)
         try:
             make = partial(draft_from_smtp, submission)
-            receipt = await _draft_and_submit(self.submitter, make, len(submission.recipients), size_bytes)
+            jobs = len(submission.recipients)
+            receipt = await self.intake.submit(submission.account_id, make, jobs=jobs, size_bytes=size_bytes)
         except Exception as error:
             refusal = as_refusal(error)
             return internal_pb2.MimeResult(error_name=refusal.name, error_message=refusal.message)

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sendy_common.database import Queries, Row, array_literal, columns
+import msgspec
+
+from sendy_common.database import Blobs, Queries, Row, records
 from sendy_intake.submissions.draft import Draft
 
 SWEEP_BATCH = 500
@@ -32,33 +34,36 @@ async def claim(db: Queries, claims: Sequence[Claim]) -> list[Row]:
     """Inserts each claim that policy allows and whose key is free. For each, returns whether it did, what
     policy says, and any earlier submission under the key."""
     rows = (
-        (
-            each.submission_id,
-            each.draft.account_id,
-            each.draft.key_space,
-            each.key_sha256,
-            each.draft.fingerprint,
-            array_literal(each.job_ids),
-            " ".join({email.domain for email in each.draft.emails}),
-            each.timely,
-        )
-        for each in claims
+        {
+            "position": position,
+            "id": each.submission_id,
+            "account_id": each.draft.account_id,
+            "key_space": each.draft.key_space,
+            "key_sha256": each.key_sha256,
+            "fingerprint": each.draft.fingerprint,
+            "job_ids": each.job_ids,
+            "domains": {email.domain for email in each.draft.emails},
+            "timely": each.timely,
+        }
+        for position, each in enumerate(claims)
     )
     return await db.fetch(
         f"""
         WITH asked AS MATERIALIZED (
-            SELECT c.*, paused, rate_limit,
+            SELECT position, id, account_id, key_space, job_ids, timely, paused, rate_limit,
+                decode(key_sha256, 'base64') AS key_sha256, decode(fingerprint, 'base64') AS fingerprint,
                 CASE WHEN rate_limit > 0 THEN {_RATE_WAIT} ELSE 0 END AS rate_wait_seconds,
-                (SELECT wanted FROM unnest(string_to_array(c.domains, ' ')) wanted WHERE (
+                (SELECT wanted FROM unnest(c.domains) wanted WHERE (
                     SELECT status FROM domains WHERE name = wanted AND account_id = c.account_id
                 ) IS DISTINCT FROM 'verified' LIMIT 1) AS unverified_domain
-            FROM unnest($1::uuid[], $2::uuid[], $3::text[], $4::bytea[], $5::bytea[], $6::text[], $7::text[],
-                    $8::boolean[]) WITH ORDINALITY
-                AS c (id, account_id, key_space, key_sha256, fingerprint, job_ids, domains, timely, position),
-                LATERAL (SELECT * FROM accounts WHERE accounts.id = c.account_id OFFSET 0) account
+            FROM json_to_recordset($1) AS c (position integer, id uuid, account_id uuid, key_space text,
+                    key_sha256 text, fingerprint text, job_ids uuid[], domains text[], timely boolean),
+                LATERAL (
+                    SELECT paused, rate_limit, rate_clear_at FROM accounts WHERE accounts.id = c.account_id OFFSET 0
+                ) account
         ), claimed AS (
             INSERT INTO submissions (id, account_id, key_space, key_sha256, fingerprint, job_ids)
-            SELECT id, account_id, key_space, key_sha256, fingerprint, job_ids::uuid[] FROM asked
+            SELECT id, account_id, key_space, key_sha256, fingerprint, job_ids FROM asked
             WHERE timely AND NOT paused AND rate_wait_seconds <= 0 AND unverified_domain IS NULL
             ORDER BY key_sha256, account_id, key_space
             ON CONFLICT (key_sha256, account_id, key_space) DO NOTHING
@@ -69,7 +74,7 @@ async def claim(db: Queries, claims: Sequence[Claim]) -> list[Row]:
         FROM asked LEFT JOIN submissions earlier USING (key_sha256, account_id, key_space)
         ORDER BY position
         """,
-        *columns(rows, 8),
+        records(rows),
     )
 
 
@@ -96,40 +101,44 @@ async def finish(tx: Queries, submission_ids: Sequence[str]) -> set[str]:
             SELECT id FROM submissions WHERE id = ANY($1) AND state = 'pending' ORDER BY id FOR UPDATE))
         RETURNING id
         """,
-        submission_ids,
+        list(submission_ids),
     )
     return {row["id"] for row in rows}
 
 
 async def add_emails(tx: Queries, claims: Sequence[Claim]) -> None:
-    rows = []
+    rows, bodies = [], Blobs()
     for each in claims:
         job_ids = iter(each.job_ids)
-        for e in each.draft.emails:
-            own_job_ids = array_literal(next(job_ids) for _ in e.recipients)
-            facts = (
-                e.sender,
-                e.domain,
-                e.envelope_sender,
-                e.subject,
-                e.message_id,
-                each.draft.key,
-                e.tags_json,
+        for email in each.draft.emails:
+            bodies.append(email.content)
+            rows.append(
+                {
+                    "id": email.id,
+                    "job_ids": [next(job_ids) for _ in email.recipients],
+                    "sender": email.sender,
+                    "domain": email.domain,
+                    "envelope_sender": email.envelope_sender,
+                    "subject": email.subject,
+                    "message_id": email.message_id,
+                    "idempotency_key": each.draft.key,
+                    "tags": msgspec.Raw(email.tags_json),
+                    "request_id": each.draft.request_id,
+                    "scheduled_at": email.scheduled_at,
+                }
             )
-            rows.append((e.id, own_job_ids, *facts, each.draft.request_id, e.scheduled_at, e.content))
+    names = ", ".join(rows[0])
     await tx.execute(
-        """
-        WITH stored AS (INSERT INTO bodies SELECT * FROM unnest($1::uuid[], $12::bytea[]))
-        INSERT INTO emails (id, job_ids, sender, domain, envelope_sender, subject, message_id,
-            idempotency_key, tags, request_id, scheduled_at)
-        SELECT id, job_ids::uuid[], sender, domain, envelope_sender, subject, message_id,
-            idempotency_key, tags, request_id, scheduled_at
-        FROM unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[],
-                $8::text[], $9::jsonb[], $10::text[], $11::timestamptz[])
-            AS e (id, job_ids, sender, domain, envelope_sender, subject, message_id,
-                idempotency_key, tags, request_id, scheduled_at)
+        f"""
+        WITH stored AS (
+            INSERT INTO bodies (email_id, content)
+            SELECT email_id, content FROM unnest($2::uuid[], $3::bytea[]) AS b (email_id, content)
+        )
+        INSERT INTO emails ({names}) SELECT {names} FROM json_populate_recordset(NULL::emails, $1)
         """,
-        *columns(rows, 12),
+        records(rows),
+        [row["id"] for row in rows],
+        bodies,
     )
 
 
@@ -141,7 +150,7 @@ async def abort(db: Queries, submission_ids: Sequence[str]) -> list[Row]:
             SELECT id FROM submissions WHERE id = ANY($1) AND state <> 'committed' ORDER BY id FOR UPDATE))
         RETURNING id AS submission_id, account_id
         """,
-        submission_ids,
+        list(submission_ids),
     )
 
 
@@ -151,7 +160,7 @@ async def drop(db: Queries, submission_ids: Sequence[str]) -> None:
         DELETE FROM submissions WHERE id = ANY(ARRAY(
             SELECT id FROM submissions WHERE id = ANY($1) AND state = 'aborted' ORDER BY id FOR UPDATE))
         """,
-        submission_ids,
+        list(submission_ids),
     )
 
 

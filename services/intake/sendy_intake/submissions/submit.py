@@ -25,7 +25,6 @@ from sendy_intake.jobs import store as job_store
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.submissions import policy, store
-from sendy_intake.submissions.admission import Admission
 from sendy_intake.submissions.commit import commit
 from sendy_intake.submissions.draft import Draft
 from sendy_intake.submissions.store import Claim
@@ -45,9 +44,9 @@ class Receipt(NamedTuple):
 
 class Submitter:
     def __init__(self, queue: Queue, billing: HoldServiceStub, undo: Undo) -> None:
-        self._db = queue.db
+        self._db = queue.db.send_path
         self._billing = billing
-        self._claims = Batcher(partial(store.claim, queue.db), ready=self._last_batch_through, weigh=_job_count)
+        self._claims = Batcher(partial(store.claim, self._db), ready=self._last_batch_through, weigh=_job_count)
         self._reservations = Batcher(self._reserve, weigh=_job_count)
         self._commits = Batcher(partial(commit, queue), weigh=_work, max_waiting_weight=100_000)
         self._large_commits = Batcher(partial(commit, queue), max_batch_weight=1)
@@ -55,7 +54,6 @@ class Submitter:
         self._turns: WeakValueDictionary[tuple[str, str, str], asyncio.Lock] = WeakValueDictionary()
         self._past_claim = 0
         self._none_past_claim = asyncio.Event()
-        self.admission = Admission()
 
     async def submit(self, draft: Draft) -> Receipt:
         # A caller that hangs up must not leave a claim and its credits for the sweeper.

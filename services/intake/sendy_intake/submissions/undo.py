@@ -25,21 +25,21 @@ class Undo:
     billing: HoldServiceStub
 
     async def undo(self, submission_ids: Sequence[str]) -> list[Undone]:
-        rows = await store.abort(self.db, submission_ids)
+        rows = await store.abort(self.db.send_path, submission_ids)
         aborted = {row["submission_id"] for row in rows}
         result: Undone = True
         if aborted:
             try:
                 request = CancelRequest(reservations=[Reservation(**row) for row in rows])
                 await self.billing.Cancel(request, timeout=BILLING_SECONDS)
-                await store.drop(self.db, list(aborted))
+                await store.drop(self.db.send_path, list(aborted))
             except grpc.aio.AioRpcError as error:
                 result = from_rpc(error)
         return [each in aborted and result for each in submission_ids]
 
     async def sweep(self, pending_for: timedelta) -> bool:
         """Undoes what a crash or an outage left half done, and tells whether more remains."""
-        abandoned = await store.find_abandoned(self.db, pending_for)
+        abandoned = await store.find_abandoned(self.db.send_path, pending_for)
         for result in await self.undo(abandoned) if abandoned else []:
             if isinstance(result, SendyError):
                 raise result

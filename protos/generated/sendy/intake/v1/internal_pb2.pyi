@@ -643,11 +643,14 @@ class Feedback(_message.Message):
     DELIVERY_STATUS_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
     FROM_SHARED_LIST_FIELD_NUMBER: _builtins.int
+    PROVIDER_FIELD_NUMBER: _builtins.int
     job_id: _builtins.str
     delivery_status: _builtins.str
     detail: _builtins.str
     from_shared_list: _builtins.bool
     """It came from the provider's own suppression list, which all accounts share, so it blocks nothing."""
+    provider: _builtins.str
+    """The provider that told it, for the timeline. Empty for bounce mail."""
     def __init__(
         self,
         *,
@@ -655,10 +658,11 @@ class Feedback(_message.Message):
         delivery_status: _builtins.str = ...,
         detail: _builtins.str = ...,
         from_shared_list: _builtins.bool = ...,
+        provider: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery_status", b"delivery_status", "detail", b"detail", "from_shared_list", b"from_shared_list", "job_id", b"job_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery_status", b"delivery_status", "detail", b"detail", "from_shared_list", b"from_shared_list", "job_id", b"job_id", "provider", b"provider"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

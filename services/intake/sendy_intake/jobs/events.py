@@ -1,0 +1,63 @@
+"""A job's events as Kafka carries them, and how they are packed into rows of the outbox."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from sendy.common.v1.types_pb2 import JobError
+from sendy.events.v1.events_pb2 import JobEvent
+from sendy_common.fields import timestamp
+from sendy_intake.jobs.lifecycle import Event, Job
+
+ROW_EVENTS = 100
+ROW_BYTES = 256 * 1024
+
+
+class OutboxRow(NamedTuple):
+    account_id: str
+    events: list[bytes]
+
+
+def outbox_rows(jobs: Iterable[Job]) -> list[OutboxRow]:
+    """The jobs' unsaved events in order, each account's in rows of its own."""
+    rows: list[OutboxRow] = []
+    filling: dict[str, tuple[OutboxRow, int]] = {}
+    for account_id, event in _serialised(jobs):
+        row, size = filling.get(account_id, (None, 0))
+        if row is None or len(row.events) == ROW_EVENTS or size >= ROW_BYTES:
+            row, size = OutboxRow(account_id, []), 0
+            rows.append(row)
+        row.events.append(event)
+        filling[account_id] = row, size + len(event)
+    return rows
+
+
+def _serialised(jobs: Iterable[Job]) -> Iterator[tuple[str, bytes]]:
+    # Serialised protobuf messages merge when they are joined, so an email's tags are encoded once for all its jobs.
+    tags = {"[]": b""}
+    for job in jobs:
+        if job.tags_json not in tags:
+            tags[job.tags_json] = JobEvent(tags=msgspec.json.decode(job.tags_json)).SerializeToString()
+        for event in job.unsaved_events:
+            yield job.account_id, _without_tags(job, event).SerializeToString() + tags[job.tags_json]
+
+
+def _without_tags(job: Job, event: Event) -> JobEvent:
+    return JobEvent(
+        id=event.id,
+        type=event.type,
+        job_id=job.id,
+        email_id=job.email_id,
+        account_id=job.account_id,
+        sequence=event.sequence,
+        recipient=job.recipient,
+        status=event.status,
+        delivery_status=event.delivery_status,
+        error=JobError(code=event.error_code, message=event.error_message) if event.error_code else None,
+        idempotency_key=job.idempotency_key,
+        message_id=job.message_id,
+        time=timestamp(event.time),
+        attempts=job.attempts,
+        job_created_at=timestamp(job.created_at),
+    )

@@ -1,0 +1,43 @@
+"""The gRPC methods that dispatchers call."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sendy.intake.v1 import internal_pb2 as pb
+from sendy_common.auth import Caller
+from sendy_common.errors import not_found
+from sendy_intake.jobs import leases, store
+from sendy_intake.jobs.outcomes import Outcomes
+from sendy_intake.jobs.queue import Queue
+
+BODY_CHUNK_BYTES = 1024 * 1024
+
+
+@dataclass
+class Dispatching:
+    queue: Queue
+    outcomes: Outcomes
+    lease_period: timedelta
+
+    async def lease(self, request: pb.LeaseRequest, _: Caller) -> pb.LeaseResponse:
+        return await leases.lease(self.queue, request.max_jobs, request.max_large_bytes, self.lease_period)
+
+    async def read_body(self, request: pb.ReadBodyRequest, _: Caller) -> pb.BodyChunk:
+        chunk = await store.read_body_chunk(self.queue.db.send_path, request.email_id, request.offset, BODY_CHUNK_BYTES)
+        if not chunk:
+            raise not_found("message body")
+        return pb.BodyChunk(content=chunk)
+
+    async def renew(self, request: pb.LeaseList, _: Caller) -> pb.LeaseList:
+        asked = ((lease.job_id, lease.token) for lease in request.leases)
+        longest = self.lease_period + leases.LONGEST_RENEWAL
+        held = await store.extend_leases(self.queue.db.send_path, asked, self.lease_period, longest)
+        return pb.LeaseList(leases=[pb.HeldLease(**row) for row in held])
+
+    async def report(self, request: pb.ReportRequest, _: Caller) -> pb.ReportResponse:
+        await self.outcomes.report(request.reports)
+        return pb.ReportResponse()
+
+    async def record_feedback(self, request: pb.Feedback, _: Caller) -> pb.RecordFeedbackResponse:
+        await self.outcomes.hear(request)
+        return pb.RecordFeedbackResponse()

@@ -1,0 +1,182 @@
+"""Intake's tables. Their defaults, constraints and indexes are in the migrations."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+
+from sendy_common.column_types import Id, Time
+
+metadata = MetaData()
+
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("paused", Boolean, nullable=False),
+    Column("rate_limit", Integer, nullable=False),
+    Column("rate_clear_at", Time, nullable=False),
+    Column("created_at", Time, nullable=False),
+    Column("closed_at", Time),
+    Column("providers", ARRAY(Text), nullable=False),
+    Column("bulk_providers", ARRAY(Text), nullable=False),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("account_id", Id, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("scope", Text, nullable=False),
+    Column("sha256", LargeBinary, nullable=False),
+    Column("created_at", Time, nullable=False),
+)
+
+domains = Table(
+    "domains",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("account_id", Id, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("trusted", Boolean, nullable=False),
+    Column("token", Text, nullable=False),
+    Column("selector", Text, nullable=False),
+    Column("public_key", Text, nullable=False),
+    Column("sealed_private_key", LargeBinary, nullable=False),
+    Column("found", ARRAY(Text), nullable=False),
+    Column("created_at", Time, nullable=False),
+    Column("checked_at", Time),
+    Column("recheck_started_at", Time, nullable=False),
+)
+
+providers = Table(
+    "providers",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("dispatcher", Text, primary_key=True),
+    Column("position", Integer, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("is_default", Boolean, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("last_error", Text, nullable=False),
+    Column("last_error_at", Time),
+    Column("reported_at", Time, nullable=False),
+)
+
+submissions = Table(
+    "submissions",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("account_id", Id, nullable=False),
+    Column("key_space", Text, nullable=False),
+    Column("key_sha256", LargeBinary, nullable=False),
+    Column("fingerprint", LargeBinary, nullable=False),
+    Column("job_ids", ARRAY(Id), nullable=False),
+    Column("state", Text, nullable=False),
+    Column("created_at", Time, nullable=False),
+)
+
+emails = Table(
+    "emails",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("job_ids", ARRAY(Id), nullable=False),
+    Column("sender", Text, nullable=False),
+    Column("domain", Text, nullable=False),
+    Column("envelope_sender", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("message_id", Text, nullable=False),
+    Column("idempotency_key", Text, nullable=False),
+    Column("tags", JSONB, nullable=False),
+    Column("request_id", Text, nullable=False),
+    Column("scheduled_at", Time),
+)
+
+bodies = Table(
+    "bodies",
+    metadata,
+    Column("email_id", Id, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("email_id", Id, nullable=False),
+    Column("account_id", Id, nullable=False),
+    Column("recipient", Text, nullable=False),
+    Column("recipient_key", Text, nullable=False),
+    Column("size_bytes", Integer, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("delivery_status", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("sequence", Integer, nullable=False),
+    Column("error_code", Text, nullable=False),
+    Column("error_message", Text, nullable=False),
+    Column("accepted_late", Boolean, nullable=False),
+    Column("lease_token", Id),
+    Column("lease_expires_at", Time),
+    Column("next_attempt_at", Time),
+    Column("expires_at", Time),
+    Column("created_at", Time, nullable=False),
+    Column("updated_at", Time, nullable=False),
+    Column("ended_at", Time),
+    Column("stream", Text, nullable=False),
+)
+
+job_events = Table(
+    "job_events",
+    metadata,
+    Column("job_id", Id, primary_key=True),
+    Column("sequence", Integer, primary_key=True),
+    Column("id", Id, nullable=False),
+    Column("type", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("delivery_status", Text, nullable=False),
+    Column("error_code", Text, nullable=False),
+    Column("error_message", Text, nullable=False),
+    Column("provider", Text, nullable=False),
+    Column("detail", Text, nullable=False),
+    Column("time", Time, nullable=False),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", BigInteger, primary_key=True),
+    Column("size", Integer, nullable=False),
+    Column("events", ARRAY(LargeBinary), nullable=False),
+    Column("created_at", Time, nullable=False),
+    Column("account_id", Id),
+)
+
+stops = Table(
+    "stops",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("account_id", Id, nullable=False),
+    Column("domain", Text),
+    Column("stopped_at", Time, nullable=False),
+)
+
+lanes = Table(
+    "lanes",
+    metadata,
+    Column("account_id", Id, primary_key=True),
+    Column("stream", Text, primary_key=True),
+    Column("due_at", Time),
+    Column("held_until", Time, nullable=False),
+    Column("served_at", Time, nullable=False),
+    Column("version", BigInteger, nullable=False),
+)
+
+lane_wakeups = Table(
+    "lane_wakeups",
+    metadata,
+    Column("id", BigInteger, primary_key=True),
+    Column("account_id", Id, nullable=False),
+    Column("stream", Text, nullable=False),
+    Column("due_at", Time, nullable=False),
+)
