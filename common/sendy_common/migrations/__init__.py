@@ -49,7 +49,8 @@ def _upgrade_patiently(connection: Connection, revisions: Path) -> None:
     config.set_main_option("version_locations", str(revisions).replace("%", "%%"))
     for tries in itertools.count(1):
         try:
-            return command.upgrade(config, "head")
+            command.upgrade(config, "head")
+            break
         except DBAPIError as error:
             in_the_way = isinstance(error.orig, psycopg.errors.LockNotAvailable | psycopg.errors.DeadlockDetected)
             if not in_the_way or tries == MAX_TRIES:

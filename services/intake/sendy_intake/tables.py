@@ -1,6 +1,6 @@
 """Intake's tables. Their defaults, constraints and indexes are in the migrations."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Integer, LargeBinary, MetaData, SmallInteger, Table, Text
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from sendy_common.column_types import Id, Time
@@ -50,6 +50,13 @@ domains = Table(
     Column("recheck_started_at", Time, nullable=False),
 )
 
+dns_problems = Table(
+    "dns_problems",
+    metadata,
+    Column("domain_id", Id, primary_key=True),
+    Column("problems", JSONB, nullable=False),
+)
+
 providers = Table(
     "providers",
     metadata,
@@ -91,6 +98,7 @@ emails = Table(
     Column("tags", JSONB, nullable=False),
     Column("request_id", Text, nullable=False),
     Column("scheduled_at", Time),
+    Column("to_count", SmallInteger),
 )
 
 bodies = Table(
@@ -140,6 +148,15 @@ job_events = Table(
     Column("provider", Text, nullable=False),
     Column("detail", Text, nullable=False),
     Column("time", Time, nullable=False),
+)
+
+email_tags = Table(
+    "email_tags",
+    metadata,
+    Column("tag_key", BigInteger, primary_key=True),
+    Column("last_job_id", Id, primary_key=True),
+    Column("account_id", Id, nullable=False),
+    Column("email_id", Id, nullable=False),
 )
 
 outbox = Table(

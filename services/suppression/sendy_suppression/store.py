@@ -42,7 +42,7 @@ async def add_caused_entry(db: Queries, account_id: str, address: str, reason: s
 
 async def add_entries(db: Queries, account_id: str, entries: Iterable[tuple[str, str]]) -> int:
     """Takes addresses with reasons, and returns how many were new."""
-    result = await db.execute(
+    return await db.execute(
         """
         INSERT INTO entries (account_id, id, address, reason)
         SELECT $1, * FROM unnest($2::uuid[], $3::text[], $4::text[]) AS e (id, address, reason)
@@ -52,7 +52,6 @@ async def add_entries(db: Queries, account_id: str, entries: Iterable[tuple[str,
         account_id,
         *columns(((new_id(), *entry) for entry in entries), 3),
     )
-    return result
 
 
 async def get_entry(db: Queries, account_id: str, address: str) -> Row | None:

@@ -32,7 +32,7 @@ class NewDelivery(NamedTuple):
 
 async def add(db: Queries, deliveries: Iterable[NewDelivery]) -> int:
     """Returns how many were new."""
-    result = await db.execute(
+    return await db.execute(
         """
         INSERT INTO deliveries (id, webhook_id, event_id, event_type, job_id, event)
         SELECT * FROM unnest($1::uuid[], $2::uuid[], $3::uuid[], $4::text[], $5::uuid[], $6::bytea[])
@@ -41,7 +41,6 @@ async def add(db: Queries, deliveries: Iterable[NewDelivery]) -> int:
         """,
         *columns(deliveries, 6),
     )
-    return result
 
 
 async def lease(
@@ -137,7 +136,7 @@ async def list_page(db: Queries, webhook_id: str, status: str, page: Page) -> li
 
 async def delete_old(db: Queries, before_id: str, limit: int) -> int:
     """Spares what is still being retried."""
-    result = await db.execute(
+    return await db.execute(
         """
         DELETE FROM deliveries WHERE id = ANY(ARRAY(
             SELECT id FROM deliveries d
@@ -148,11 +147,10 @@ async def delete_old(db: Queries, before_id: str, limit: int) -> int:
         before_id,
         limit,
     )
-    return result
 
 
 async def delete_orphans(db: Queries, limit: int) -> int:
-    result = await db.execute(
+    return await db.execute(
         """
         DELETE FROM deliveries WHERE id = ANY(ARRAY(
             SELECT d.id FROM endpoints e CROSS JOIN LATERAL (
@@ -163,7 +161,6 @@ async def delete_orphans(db: Queries, limit: int) -> int:
         """,
         limit,
     )
-    return result
 
 
 async def oldest_due_seconds(db: Queries) -> float:

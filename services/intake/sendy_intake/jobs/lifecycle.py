@@ -52,6 +52,7 @@ class Job:
     created_at: datetime
     updated_at: datetime
     read_at: datetime  # by the database's clock, the only one that all replicas share
+    to_count: int | None = None  # how many of the email's jobs are `to`, if not all
     stream: str = "default"
     status: str = "queued"
     delivery_status: str = "unknown"
@@ -80,6 +81,14 @@ class RetryPolicy:
 def enqueue(job: Job) -> None:
     job.next_attempt_at = max(job.scheduled_at or job.read_at, job.read_at)
     _record(job, "job.queued")
+
+
+def reschedule(job: Job, at: datetime) -> None:
+    """Moves a job that has had no attempt, and leaves any other."""
+    if job.status == "queued" and not job.attempts and job.scheduled_at != at:
+        job.scheduled_at = at
+        job.next_attempt_at = max(at, job.read_at)
+        _record(job, "job.queued", detail="Rescheduled.")
 
 
 def start_attempt(job: Job, token: str, lease: timedelta) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, func, select, update
 from sqlalchemy import insert as insert_into
 
 from sendy_common.addresses import address_key
@@ -25,7 +25,7 @@ JOB_COLUMNS = """id, email_id, account_id, stream, recipient, size_bytes, expire
 _LONG_TEXTS = ("sender", "subject", "tags_json")
 SELECT_JOB = f"""
     SELECT {", ".join(f"j.{column.strip()}" for column in JOB_COLUMNS.split(","))},
-        e.domain, e.envelope_sender, e.message_id, e.idempotency_key, e.request_id, e.scheduled_at,
+        e.domain, e.envelope_sender, e.message_id, e.idempotency_key, e.request_id, e.scheduled_at, e.to_count,
         CASE WHEN lag(j.email_id) OVER () = j.email_id THEN NULL ELSE e.sender END AS sender,
         CASE WHEN lag(j.email_id) OVER () = j.email_id THEN NULL ELSE e.subject END AS subject,
         CASE WHEN lag(j.email_id) OVER () = j.email_id THEN NULL ELSE e.tags::text END AS tags_json,
@@ -33,7 +33,8 @@ SELECT_JOB = f"""
 """
 # OFFSET 0 keeps the planner from reordering the join, so the job is always found first.
 WITH_EMAIL = """j CROSS JOIN LATERAL (
-    SELECT sender, domain, envelope_sender, subject, message_id, idempotency_key, tags, request_id, scheduled_at
+    SELECT sender, domain, envelope_sender, subject, message_id, idempotency_key, tags, request_id, scheduled_at,
+        to_count
     FROM emails WHERE emails.id = j.email_id OFFSET 0) e"""
 
 # Every write to a job starts with this, so that no change can go without its events.
@@ -203,6 +204,10 @@ async def extend_leases(
         lease,
         longest_attempt,
     )
+
+
+async def set_scheduled_at(tx: Queries, email_id: str, at: datetime) -> None:
+    await tx.execute(update(tables.emails).where(tables.emails.c.id == email_id).values(scheduled_at=at))
 
 
 async def read_bodies(db: Queries, email_ids: Iterable[str]) -> dict[str, bytes]:

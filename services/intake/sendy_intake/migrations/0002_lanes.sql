@@ -2,8 +2,21 @@
 ALTER TABLE accounts
     ADD IF NOT EXISTS providers text[] NOT NULL DEFAULT '{}',
     ADD IF NOT EXISTS bulk_providers text[] NOT NULL DEFAULT '{}';
+ALTER TABLE emails ADD IF NOT EXISTS to_count smallint;  -- how many of its jobs are `to`; null: all
 ALTER TABLE jobs ADD IF NOT EXISTS stream text NOT NULL DEFAULT 'default';
 ALTER TABLE outbox ADD IF NOT EXISTS account_id uuid;  -- null: the row may hold several accounts' events
+
+CREATE TABLE IF NOT EXISTS set_aside_events (
+    id uuid PRIMARY KEY,
+    payload bytea NOT NULL,
+    payload_sha256 bytea NOT NULL UNIQUE,
+    reason text NOT NULL,
+    event_id text NOT NULL,
+    event_type text NOT NULL,
+    job_id text NOT NULL,
+    account_id text NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now()
+);
 
 CREATE TABLE IF NOT EXISTS providers (
     name text,

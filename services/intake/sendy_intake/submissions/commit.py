@@ -57,6 +57,7 @@ def _new_jobs(claim: Claim, now: datetime) -> list[Job]:
             tags_json=email.tags_json,
             request_id=draft.request_id,
             scheduled_at=email.scheduled_at,
+            to_count=email.to_count,
             expires_at=email.expires_at,
             created_at=now,
             updated_at=now,

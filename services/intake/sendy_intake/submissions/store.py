@@ -125,6 +125,7 @@ async def add_emails(tx: Queries, claims: Sequence[Claim]) -> None:
                     "tags": msgspec.Raw(email.tags_json),
                     "request_id": each.draft.request_id,
                     "scheduled_at": email.scheduled_at,
+                    "to_count": email.to_count,
                 }
             )
     names = ", ".join(rows[0])

@@ -71,7 +71,7 @@ class Submitter:
         raise unavailable("Other submissions with this key keep getting in the way")
 
     async def _round(self, draft: Draft) -> Receipt | None:
-        untimely = policy.time_refusal(draft)
+        untimely = draft.refusal or policy.time_refusal(draft)
         claim = Claim(draft, new_id(), [new_id() for _ in range(draft.job_count)], timely=not untimely)
         found = await self._claims.submit(claim)
         if found["claimed"]:
@@ -90,7 +90,7 @@ class Submitter:
             if isinstance(undone, SendyError):
                 raise undone
             return None
-        same = earlier["fingerprint"] == draft.fingerprint
+        same = earlier["fingerprint"] in (draft.fingerprint, *draft.earlier_fingerprints)
         if earlier["state"] == "pending":
             if not same:
                 raise unavailable("Another message with this key is being submitted, and may yet be refused")
