@@ -29,14 +29,18 @@ class Kind:
     # Its own words for a refusal that is about the operator's account with it.
     account_trouble: ClassVar[re.Pattern[str] | None] = None
 
-    def prepare(self, content: bytes, mark: str) -> bytes:
-        """The message as this provider must get it, ready to sign."""
+    def clean(self, content: bytes) -> bytes:
+        """The message without what this provider must not get. It is the same for every recipient."""
         if not self.removed_headers:
             return content
         fields = read_head(content, max_bytes=len(content)).fields
-        rest = memoryview(content)[sum(len(field.raw) for field in fields) :]
-        added = "".join(f"{name}: {value}\r\n" for name, value in self._added_headers(mark).items())
-        return b"".join((added.encode(), *map(self._passed_on, fields), rest))
+        head = b"".join(field.raw for field in fields)
+        kept = b"".join(map(self._passed_on, fields))
+        return content if kept == head else b"".join((kept, memoryview(content)[len(head) :]))
+
+    def headers(self, mark: str) -> bytes:
+        """The lines to put in front of one job's message, unsigned."""
+        return "".join(f"{name}: {value}\r\n" for name, value in self._added_headers(mark).items()).encode()
 
     def envelope_options(self, mark: str, return_address: str, extensions: Collection[str]) -> EnvelopeOptions:
         """`extensions` are those that the relay offers, in lower case."""

@@ -1,6 +1,5 @@
 """A Postfix that delivers to recipients' servers, and reports by mail to the bounce port."""
 
-import re
 from collections.abc import Collection
 
 from sendy_dispatcher.kinds.base import EnvelopeOptions, Kind
@@ -10,8 +9,6 @@ class Postfix(Kind):
     name = "postfix"
     # It would convert the body for a server without 8BITMIME, and so break the signature.
     eight_bit = False
-    # What it tells a client outside `mynetworks`.
-    account_trouble = re.compile(r"5\.7\.1 .*rejected: access denied", re.IGNORECASE)
 
     def envelope_options(self, mark: str, return_address: str, extensions: Collection[str]) -> EnvelopeOptions:
         # Notices go to the return address. If that is the sender's own, it would get one for every message.
