@@ -28,7 +28,7 @@ def events(
     from google.protobuf.json_format import MessageToDict
 
     from sendy_cli.topic import follow
-    from sendy_common.kafka import EVENT_TYPES
+    from sendy_common.events import EVENT_TYPES
     from sendy_common.settings import KafkaSettings, load
 
     wanted = {f"job.{name.removeprefix('job.')}" for name in types or []}

@@ -2,46 +2,38 @@
 
 import asyncio
 import ssl
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.errors import KafkaError
-from google.protobuf.message import DecodeError
 from prometheus_client import Gauge
 
 from sendy.events.v1.events_pb2 import JobEvent
-from sendy_common.chores import SET_ASIDE
-from sendy_common.errors import is_outage, unavailable
-from sendy_common.fields import is_id
+from sendy_common.errors import BadRecord, SendyError, is_outage, is_unavailable, unavailable
+from sendy_common.events import EVENT_TYPES as EVENT_TYPES  # programs also import it from here
+from sendy_common.events import BadEvent, read_event
 from sendy_common.logs import log
 from sendy_common.process import Process
 from sendy_common.settings import KafkaSettings
 
 TOPIC = "sendy.job-events.v1"
 RETENTION_MS = 7 * 24 * 3600 * 1000
-EVENT_TYPES = (
-    "job.queued",
-    "job.processing",
-    "job.retrying",
-    "job.accepted",
-    "job.failed",
-    "job.accepted_late",
-    "job.delayed",
-    "job.soft_bounced",
-    "job.delivered",
-    "job.bounced",
-    "job.complained",
-)
+MAX_COPIES = 3
 
 DEADLINE_SECONDS = 30
+PUBLISH_SECONDS = 10
 MAX_BATCH_EVENTS = 5000
+MAX_BATCH_BYTES = 2 * 1024 * 1024
 # An idle fetch waits this long at the broker, and returns early when an event comes.
 IDLE_FETCH_MS = 5000
 
 LAG = Gauge("sendy_consumer_lag_events", "Events that a consumer has yet to handle.", ["consumer"])
+STALLED = Gauge("sendy_consumer_stalled_seconds", "For how long a consumer has failed to handle events.", ["consumer"])
+
+Handler = Callable[[list[JobEvent]], Awaitable[None]]
 
 
 def client_options(settings: KafkaSettings) -> dict[str, Any]:
@@ -60,17 +52,49 @@ def client_options(settings: KafkaSettings) -> dict[str, Any]:
     return options
 
 
+def new_topic(partitions: int, brokers: int) -> Any:
+    """A write must reach all copies but one, so that one broker can be away."""
+    copies = min(MAX_COPIES, brokers)
+    configs = {"retention.ms": str(RETENTION_MS), "min.insync.replicas": str(max(1, copies - 1))}
+    return NewTopic(TOPIC, partitions, copies, topic_configs=configs)
+
+
 async def ensure_topic(settings: KafkaSettings) -> None:
-    """Creates the topic if it is missing, replicated on up to three brokers."""
+    """Creates the topic if it is missing. One that exists is the operator's to configure."""
     admin = AIOKafkaAdminClient(**client_options(settings))
     try:
         await admin.start()
-        if TOPIC not in await admin.list_topics():
-            copies = min(3, len((await admin.describe_cluster())["brokers"]))
-            keep = {"retention.ms": str(RETENTION_MS)}
-            await admin.create_topics([NewTopic(TOPIC, settings.kafka_partitions, copies, topic_configs=keep)])
+        if TOPIC in await admin.list_topics():
+            return
+        brokers = len((await admin.describe_cluster())["brokers"])
+        reply = await admin.create_topics([new_topic(settings.kafka_partitions, brokers)])
     finally:
         await admin.close()
+    for _, code, reason in reply.topic_errors:
+        if (kind := errors.for_code(code)) not in (errors.NoError, errors.TopicAlreadyExistsError):
+            raise unavailable(f"Kafka refuses to create the topic {TOPIC} ({kind.__name__}: {reason})")
+
+
+def outage(error: BaseException) -> SendyError:
+    """For a `KafkaError` or an `OSError`."""
+    refused = isinstance(error, errors.BrokerResponseError) and not isinstance(error, errors.RequestTimedOutError)
+    return unavailable(f"Kafka {'refuses' if refused else 'is not answering'} ({error!r})")
+
+
+async def publish_alone(settings: KafkaSettings, payload: bytes) -> None:
+    """Only the broker judges the size, so an event goes through once the topic's limit has been raised."""
+    key = read_event(payload).job_id.encode()
+    producer = AIOKafkaProducer(acks="all", max_request_size=len(payload) + 1024, **client_options(settings))
+    try:
+        async with asyncio.timeout(PUBLISH_SECONDS):
+            await producer.start()
+            await producer.send_and_wait(TOPIC, payload, key)
+    except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
+        raise BadRecord(f"Its {len(payload)} bytes are more than Kafka takes.") from None
+    except (errors.KafkaError, OSError) as error:
+        raise outage(error) from error
+    finally:
+        await abandon(producer)
 
 
 async def abandon(client: Any) -> None:
@@ -85,45 +109,93 @@ async def abandon(client: Any) -> None:
         await asyncio.gather(connections.close(), return_exceptions=True)
 
 
-class EventConsumer:
-    """Feeds batches of events to `handle`, which must be safe to repeat.
+async def handle_alone(handle: Handler, payload: bytes) -> None:
+    await handle([read_event(payload)])
 
-    With a group, every event is handled at least once by one replica: offsets are committed only after
-    `handle` returns. Without one, each replica gets the events from its start onwards.
+
+async def handle_all(handle: Handler, payloads: Sequence[bytes]) -> list[BadEvent]:
+    """Returns the events that are shown to be at fault. Any other failure is an outage, and is raised."""
+    events, bad = [], []
+    for payload in payloads:
+        try:
+            events.append(read_event(payload))
+        except BadRecord as error:
+            bad.append(BadEvent(payload, str(error)))
+    return bad + (await _handle_in_halves(handle, events) if events else [])
+
+
+async def _handle_in_halves(handle: Handler, events: list[JobEvent]) -> list[BadEvent]:
+    """Halves a batch that fails until the event that it fails on stands alone."""
+    try:
+        await handle(events)
+        return []
+    except Exception as error:
+        if is_unavailable(error):
+            raise
+        if len(events) == 1:
+            [event] = events
+            if is_outage(error):
+                log.error("event holds up its consumer", event_id=event.id, job_id=event.job_id, cause=repr(error))
+                raise
+            return [BadEvent(event.SerializeToString(), str(error))]
+    middle = len(events) // 2
+    return await _handle_in_halves(handle, events[:middle]) + await _handle_in_halves(handle, events[middle:])
+
+
+async def _skip(events: Sequence[BadEvent]) -> None:
+    log.warning("bad events skipped", events=len(events), first_reason=events[0].reason)
+
+
+class EventConsumer:
+    """Feeds batches of events to `handle`, which must be safe to repeat, and the bad ones to `set_aside`.
+
+    With a group, every event reaches one of the two at least once, on one replica: offsets are committed only
+    after both return. Without one, each replica gets the events from its start onwards.
     """
 
     def __init__(
         self,
         name: str,
         settings: KafkaSettings,
-        handle: Callable[[list[JobEvent]], Awaitable[None]],
+        handle: Handler,
         *,
         group: str | None,
         pause_seconds: float,
+        set_aside: Callable[[Sequence[BadEvent]], Awaitable[None]] = _skip,
     ) -> None:
         self._name = name
         self._settings = settings
         self._handle = handle
         self._group = group
         self._pause_seconds = pause_seconds  # between batches: a few large ones cost far less than many small
+        self._set_aside = set_aside
         self._consumer: Any = None
+        self._failing_since: float | None = None
         self._lag = LAG.labels(name)
-        self._set_aside = SET_ASIDE.labels(name)
+        STALLED.labels(name).set_function(lambda: time.monotonic() - since if (since := self._failing_since) else 0)
 
     def start(self, process: Process) -> None:
-        process.exits.push_async_callback(self._disconnect)
+        process.exits.push_async_callback(self.disconnect)
         process.chore(self._name, self.run_once, every_seconds=self._pause_seconds)
 
     async def run_once(self) -> bool:
         try:
             async with asyncio.timeout(DEADLINE_SECONDS):
-                return await self._consume()
+                more = await self._consume()
         except Exception as error:
+            self._failing_since = self._failing_since or time.monotonic()
             # A new consumer resumes from the last commit.
-            await self._disconnect()
-            if isinstance(error, KafkaError | OSError):
-                raise unavailable(f"Kafka is not answering ({error!r})") from error
+            await self.disconnect()
+            if isinstance(error, errors.KafkaError | OSError):
+                raise outage(error) from error
             raise
+        self._failing_since = None
+        return more
+
+    async def disconnect(self) -> None:
+        consumer, self._consumer = self._consumer, None
+        if consumer:
+            await abandon(consumer)
 
     async def _consume(self) -> bool:
         consumer = self._consumer or await self._connect()
@@ -131,14 +203,17 @@ class EventConsumer:
         if not fetched:
             self._lag.set(0)
             return True
-        events = [event for records in fetched.values() for record in records if (event := self._decode(record))]
+        payloads = [record.value or b"" for records in fetched.values() for record in records]
         behind = sum((consumer.highwater(part) or 0) - records[-1].offset - 1 for part, records in fetched.items())
-        self._lag.set(behind + len(events))
-        await self._handle_good(events)
+        self._lag.set(behind + len(payloads))
+        if bad := await handle_all(self._handle, payloads):
+            await self._set_aside(bad)
         if self._group:
             await consumer.commit()
         self._lag.set(behind)
-        return bool(behind > MAX_BATCH_EVENTS or len(events) == MAX_BATCH_EVENTS)
+        # A fetch stops short of its limit by up to one of the producer's batches.
+        was_full = len(payloads) == MAX_BATCH_EVENTS or sum(map(len, payloads)) > MAX_BATCH_BYTES // 4
+        return bool(was_full or behind > MAX_BATCH_EVENTS)
 
     async def _connect(self) -> Any:
         await ensure_topic(self._settings)
@@ -148,37 +223,10 @@ class EventConsumer:
             enable_auto_commit=False,
             auto_offset_reset="earliest" if self._group else "latest",
             fetch_max_wait_ms=IDLE_FETCH_MS,
+            fetch_max_bytes=MAX_BATCH_BYTES,  # from each broker, however many partitions it leads
             retry_backoff_ms=500,
             metadata_max_age_ms=30_000,
             **client_options(self._settings),
         )
         await self._consumer.start()
         return self._consumer
-
-    async def _disconnect(self) -> None:
-        consumer, self._consumer = self._consumer, None
-        if consumer:
-            await abandon(consumer)
-
-    def _decode(self, record: Any) -> JobEvent | None:
-        with suppress(DecodeError):
-            event = JobEvent.FromString(record.value or b"")
-            if is_id(event.job_id):
-                return event
-        self._set_aside.inc()
-        log.error("unreadable event set aside", partition=record.partition, offset=record.offset)
-        return None
-
-    async def _handle_good(self, events: list[JobEvent]) -> None:
-        """Halves a batch that fails until the event at fault stands alone."""
-        try:
-            await self._handle(events)
-        except Exception as error:
-            if is_outage(error) or not events:
-                raise
-            if len(events) == 1:
-                self._set_aside.inc()
-                log.error("event set aside", event_id=events[0].id, job_id=events[0].job_id, exc_info=error)
-                return
-            await self._handle_good(events[: len(events) // 2])
-            await self._handle_good(events[len(events) // 2 :])

@@ -13,7 +13,7 @@ from sendy_common.auth import Caller
 from sendy_common.database import Database, Row
 from sendy_common.errors import invalid, not_found
 from sendy_common.fields import Page, path_id, quoted
-from sendy_common.kafka import EVENT_TYPES
+from sendy_common.events import EVENT_TYPES
 from sendy_webhooks import delivery_store, endpoint_store
 from sendy_webhooks.destinations import Networks, checked_url
 from sendy_webhooks.messages import new_secret
