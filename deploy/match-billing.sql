@@ -7,7 +7,7 @@
 \connect :billing
 BEGIN;
 CREATE TEMPORARY TABLE jobs (id uuid PRIMARY KEY, account_id uuid, status text, ended_on date);
-\copy jobs FROM 'sendy-jobs.tsv'
+\copy jobs (id, account_id, status, ended_on) FROM 'sendy-jobs.tsv'
 \! rm sendy-jobs.tsv
 ANALYZE jobs;
 
@@ -20,11 +20,12 @@ FROM jobs
 ON CONFLICT (job_id) DO UPDATE SET state = excluded.state WHERE holds.state <> excluded.state;
 
 TRUNCATE daily_usage;
-INSERT INTO daily_usage SELECT account_id, ended_on, count(*) FROM jobs WHERE status = 'accepted' GROUP BY 1, 2;
+INSERT INTO daily_usage (account_id, day, accepted)
+SELECT account_id, ended_on, count(*) FROM jobs WHERE status = 'accepted' GROUP BY account_id, ended_on;
 
 INSERT INTO balances (account_id) SELECT DISTINCT account_id FROM jobs ON CONFLICT DO NOTHING;
 CREATE TEMPORARY TABLE recount AS
-SELECT *, greatest(reserved + used - granted, 0) AS shortfall FROM (
+SELECT account_id, granted, reserved, used, greatest(reserved + used - granted, 0) AS shortfall FROM (
     SELECT account_id, granted,
         count(*) FILTER (WHERE state = 'held') AS reserved, count(*) FILTER (WHERE state = 'charged') AS used
     FROM balances LEFT JOIN holds USING (account_id) GROUP BY account_id

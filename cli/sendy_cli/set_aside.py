@@ -81,8 +81,8 @@ def _path_of(event: Item) -> str:
 
 
 def _find(api: Api, kept_id: UUID, only: Service | None) -> Item:
-    for path in _paths(only):
-        response = api.http.get(f"{path}/{kept_id}")
-        if response.status_code != 404:
-            return dict(response.raise_for_status().json())
-    fail(Exit.NOT_FOUND, f"No event with the id {kept_id} is set aside.")
+    responses = (api.http.get(f"{path}/{kept_id}") for path in _paths(only))
+    found = next((response for response in responses if response.status_code != 404), None)
+    if found is None:
+        fail(Exit.NOT_FOUND, f"No event with the id {kept_id} is set aside.")
+    return dict(found.raise_for_status().json())

@@ -7,7 +7,7 @@ from operator import itemgetter
 from google.protobuf.descriptor import FileDescriptor
 from google.protobuf.message import DecodeError
 from prometheus_client import Gauge
-from sqlalchemy import Column, DateTime, LargeBinary, MetaData, Table, Text, Uuid, delete, func, select, update
+from sqlalchemy import Column, LargeBinary, MetaData, Table, Text, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from sendy.common.v1.types_pb2 import Deleted, IdRequest, PageRequest
@@ -15,7 +15,8 @@ from sendy.events.v1 import set_aside_pb2 as pb
 from sendy.events.v1.events_pb2 import JobEvent
 from sendy_common.auth import Caller
 from sendy_common.chores import SET_ASIDE
-from sendy_common.database import Database, Queries, Row
+from sendy_common.column_types import Id, Time
+from sendy_common.database import Database, Row
 from sendy_common.errors import is_outage, not_found
 from sendy_common.events import BadEvent
 from sendy_common.fields import Page, new_id, path_id, storable
@@ -32,7 +33,7 @@ def declare_table(metadata: MetaData) -> Table:
     return Table(
         "set_aside_events",
         metadata,
-        Column("id", Uuid(as_uuid=False), primary_key=True),
+        Column("id", Id, primary_key=True),
         Column("payload", LargeBinary, nullable=False),
         Column("payload_sha256", LargeBinary, nullable=False, unique=True),  # an event may come more than once
         Column("reason", Text, nullable=False),
@@ -41,7 +42,7 @@ def declare_table(metadata: MetaData) -> Table:
         Column("event_type", Text, nullable=False),
         Column("job_id", Text, nullable=False),
         Column("account_id", Text, nullable=False),
-        Column("created_at", DateTime(timezone=True), nullable=False, server_default=func.now()),
+        Column("created_at", Time, nullable=False, server_default=func.now()),
     )
 
 
@@ -61,20 +62,21 @@ class SetAside:
         process.serve(file, **dict.fromkeys(file.services_by_name, self))
         process.chore("set-aside", self._measure, every_seconds=15)
 
-    async def keep(self, events: Sequence[BadEvent], tx: Queries | None = None) -> None:
-        """A transaction, if given, must be one that takes SQLAlchemy Core."""
+    async def keep(self, events: Sequence[BadEvent]) -> None:
         table = self._table
         for start in range(0, len(events), INSERT_ROWS):
             rows = [_row(event) for event in events[start : start + INSERT_ROWS]]
             adding = insert(table).values(rows).on_conflict_do_nothing()
-            for row in await (tx or self._db).fetch(adding.returning(table.c.id, table.c.job_id, table.c.reason)):
+            for row in await self._db.fetch(adding.returning(table.c.id, table.c.job_id, table.c.reason)):
                 self._added.inc()
                 log.error("event set aside", **row)
 
     async def list_set_aside_events(self, request: PageRequest, _: Caller) -> pb.SetAsideEventList:
         page, ids = Page.of(request), self._table.c.id
         async with self._db.search("") as tx:
-            found = await tx.fetch(select(*self._listed).where(ids < page.before).order_by(ids.desc()).limit(page.fetch))
+            found = await tx.fetch(
+                select(*self._listed).where(ids < page.before).order_by(ids.desc()).limit(page.fetch)
+            )
         rows, cursor = page.cut(found, itemgetter("id"))
         return pb.SetAsideEventList(data=map(self._shown, rows), next_cursor=cursor)
 

@@ -200,7 +200,7 @@ def test_a_replay_has_the_same_id_and_after_rotation_both_secrets_sign_it(stack,
     with pytest.raises(WebhookVerificationError):
         Webhook(old).verify(*post)
     for secret in (old, new):
-        assert secret.removeprefix("whsec_") not in str(dict(row)) + stack.log("webhooks") + account.api.get(path).text
+        assert secret.removeprefix("whsec_") not in str(row) + stack.log("webhooks") + account.api.get(path).text
 
 
 def test_another_account_can_neither_see_nor_touch_a_webhook(stack, account, receiver, subscribe):

@@ -1,6 +1,7 @@
 """The rules of credit: grant, reserve, then charge or release once."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 
 from sendy.billing.v1.internal_pb2 import (
     RESERVE_RESULT_CANCELLED,
@@ -11,25 +12,34 @@ from sendy.billing.v1.internal_pb2 import (
     Settlement,
 )
 from sendy.events.v1.events_pb2 import JobEvent
-from sendy_billing import store
+from sendy_billing import hold_store, store
 from sendy_common.database import Database, Row
 from sendy_common.errors import SendyError, invalid
+from sendy_common.fields import first_id_at
 from sendy_common.logs import log
 
 # Balances are 32-bit on the wire, because JSON prints wider integers as text.
 MAX_BALANCE = 2**31 - 1
+# Cancelled ids are forgotten in time, so an unknown id that is older than this may be one of them.
+RESERVE_WITHIN = timedelta(days=1)
+# Reservations wait for the balances that a settlement has locked, so a flood of events is settled in parts.
+SETTLE_ROWS = 1000
 
 
 async def reserve(db: Database, reservations: Sequence[Reservation]) -> list[ReserveResult.ValueType]:
     results = []
     granted = []
     async with db.send_path.transaction() as tx:
-        balances = await store.lock_balances(tx, (each.account_id for each in reservations))
+        balances = await hold_store.lock_balances(tx, (each.account_id for each in reservations))
         available = {account_id: row["available"] for account_id, row in balances.items()}
-        cancelled = await store.find_reservations(tx, [each.submission_id for each in reservations])
+        cancelled = await hold_store.find_reservations(tx, [each.submission_id for each in reservations])
+        oldest_id = first_id_at(datetime.now(UTC) - RESERVE_WITHIN)
         for each in reservations:
             if each.submission_id in cancelled:
                 results.append(RESERVE_RESULT_CANCELLED if cancelled[each.submission_id] else RESERVE_RESULT_HELD)
+            elif each.submission_id < oldest_id:
+                log.warning("reservation is over a day old, or a clock is wrong", submission_id=each.submission_id)
+                results.append(RESERVE_RESULT_CANCELLED)
             elif len(each.job_ids) > available.get(each.account_id, 0):
                 log.info("not enough credits", account_id=each.account_id, request_id=each.request_id)
                 results.append(RESERVE_RESULT_INSUFFICIENT)
@@ -39,23 +49,24 @@ async def reserve(db: Database, reservations: Sequence[Reservation]) -> list[Res
                 granted.append(each)
                 results.append(RESERVE_RESULT_HELD)
         if granted:
-            await store.add_holds(tx, granted)
+            await hold_store.add_holds(tx, granted)
     return results
 
 
 async def cancel(db: Database, reservations: Sequence[Reservation]) -> None:
     account_ids = [each.account_id for each in reservations]
-    await store.open_balances(db, account_ids)  # so that there is a row to lock against a late Reserve
+    await hold_store.open_balances(db.send_path, account_ids)  # so that there is a row to lock against a late Reserve
     async with db.send_path.transaction() as tx:
-        await store.lock_balances(tx, account_ids)
-        await store.cancel_reservations(tx, (each.submission_id for each in reservations))
+        await hold_store.lock_balances(tx, account_ids)
+        await hold_store.cancel_reservations(tx, (each.submission_id for each in reservations))
 
 
 async def settle(db: Database, settlements: Sequence[Settlement]) -> None:
-    if settlements:
+    for start in range(0, len(settlements), SETTLE_ROWS):
+        part = settlements[start : start + SETTLE_ROWS]
         async with db.send_path.transaction() as tx:
-            await store.lock_balances(tx, (each.account_id for each in settlements))
-            await store.settle_holds(tx, settlements)
+            await hold_store.lock_balances(tx, (each.account_id for each in part))
+            await hold_store.settle_holds(tx, part)
 
 
 async def settle_events(db: Database, events: list[JobEvent]) -> None:
@@ -68,9 +79,9 @@ async def settle_events(db: Database, events: list[JobEvent]) -> None:
 
 
 async def grant(db: Database, account_id: str, amount: int, reference: str) -> Row:
-    await store.open_balances(db, [account_id])
-    async with db.send_path.transaction() as tx:
-        balance = (await store.lock_balances(tx, [account_id]))[account_id]
+    await hold_store.open_balances(db, [account_id])
+    async with db.transaction() as tx:
+        balance = (await hold_store.lock_balances(tx, [account_id]))[account_id]
         if earlier := await store.find_grant(tx, account_id, reference):
             if earlier["amount"] != amount:
                 raise SendyError(

@@ -2,14 +2,15 @@ from functools import partial
 
 from prometheus_client import Gauge
 
-from sendy.billing.v1 import credits_pb2, internal_pb2
+from sendy.billing.v1 import credits_pb2, internal_pb2, set_aside_pb2
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
-from sendy_billing import ledger, servicers, store
+from sendy_billing import ledger, retention, servicers, store, tables
 from sendy_billing.settings import Settings
 from sendy_common.auth import KeyCache
 from sendy_common.database import Database
-from sendy_common.kafka import EventConsumer
+from sendy_common.kafka import EventConsumer, handle_alone
 from sendy_common.process import Process
+from sendy_common.set_aside import SetAside
 
 OLDEST_HOLD = Gauge("sendy_oldest_open_hold_seconds", "Age of the oldest credit that is still held.")
 
@@ -26,7 +27,13 @@ async def start(process: Process, settings: Settings) -> None:
     process.serve(internal_pb2.DESCRIPTOR, HoldService=servicers.Holds(db))
 
     settle = partial(ledger.settle_events, db)
-    EventConsumer("billing", settings, settle, group="sendy-billing", pause_seconds=0.2).start(process)
+    set_aside = SetAside("billing", db, tables.set_aside_events, partial(handle_alone, settle))
+    set_aside.start(process, set_aside_pb2.DESCRIPTOR)
+    events = EventConsumer(
+        "billing", settings, settle, group="sendy-billing", pause_seconds=0.2, set_aside=set_aside.keep
+    )
+    events.start(process)
+    process.chore("prune", partial(retention.prune, db), every_seconds=600)
 
     async def measure() -> None:
         OLDEST_HOLD.set(await store.oldest_open_hold_seconds(db))

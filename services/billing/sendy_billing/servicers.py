@@ -29,7 +29,8 @@ class Credits:
         start, end = _day("start", request.start, date.min), _day("end", request.end, date.max)
         if start > end:
             raise invalid("`start` is after `end`. Swap them.")
-        rows = await store.list_usage(self.db, caller.account_id, start, end)
+        async with self.db.search(caller.account_id) as tx:
+            rows = await store.list_usage(tx, caller.account_id, start, end)
         return pb.Usage(data=[pb.DailyUsage(date=str(row["day"]), accepted=row["accepted"]) for row in rows])
 
 
@@ -48,8 +49,9 @@ class CreditAdmin:
     async def list_grants(self, request: pb.ListGrantsRequest, _: Caller) -> pb.GrantList:
         page = Page.of(request)
         account = await self.intake.FindAccount(IdRequest(id=request.account_id))
-        rows, cursor = page.cut(await store.list_grants(self.db, account.id, page), itemgetter("id"))
-        available, reserved = await store.get_balance(self.db, account.id)
+        async with self.db.search("") as tx:
+            rows, cursor = page.cut(await store.list_grants(tx, account.id, page), itemgetter("id"))
+            available, reserved = await store.get_balance(tx, account.id)
         grants = [pb.Grant(**row) for row in rows]
         return pb.GrantList(data=grants, next_cursor=cursor, available=available, reserved=reserved)
 
@@ -61,7 +63,8 @@ class CreditAdmin:
 
     async def list_holds(self, request: PageRequest, _: Caller) -> pb.HoldList:
         page = Page.of(request)
-        rows, cursor = page.cut(await store.list_holds(self.db, page), itemgetter("job_id"))
+        async with self.db.search("") as tx:
+            rows, cursor = page.cut(await store.list_holds(tx, page), itemgetter("job_id"))
         return pb.HoldList(data=[pb.Hold(**row) for row in rows], next_cursor=cursor)
 
     async def get_hold(self, request: IdRequest, _: Caller) -> pb.Hold:

@@ -1,5 +1,8 @@
 """Suppression's gRPC methods."""
 
+import asyncio
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import itemgetter
@@ -14,21 +17,30 @@ from sendy_common.auth import Caller
 from sendy_common.database import Database, Row
 from sendy_common.errors import SendyError, invalid, not_found
 from sendy_common.fields import MAX_PAGE_SIZE, Page, field_id, one_line, path_id, quoted
+from sendy_common.shares import Shares, Turns
 from sendy_suppression import store
 
 REASONS = api.allowed_values(pb.Suppression.DESCRIPTOR.fields_by_name["reason"])
 
+# Counted in entries. One account can have 50 full imports waiting.
+MAX_WAITING_ENTRIES = 100 * MAX_PAGE_SIZE
+# An address in another script takes up to milliseconds to check, and the dispatcher's checks share this event loop.
+IMPORT_SLICE_SECONDS = 0.002
 
-@dataclass
+
 class Suppressions:
-    db: Database
+    def __init__(self, db: Database) -> None:
+        self.db = db
+        self._waiting_imports = Shares("imports", MAX_WAITING_ENTRIES, assured=MAX_PAGE_SIZE)
+        self._import_turns = Turns(1)
 
     async def list_suppressions(self, request: pb.ListSuppressionsRequest, caller: Caller) -> pb.SuppressionList:
         page = Page.of(request)
         search = one_line("search", request.search, 320).strip().lower()
         with suppress(SendyError):
             search = _key(search)
-        found = await store.list_entries(self.db, caller.account_id, search, request.reason, page)
+        async with self.db.search(caller.account_id) as tx:
+            found = await store.list_entries(tx, caller.account_id, search, request.reason, page)
         rows, cursor = page.cut(found, itemgetter("id"))
         return pb.SuppressionList(data=map(_entry, rows), next_cursor=cursor)
 
@@ -39,13 +51,12 @@ class Suppressions:
     async def import_suppressions(self, request: pb.ImportSuppressionsRequest, caller: Caller) -> pb.ImportResult:
         if not 1 <= len(request.entries) <= MAX_PAGE_SIZE:
             raise invalid(f"`entries` must hold 1 to {MAX_PAGE_SIZE} entries. Send a longer list in parts.")
-        good, rejected = [], []
-        for index, entry in enumerate(request.entries):
-            try:
-                good.append(_checked(entry))
-            except SendyError as error:
-                rejected.append(pb.RejectedEntry(index=index, message=error.message))
-        added = await store.add_entries(self.db, caller.account_id, good)
+        # A request that is padded out counts for the memory that it holds while it waits.
+        cost = max(len(request.entries), caller.request_bytes // 1024)
+        with self._waiting_imports.take(caller.account_id, cost):
+            async with self._import_turns.of(caller.account_id):
+                good, rejected = await _sort_out(request.entries)
+                added = await store.add_entries(self.db, caller.account_id, good)
         return pb.ImportResult(added=added, already_listed=len(good) - added, rejected=rejected)
 
     async def get_suppression(self, request: pb.AddressRequest, caller: Caller) -> pb.Suppression:
@@ -77,7 +88,9 @@ class BlockAdmin:
 
     async def list_blocks(self, request: pb.ListBlocksRequest, _: Caller) -> pb.BlockList:
         page = Page.of(request)
-        found = await store.list_blocks(self.db, request.address and _key(request.address), page)
+        address = request.address and _key(request.address)
+        async with self.db.search("") as tx:
+            found = await store.list_blocks(tx, address, page)
         rows, cursor = page.cut(found, itemgetter("id"))
         return pb.BlockList(data=map(_block, rows), next_cursor=cursor)
 
@@ -99,11 +112,11 @@ class Checks:
 
     async def check(self, request: internal_pb2.CheckRequest, _: Caller) -> internal_pb2.CheckResponse:
         recipients = ((each.account_id, address_key(each.address)) for each in request.recipients)
-        return internal_pb2.CheckResponse(reasons=await store.check(self.db, recipients))
+        return internal_pb2.CheckResponse(reasons=await store.check(self.db.send_path, recipients))
 
     async def suppress(self, request: internal_pb2.SuppressRequest, _: Caller) -> internal_pb2.SuppressResponse:
         account_id, address = request.recipient.account_id, address_key(request.recipient.address)
-        await store.add_caused_entry(self.db, account_id, address, request.reason, request.job_id)
+        await store.add_caused_entry(self.db.send_path, account_id, address, request.reason, request.job_id)
         return internal_pb2.SuppressResponse()
 
 
@@ -116,6 +129,20 @@ def _checked(entry: pb.NewSuppression) -> tuple[str, str]:
     if reason not in REASONS:
         raise invalid(f"`reason` must be one of {', '.join(REASONS)}, not {quoted(reason)}.")
     return _key(entry.address), reason
+
+
+async def _sort_out(entries: Sequence[pb.NewSuppression]) -> tuple[list[tuple[str, str]], list[pb.RejectedEntry]]:
+    good, rejected = [], []
+    slice_started = time.monotonic()
+    for index, entry in enumerate(entries):
+        try:
+            good.append(_checked(entry))
+        except SendyError as error:
+            rejected.append(pb.RejectedEntry(index=index, message=error.message))
+        if time.monotonic() - slice_started > IMPORT_SLICE_SECONDS:
+            await asyncio.sleep(0)
+            slice_started = time.monotonic()
+    return good, rejected
 
 
 def _entry(row: Row) -> pb.Suppression:

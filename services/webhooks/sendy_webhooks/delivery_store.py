@@ -1,177 +1,101 @@
-"""The SQL for deliveries, which are both the queue and the log."""
+"""The log of deliveries: listing, replaying and pruning."""
 
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from datetime import timedelta
 
-from sendy_common.database import Queries, Row, columns
+from sqlalchemy import ColumnElement, delete, func, literal, or_, select, true, tuple_, union_all, update
+
+from sendy_common.column_types import Id
+from sendy_common.database import Queries, Row
 from sendy_common.fields import Page
+from sendy_webhooks.tables import deliveries, endpoints
 
 STATUSES = ("pending", "succeeded", "failed")
 
-# The endpoints that have pending deliveries, at one index probe each however long their backlogs are.
-_WAITING = """
-    waiting (webhook_id) AS (
-        (SELECT webhook_id FROM deliveries WHERE next_attempt_at IS NOT NULL
-         ORDER BY webhook_id, next_attempt_at LIMIT 1)
-        UNION ALL
-        SELECT (SELECT webhook_id FROM deliveries WHERE next_attempt_at IS NOT NULL AND webhook_id > w.webhook_id
-                ORDER BY webhook_id, next_attempt_at LIMIT 1)
-        FROM waiting w WHERE w.webhook_id IS NOT NULL
-    )
-"""
-
-
-class NewDelivery(NamedTuple):
-    id: str
-    webhook_id: str
-    event_id: str
-    event_type: str
-    job_id: str
-    event: bytes
-
-
-async def add(db: Queries, deliveries: Iterable[NewDelivery]) -> int:
-    """Returns how many were new."""
-    return await db.execute(
-        """
-        INSERT INTO deliveries (id, webhook_id, event_id, event_type, job_id, event)
-        SELECT * FROM unnest($1::uuid[], $2::uuid[], $3::uuid[], $4::text[], $5::uuid[], $6::bytea[])
-        ORDER BY 3, 2
-        ON CONFLICT DO NOTHING
-        """,
-        *columns(deliveries, 6),
-    )
-
-
-async def lease(
-    db: Queries, in_flight: Mapping[str, int], per_endpoint: int, total: int, lease_seconds: float
-) -> list[Row]:
-    """Starts an attempt at due deliveries. A failing endpoint gets one at a time, and the last of the room."""
-    return await db.fetch(
-        f"""
-        WITH RECURSIVE {_WAITING},
-        due AS (
-            SELECT d.id FROM waiting w
-            CROSS JOIN LATERAL (
-                SELECT failing_since IS NOT NULL AS failing,
-                    coalesce(($2::int[])[array_position($1::uuid[], id)], 0) AS busy
-                FROM endpoints WHERE id = w.webhook_id AND enabled LIMIT 1
-            ) e
-            CROSS JOIN LATERAL (
-                SELECT id, next_attempt_at FROM deliveries
-                WHERE webhook_id = w.webhook_id AND next_attempt_at <= now()
-                ORDER BY next_attempt_at LIMIT greatest(0, CASE WHEN e.failing THEN 1 ELSE $3 END - e.busy)
-                FOR UPDATE SKIP LOCKED
-            ) d
-            ORDER BY e.failing, e.busy, d.next_attempt_at LIMIT $4
-        ),
-        leased AS (
-            UPDATE deliveries SET attempts = attempts + 1, last_attempt_at = now(),
-                next_attempt_at = now() + make_interval(secs => $5)
-            WHERE id = ANY(ARRAY(SELECT id FROM due))
-            RETURNING id, webhook_id, event, attempts
-        )
-        SELECT leased.*, e.* FROM leased CROSS JOIN LATERAL (
-            SELECT url, sealed_secret,
-                CASE WHEN old_secret_until > now() THEN sealed_old_secret END AS sealed_old_secret
-            FROM endpoints WHERE id = leased.webhook_id LIMIT 1
-        ) e
-        """,
-        list(in_flight),
-        list(in_flight.values()),
-        per_endpoint,
-        total,
-        lease_seconds,
-    )
-
-
-async def finish_attempt(
-    db: Queries, leased: Row, status: str, response_status: int, error: str, delay_seconds: float | None
-) -> None:
-    """Does nothing if a later attempt has started."""
-    await db.execute(
-        """
-        UPDATE deliveries SET status = $3, response_status = $4, error = $5,
-            next_attempt_at = now() + make_interval(secs => $6)
-        WHERE id = $1 AND attempts = $2
-        """,
-        leased["id"],
-        leased["attempts"],
-        status,
-        response_status,
-        error,
-        delay_seconds,
-    )
+_SHOWN = (
+    deliveries.c.id,
+    deliveries.c.webhook_id,
+    deliveries.c.event_id,
+    deliveries.c.event_type,
+    deliveries.c.job_id,
+    deliveries.c.status,
+    deliveries.c.attempts,
+    deliveries.c.response_status,
+    deliveries.c.error,
+    deliveries.c.last_attempt_at,
+    deliveries.c.next_attempt_at,
+    deliveries.c.created_at,
+)
 
 
 async def make_due(db: Queries, webhook_id: str, delivery_id: str) -> Row | None:
+    # Written so that the plan goes by the delivery's id, not through all of the endpoint's.
+    this_one = (deliveries.c.id == delivery_id, deliveries.c.webhook_id.is_not_distinct_from(webhook_id))
     return await db.fetchrow(
-        """
-        UPDATE deliveries SET status = 'pending', next_attempt_at = now()
-        -- Written so that the plan goes by the delivery's id, not through all of the endpoint's.
-        WHERE id = $2 AND webhook_id IS NOT DISTINCT FROM $1 RETURNING *
-        """,
-        webhook_id,
-        delivery_id,
+        update(deliveries).where(*this_one).values(status="pending", next_attempt_at=func.now()).returning(*_SHOWN)
+    )
+
+
+async def give_back_attempt(db: Queries, leased: Row, error: str, delay: timedelta) -> None:
+    await db.execute(
+        update(deliveries)
+        .where(deliveries.c.id == leased["id"], deliveries.c.attempts == leased["attempts"])
+        .values(attempts=leased["attempts"] - 1, response_status=0, error=error, next_attempt_at=func.now() + delay)
     )
 
 
 async def list_page(db: Queries, webhook_id: str, status: str, page: Page) -> list[Row]:
-    return await db.fetch(
-        """
-        SELECT d.* FROM unnest($2::text[]) AS wanted (status) CROSS JOIN LATERAL (
-            SELECT * FROM deliveries
-            -- A range, where `status =` would let the plan walk all endpoints' deliveries by id.
-            WHERE webhook_id = $1 AND status >= wanted.status AND (status, id) < (wanted.status, $3)
-            ORDER BY status DESC, id DESC LIMIT $4
-        ) d
-        ORDER BY id DESC LIMIT $4
-        """,
-        webhook_id,
-        [status] if status else list(STATUSES),
-        page.before,
-        page.fetch,
-    )
+    newest_of_each_status = union_all(
+        *(
+            select(*_SHOWN)
+            # A range, where `status =` would let the plan walk all endpoints' deliveries by id.
+            .where(deliveries.c.webhook_id == webhook_id, deliveries.c.status >= each)
+            .where(tuple_(deliveries.c.status, deliveries.c.id) < tuple_(literal(each), literal(page.before, Id)))
+            .order_by(deliveries.c.status.desc(), deliveries.c.id.desc())
+            .limit(page.fetch)
+            for each in ([status] if status else STATUSES)
+        )
+    ).subquery()
+    return await db.fetch(select(newest_of_each_status).order_by(newest_of_each_status.c.id.desc()).limit(page.fetch))
 
 
-async def delete_old(db: Queries, before_id: str, limit: int) -> int:
-    """Spares what is still being retried."""
-    return await db.execute(
-        """
-        DELETE FROM deliveries WHERE id = ANY(ARRAY(
-            SELECT id FROM deliveries d
-            WHERE id < $1 AND (status <> 'pending' OR NOT (SELECT enabled FROM endpoints WHERE id = d.webhook_id))
-            ORDER BY id LIMIT $2 FOR UPDATE SKIP LOCKED
-        ))
-        """,
-        before_id,
-        limit,
-    )
+async def list_ids(db: Queries, after: str, before: str, limit: int) -> list[str]:
+    ids = deliveries.c.id
+    return [
+        row["id"] for row in await db.fetch(select(ids).where(ids > after, ids < before).order_by(ids).limit(limit))
+    ]
+
+
+async def delete_old(db: Queries, first: str, last: str, spare_pending_for: timedelta) -> None:
+    enabled = select(endpoints.c.enabled).where(endpoints.c.id == deliveries.c.webhook_id).scalar_subquery()
+    over = or_(deliveries.c.status != "pending", ~enabled, deliveries.c.created_at < func.now() - spare_pending_for)
+    await _delete_unlocked(db, deliveries.c.id.between(first, last), over)
 
 
 async def delete_orphans(db: Queries, limit: int) -> int:
-    return await db.execute(
-        """
-        DELETE FROM deliveries WHERE id = ANY(ARRAY(
-            SELECT d.id FROM endpoints e CROSS JOIN LATERAL (
-                SELECT id FROM deliveries WHERE webhook_id = e.id LIMIT $1 FOR UPDATE SKIP LOCKED
-            ) d
-            WHERE e.deleted LIMIT $1
-        ))
-        """,
-        limit,
+    of_endpoint = deliveries.alias()
+    some = (
+        select(of_endpoint.c.id)
+        .where(of_endpoint.c.webhook_id == endpoints.c.id)
+        .order_by(of_endpoint.c.status, of_endpoint.c.id)  # keeps the plan on the endpoint's own part of the index
+        .limit(limit)
+        .lateral()
     )
+    orphans = select(some.c.id).select_from(endpoints.join(some, true())).where(endpoints.c.deleted).limit(limit)
+    return await _delete_unlocked(db, deliveries.c.id.in_(orphans))
+
+
+async def _delete_unlocked(db: Queries, *conditions: ColumnElement[bool]) -> int:
+    chosen = select(deliveries.c.id).where(*conditions).with_for_update(skip_locked=True).cte()
+    return await db.execute(delete(deliveries).where(deliveries.c.id.in_(select(chosen.c.id))))
 
 
 async def oldest_due_seconds(db: Queries) -> float:
     """Failing endpoints are left out: their backlog says nothing about Sendy."""
-    seconds = await db.fetchval(
-        f"""
-        WITH RECURSIVE {_WAITING}
-        SELECT extract(epoch FROM now() - min(
-            (SELECT min(next_attempt_at) FROM deliveries WHERE webhook_id = w.webhook_id AND next_attempt_at <= now())
-        ))
-        FROM waiting w WHERE (SELECT enabled AND failing_since IS NULL FROM endpoints WHERE id = w.webhook_id)
-        """
+    first_due = (
+        select(func.min(deliveries.c.next_attempt_at))
+        .where(deliveries.c.webhook_id == endpoints.c.id, deliveries.c.next_attempt_at <= func.now())
+        .scalar_subquery()
     )
-    return float(seconds or 0)
+    working = (endpoints.c.enabled, endpoints.c.failing_since.is_(None))
+    wait = await db.fetchval(select(func.now() - func.min(first_due)).select_from(endpoints).where(*working))
+    return float(wait.total_seconds()) if wait else 0

@@ -1,43 +1,58 @@
 """Turns job events into deliveries."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC
-from itertools import islice
 
 from prometheus_client import Counter
 
 from sendy.events.v1.events_pb2 import JobEvent
 from sendy_common.database import Database, Row
 from sendy_common.fields import is_id, new_id
-from sendy_webhooks import delivery_store, endpoint_store
-from sendy_webhooks.delivery_store import NewDelivery
+from sendy_webhooks import queue_store
+from sendy_webhooks.queue_store import Fanout, Target
 
 QUEUED = Counter("sendy_webhook_deliveries", "Deliveries put in the queue.")
 
+# What one statement writes. Each endpoint's delivery has its own copy of the event.
 INSERT_ROWS = 2000
+INSERT_BYTES = 1024 * 1024
 
 
 async def queue_deliveries(db: Database, wake: Callable[[], None], events: list[JobEvent]) -> None:
     """Most accounts have no endpoint, and a whole batch of their events costs one query."""
     accounts = {event.account_id for event in events}
-    endpoints = await endpoint_store.list_enabled(db, filter(is_id, accounts))
+    endpoints = await queue_store.list_enabled_endpoints(db.send_path, filter(is_id, accounts))
     if not endpoints:
         return
-    deliveries = _deliveries(events, endpoints)
-    while chunk := list(islice(deliveries, INSERT_ROWS)):
-        QUEUED.inc(await delivery_store.add(db, chunk))
+    for chunk in in_chunks(_fanouts(events, endpoints)):
+        QUEUED.inc(await queue_store.add(db.send_path, chunk))
         wake()
 
 
-def _deliveries(events: list[JobEvent], endpoints: list[Row]) -> Iterator[NewDelivery]:
+def _fanouts(events: list[JobEvent], endpoints: list[Row]) -> Iterator[Fanout]:
     by_account = defaultdict(list)
     for endpoint in endpoints:
         by_account[endpoint["account_id"]].append(endpoint)
     for event in events:
-        for endpoint in by_account.get(event.account_id, ()):
-            wanted = not endpoint["events"] or event.type in endpoint["events"]
-            if wanted and event.time.ToDatetime(UTC) >= endpoint["enabled_at"]:
-                yield NewDelivery(
-                    new_id(), endpoint["id"], event.id, event.type, event.job_id, event.SerializeToString()
-                )
+        targets = [Target(new_id(), each["id"]) for each in by_account.get(event.account_id, ()) if _wants(each, event)]
+        if targets:
+            yield Fanout(event.id, event.type, event.job_id, event.SerializeToString(), targets)
+
+
+def _wants(endpoint: Row, event: JobEvent) -> bool:
+    chosen = not endpoint["events"] or event.type in endpoint["events"]
+    return bool(chosen and event.time.ToDatetime(UTC) >= endpoint["enabled_at"])
+
+
+def in_chunks(fanouts: Iterable[Fanout]) -> Iterator[list[Fanout]]:
+    chunk, rows, size = [], 0, 0
+    for fanout in fanouts:
+        chunk.append(fanout)
+        rows += len(fanout.targets)
+        size += len(fanout.targets) * len(fanout.event)
+        if rows >= INSERT_ROWS or size >= INSERT_BYTES:
+            yield chunk
+            chunk, rows, size = [], 0, 0
+    if chunk:
+        yield chunk

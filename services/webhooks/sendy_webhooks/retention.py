@@ -3,15 +3,20 @@
 from datetime import UTC, datetime, timedelta
 
 from sendy_common.database import Database
-from sendy_common.fields import first_id_at
+from sendy_common.fields import LOWEST_ID, first_id_at
 from sendy_webhooks import delivery_store, endpoint_store
 
 BATCH_ROWS = 2000
+# Longer than the longest retry schedule. It ends the backlog of an endpoint that answers, but too slowly to catch up.
+SPARE_PENDING_FOR = timedelta(days=40)
 
 
-async def prune(db: Database, retention_days: float) -> bool:
-    before_id = first_id_at(datetime.now(UTC) - timedelta(days=retention_days))
-    old = await delivery_store.delete_old(db, before_id, BATCH_ROWS)
-    orphans = await delivery_store.delete_orphans(db, BATCH_ROWS)
+async def prune(db: Database, retention_days: float) -> None:
+    """Walks the old deliveries once, so that those which stay are not read again for each batch."""
+    after, before = LOWEST_ID, first_id_at(datetime.now(UTC) - timedelta(days=retention_days))
+    while ids := await delivery_store.list_ids(db, after, before, BATCH_ROWS):
+        await delivery_store.delete_old(db, ids[0], ids[-1], SPARE_PENDING_FOR)
+        after = ids[-1]
+    while await delivery_store.delete_orphans(db, BATCH_ROWS) == BATCH_ROWS:
+        pass
     await endpoint_store.drop_emptied(db)
-    return BATCH_ROWS in (old, orphans)

@@ -12,8 +12,8 @@ from sendy.webhooks.v1 import webhooks_pb2 as pb
 from sendy_common.auth import Caller
 from sendy_common.database import Database, Row
 from sendy_common.errors import invalid, not_found
-from sendy_common.fields import Page, path_id, quoted
 from sendy_common.events import EVENT_TYPES
+from sendy_common.fields import Page, path_id, quoted
 from sendy_webhooks import delivery_store, endpoint_store
 from sendy_webhooks.destinations import Networks, checked_url
 from sendy_webhooks.messages import new_secret
@@ -32,12 +32,12 @@ class Webhooks:
 
     async def create_webhook(self, request: pb.CreateWebhookRequest, caller: Caller) -> pb.Webhook:
         url = checked_url(request.url, self.allowed)
-        events = list(dict.fromkeys(request.events))
-        for name in events:
+        for name in request.events:
             if name not in EVENT_TYPES:
                 raise invalid(f"`events` holds {quoted(name)}. Choose from {', '.join(EVENT_TYPES)}.")
-        secret = new_secret()
-        async with self.db.transaction() as tx:
+        events, secret = list(dict.fromkeys(request.events)), new_secret()
+        # As a search, since one account's calls wait here for each other.
+        async with self.db.search(caller.account_id) as tx:
             if await endpoint_store.lock_and_count(tx, caller.account_id) >= MAX_ENDPOINTS:
                 raise invalid(f"An account can have {MAX_ENDPOINTS} webhooks. Delete one first.")
             row = await endpoint_store.add(tx, caller.account_id, url, events, self.sealer.encrypt(secret.encode()))
@@ -45,7 +45,8 @@ class Webhooks:
 
     async def list_webhooks(self, request: PageRequest, caller: Caller) -> pb.WebhookList:
         page = Page.of(request)
-        rows, cursor = page.cut(await endpoint_store.list_page(self.db, caller.account_id, page), itemgetter("id"))
+        async with self.db.search(caller.account_id) as tx:
+            rows, cursor = page.cut(await endpoint_store.list_page(tx, caller.account_id, page), itemgetter("id"))
         return pb.WebhookList(data=map(_webhook, rows), next_cursor=cursor)
 
     async def get_webhook(self, request: IdRequest, caller: Caller) -> pb.Webhook:
@@ -75,9 +76,10 @@ class Webhooks:
     async def list_deliveries(self, request: pb.ListDeliveriesRequest, caller: Caller) -> pb.DeliveryList:
         page = Page.of(request)
         webhook = await self._own(request.webhook_id, caller)
-        found = await delivery_store.list_page(self.db, webhook.id, request.status, page)
+        async with self.db.search(caller.account_id) as tx:
+            found = await delivery_store.list_page(tx, webhook.id, request.status, page)
         rows, cursor = page.cut(found, itemgetter("id"))
-        return pb.DeliveryList(data=map(_delivery, rows), next_cursor=cursor)
+        return pb.DeliveryList(data=[pb.Delivery(**row) for row in rows], next_cursor=cursor)
 
     async def replay_delivery(self, request: pb.ReplayDeliveryRequest, caller: Caller) -> pb.Delivery:
         webhook = await self._own(request.webhook_id, caller)
@@ -87,7 +89,7 @@ class Webhooks:
         if row is None:
             raise not_found("delivery")
         self.wake_courier()
-        return _delivery(row)
+        return pb.Delivery(**row)
 
     async def _own(self, webhook_id: str, caller: Caller) -> pb.Webhook:
         return _webhook(await endpoint_store.get(self.db, caller.account_id, path_id(webhook_id, "webhook")))
@@ -96,9 +98,4 @@ class Webhooks:
 def _webhook(row: Row | None, secret: str | None = None) -> pb.Webhook:
     if row is None:
         raise not_found("webhook")
-    shown = ("id", "url", "events", "enabled", "disabled_reason", "created_at")
-    return pb.Webhook(**{name: row[name] for name in shown}, secret=secret)
-
-
-def _delivery(row: Row) -> pb.Delivery:
-    return pb.Delivery(**{name: value for name, value in row.items() if name != "event"})
+    return pb.Webhook(**row, secret=secret)

@@ -10,6 +10,7 @@ from sendy_common.settings import (
     IntakeAddress,
     KafkaSettings,
     Seconds,
+    Secret,
     SecretKeySettings,
     ServiceSettings,
 )
@@ -18,6 +19,9 @@ Networks = Annotated[list[IPvAnyNetwork], NoDecode, BeforeValidator(lambda text:
 
 
 class Settings(ServiceSettings, SecretKeySettings, IntakeAddress, KafkaSettings):
+    admin_key: Secret | None = Field(
+        None, description="The operator's key. Without it, `sendy set-aside` is refused here."
+    )
     webhooks_database_url: DatabaseUrl = Field(description="The webhook service's own database.")
     webhook_allow_networks: Networks = Field(
         [],

@@ -31,7 +31,7 @@ class _ReserveResultEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reserve
     RESERVE_RESULT_INSUFFICIENT: _ReserveResult.ValueType  # 2
     """Not remembered: the same id may succeed after a top-up."""
     RESERVE_RESULT_CANCELLED: _ReserveResult.ValueType  # 3
-    """The id was cancelled. Start again with a new one."""
+    """The id was cancelled, or is unknown and over a day old. Start again with a new one."""
 
 class ReserveResult(_ReserveResult, metaclass=_ReserveResultEnumTypeWrapper):
     """What became of a reservation."""
@@ -41,7 +41,7 @@ RESERVE_RESULT_HELD: ReserveResult.ValueType  # 1
 RESERVE_RESULT_INSUFFICIENT: ReserveResult.ValueType  # 2
 """Not remembered: the same id may succeed after a top-up."""
 RESERVE_RESULT_CANCELLED: ReserveResult.ValueType  # 3
-"""The id was cancelled. Start again with a new one."""
+"""The id was cancelled, or is unknown and over a day old. Start again with a new one."""
 Global___ReserveResult: _TypeAlias = ReserveResult  # noqa: Y015
 
 @_typing.final

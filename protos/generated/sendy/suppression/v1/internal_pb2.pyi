@@ -74,7 +74,9 @@ class CheckResponse(_message.Message):
     REASONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """An entry's reason, `block` for an operator's block, or empty when the mail may go."""
+        """An entry's reason, `block` for an operator's block, or empty when the mail may go. The first
+        release's dispatcher knows only `hard_bounce`, `complaint`, `manual` and `block`, and stops at any other.
+        """
 
     def __init__(
         self,

@@ -1,0 +1,105 @@
+"""The send path's statements: lock the balances, then hold, cancel or settle."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC
+
+from sendy.billing.v1.internal_pb2 import Reservation, Settlement
+from sendy_common.database import Queries, Row, records
+
+
+async def open_balances(db: Queries, account_ids: Iterable[str]) -> None:
+    await db.execute(
+        "INSERT INTO balances (account_id) SELECT unnest($1::uuid[]) ON CONFLICT DO NOTHING",
+        sorted(set(account_ids)),
+    )
+
+
+async def lock_balances(tx: Queries, account_ids: Iterable[str]) -> dict[str, Row]:
+    rows = await tx.fetch(
+        """
+        SELECT account_id, available, reserved FROM balances
+        WHERE account_id = ANY($1::uuid[]) ORDER BY account_id FOR NO KEY UPDATE
+        """,
+        list(set(account_ids)),
+    )
+    return {row["account_id"]: row for row in rows}
+
+
+async def find_reservations(tx: Queries, submission_ids: list[str]) -> dict[str, bool]:
+    """Whether each known submission is cancelled."""
+    rows = await tx.fetch(
+        "SELECT submission_id, cancelled FROM reservations WHERE submission_id = ANY($1::uuid[])", submission_ids
+    )
+    return {row["submission_id"]: row["cancelled"] for row in rows}
+
+
+async def add_holds(tx: Queries, reservations: Sequence[Reservation]) -> None:
+    await tx.execute(
+        """
+        WITH asked AS (
+            SELECT submission_id, account_id, job_ids
+            FROM json_to_recordset($1) AS a (submission_id uuid, account_id uuid, job_ids uuid[])
+        ), remembered AS (
+            INSERT INTO reservations (submission_id, job_ids) SELECT submission_id, job_ids FROM asked
+        ), held AS (
+            INSERT INTO holds (job_id, account_id) SELECT unnest(job_ids), account_id FROM asked
+        )
+        UPDATE balances b SET available = available - t.jobs, reserved = reserved + t.jobs
+        FROM (SELECT account_id, sum(cardinality(job_ids)) AS jobs FROM asked GROUP BY account_id) t
+        WHERE b.account_id = t.account_id
+        """,
+        records(
+            {"submission_id": each.submission_id, "account_id": each.account_id, "job_ids": list(each.job_ids)}
+            for each in reservations
+        ),
+    )
+
+
+# The next two say `NOT IN` for `= 'held'`, so that their plans can go by no index but the primary key.
+
+
+async def cancel_reservations(tx: Queries, submission_ids: Iterable[str]) -> None:
+    """The holds are deleted, not released: their jobs never existed."""
+    await tx.execute(
+        """
+        WITH cancelled AS (
+            INSERT INTO reservations (submission_id, job_ids, cancelled) SELECT unnest($1::uuid[]), '{}', true
+            ON CONFLICT (submission_id) DO UPDATE SET cancelled = true
+            RETURNING job_ids
+        ), freed AS (
+            DELETE FROM holds
+            WHERE job_id = ANY(ARRAY(SELECT unnest(job_ids) FROM cancelled)) AND state NOT IN ('charged', 'released')
+            RETURNING account_id
+        )
+        UPDATE balances b SET available = available + t.jobs, reserved = reserved - t.jobs
+        FROM (SELECT account_id, count(*) AS jobs FROM freed GROUP BY account_id) t
+        WHERE b.account_id = t.account_id
+        """,
+        sorted(set(submission_ids)),
+    )
+
+
+async def settle_holds(tx: Queries, settlements: Iterable[Settlement]) -> None:
+    await tx.execute(
+        """
+        WITH settled AS (
+            UPDATE holds h SET state = CASE WHEN s.accepted THEN 'charged' ELSE 'released' END
+            FROM json_to_recordset($1) AS s (job_id uuid, accepted boolean, day date)
+            WHERE h.job_id = s.job_id AND h.state NOT IN ('charged', 'released')
+            RETURNING h.account_id, s.accepted, s.day
+        ), counted AS (
+            INSERT INTO daily_usage (account_id, day, accepted)
+            SELECT account_id, day, count(*) FROM settled WHERE accepted GROUP BY account_id, day
+            ON CONFLICT (account_id, day) DO UPDATE SET accepted = daily_usage.accepted + excluded.accepted
+        )
+        UPDATE balances b
+        SET reserved = reserved - t.jobs, used = used + t.charged, available = available + t.jobs - t.charged
+        FROM (SELECT account_id, count(*) AS jobs, count(*) FILTER (WHERE accepted) AS charged
+              FROM settled GROUP BY account_id) t
+        WHERE b.account_id = t.account_id
+        """,
+        records(
+            {"job_id": each.job_id, "accepted": each.accepted, "day": each.ended_at.ToDatetime(UTC).date()}
+            for each in settlements
+        ),
+    )
