@@ -3,7 +3,10 @@
 import importlib
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
+from google.api import annotations_pb2
+from google.api.http_pb2 import HttpRule
 from google.protobuf.descriptor import FieldDescriptor, MethodDescriptor, ServiceDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
@@ -11,6 +14,7 @@ from sendy.common.v1 import options_pb2
 from sendy.common.v1.options_pb2 import AUDIENCE_ACCOUNT, AUDIENCE_ANYONE
 
 PUBLIC = (AUDIENCE_ACCOUNT, AUDIENCE_ANYONE)
+HTTP_RULE: Any = annotations_pb2.http
 
 
 def descriptor_set() -> bytes:
@@ -48,6 +52,26 @@ def allows_send_scope(method: MethodDescriptor) -> bool:
 
 def submits(method: MethodDescriptor) -> bool:
     return bool(method.GetOptions().Extensions[options_pb2.submits])
+
+
+def is_irreversible(method: MethodDescriptor) -> bool:
+    return bool(method.GetOptions().Extensions[options_pb2.irreversible])
+
+
+def http_rule(method: MethodDescriptor) -> HttpRule:
+    rule: HttpRule = method.GetOptions().Extensions[HTTP_RULE]
+    return rule
+
+
+def json_twin(method: MethodDescriptor) -> str:
+    """The name under which Envoy calls a method whose JSON body it hands over unread, or "" if it has none."""
+    body = http_rule(method).body
+    message = method.input_type.fields_by_name[body].message_type if body not in ("", "*") else method.input_type
+    return f"{method.name}Json" if body and message and message.full_name != "google.api.HttpBody" else ""
+
+
+def wire_names(method: MethodDescriptor) -> list[str]:
+    return [name for name in (method.name, json_twin(method)) if name]
 
 
 def allowed_values(field: FieldDescriptor) -> list[str]:

@@ -24,6 +24,8 @@ class Caller(NamedTuple):
     idempotency_keys: tuple[str, ...] = ()
     request_bytes: int = 0
     headers: Mapping[str, str] = MappingProxyType({})  # by lower-case name, `authorization` among them
+    # For each member of a JSON body that was ignored: its item's position in a bare array, or 0, and a sentence.
+    ignored: tuple[tuple[int, str], ...] = ()
 
 
 def hash_key(secret: str) -> bytes:

@@ -52,7 +52,12 @@ def field_id(field: str, text: str) -> str:
 
 def quoted(text: str) -> str:
     """A caller's text, short and safe to put in a message."""
-    return repr(text if len(text) <= 80 else text[:77] + "...")
+    shown = repr(text[:81])  # an escape makes one character up to ten
+    return shown if len(shown) <= 82 else f"{shown[:78]}...{shown[0]}"
+
+
+def has_control(text: str) -> bool:
+    return _CONTROL.search(text) is not None
 
 
 def one_line(field: str, text: str, max_length: int, *, required: bool = False) -> str:
@@ -60,7 +65,7 @@ def one_line(field: str, text: str, max_length: int, *, required: bool = False) 
         raise invalid(f"`{field}` is required.")
     if len(text) > max_length:
         raise invalid(f"`{field}` is longer than {max_length} characters. Shorten it.")
-    if _CONTROL.search(text):
+    if has_control(text):
         raise invalid(f"`{field}` holds a line break, NUL or other control character. Remove it.")
     return text
 

@@ -1,14 +1,14 @@
 """Serves a proto service from a plain object, behind the guard that its proto names.
 
 The rpc `SendEmail` is served by `async def send_email(self, request, caller)`. It raises `SendyError`
-to refuse.
+to refuse. An HTTP request with a body arrives as `SendEmailJson`, and is read into the same request.
 """
 
 import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import grpc
@@ -21,8 +21,10 @@ from pydantic import SecretStr
 from sendy.common.v1 import options_pb2
 from sendy_common import api, logs
 from sendy_common.auth import Caller, KeyCache, require_secret
+from sendy_common.call_shares import CallShares
 from sendy_common.errors import SendyError, from_rpc, internal, invalid
 from sendy_common.fields import quoted
+from sendy_common.json_body.requests import read_request
 from sendy_common.limits import LARGE_MESSAGE_BYTES
 from sendy_common.logs import log
 
@@ -36,6 +38,7 @@ CATCH_UP_BYTES_PER_SECOND = 500_000_000
 _REQUEST_ID = re.compile(r"[!-~]{1,64}")
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
+Parser = Callable[[bytes, Caller], Awaitable[tuple[Message, Caller]]]
 
 
 @dataclass
@@ -45,6 +48,7 @@ class Guard:
     service_token: SecretStr
     admin_key: SecretStr | None = None
     keys: KeyCache | None = None
+    shares: CallShares = field(default_factory=CallShares)
 
     async def admit(self, audience: int, send_scope: bool, bearer: str) -> str:
         """Returns the caller's account id, if it has one."""
@@ -64,7 +68,9 @@ def add_service(server: grpc.aio.Server, service: ServiceDescriptor, servicer: o
     handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
     for method in service.methods:
         implementation = getattr(servicer, re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower())
-        handlers[method.name] = grpc.unary_unary_rpc_method_handler(_handler(method, implementation, guard))
+        for name in api.wire_names(method):
+            handler = _handler(method, implementation, guard, _parser(method, from_json=name != method.name))
+            handlers[name] = grpc.unary_unary_rpc_method_handler(handler)
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
 
 
@@ -79,11 +85,10 @@ def as_refusal(error: Exception) -> SendyError:
 
 
 def _handler(
-    method: MethodDescriptor, implementation: Callable[[Any, Caller], Awaitable[Message]], guard: Guard
+    method: MethodDescriptor, implementation: Callable[[Any, Caller], Awaitable[Message]], guard: Guard, parse: Parser
 ) -> Callable[[bytes, Context], Awaitable[bytes]]:
     audience = api.audience(method.containing_service)
-    send_scope = api.allows_send_scope(method)
-    parse = _parser(method)
+    send_scope, submits = api.allows_send_scope(method), api.submits(method)
     seconds = RPC_SECONDS.labels(method.name)
 
     async def handle(raw: bytes, context: Context) -> bytes:
@@ -91,7 +96,8 @@ def _handler(
         try:
             bearer, idempotency_keys, headers = _read_metadata(context)
             caller = Caller(await guard.admit(audience, send_scope, bearer), idempotency_keys, len(raw), headers)
-            return (await implementation(await parse(raw), caller)).SerializeToString()
+            async with guard.shares.of(caller.account_id, len(raw), submits=submits):
+                return (await implementation(*await parse(raw, caller))).SerializeToString()
         except Exception as error:
             refusal = as_refusal(error)
             RPC_ERRORS.labels(method.name, refusal.name).inc()
@@ -119,21 +125,26 @@ def _read_metadata(context: Context) -> tuple[str, tuple[str, ...], dict[str, st
     return bearer, idempotency_keys, dict(metadata)
 
 
-def _parser(method: MethodDescriptor) -> Callable[[bytes], Awaitable[Message]]:
+def _parser(method: MethodDescriptor, *, from_json: bool) -> Parser:
     request_class = GetMessageClass(method.input_type)
-    choices = {field.name: values for field in method.input_type.fields if (values := api.allowed_values(field))}
+    choices = {each.name: values for each in method.input_type.fields if (values := api.allowed_values(each))}
 
-    async def parse(raw: bytes) -> Message:
+    async def parse(raw: bytes, caller: Caller) -> tuple[Message, Caller]:
         await _catch_up_after_copying(raw)
         try:
-            request = request_class.FromString(raw)
+            if from_json:
+                strict = caller.headers.get("sendy-strict", "")
+                request, ignored = await read_request(method, raw, caller.account_id, strict)
+                caller = caller._replace(ignored=ignored) if ignored else caller
+            else:
+                request = request_class.FromString(raw)
         except DecodeError:
             raise invalid("The request cannot be read. All text in it, and in its URL, must be UTF-8.") from None
         for name, values in choices.items():
             if (value := getattr(request, name)) and value not in values:
                 raise invalid(f"`{name}` must be one of {', '.join(values)}, not {quoted(value)}.")
         await _catch_up_after_copying(raw)
-        return request
+        return request, caller
 
     return parse
 

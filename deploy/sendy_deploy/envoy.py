@@ -6,13 +6,17 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
-from google.protobuf.descriptor import ServiceDescriptor
-from google.protobuf.descriptor_pb2 import FileDescriptorSet
+from google.api.httpbody_pb2 import HttpBody
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from pydantic import Field
 
+from sendy.common.v1.json_pb2 import JsonEnvelope
 from sendy.common.v1.options_pb2 import AUDIENCE_OPERATOR
 from sendy_common import api
+from sendy_common.call_shares import LARGE_REQUEST_BYTES, MAX_CALLS, MAX_LARGE_CALLS
 from sendy_common.channels import MUTUAL_TLS_NAME
+from sendy_common.json_body.values import A_TIME
 from sendy_common.limits import MAX_MESSAGE_BYTES
 from sendy_common.settings import (
     BillingAddress,
@@ -25,10 +29,6 @@ from sendy_common.settings import (
     WebhooksAddress,
     split_host_port,
 )
-
-# Requests above this get their own connection to intake, and only a few may be there at once.
-LARGE_REQUEST_BYTES = 1024 * 1024
-LARGE_REQUESTS_AT_ONCE = 4
 
 
 class Settings(
@@ -56,15 +56,18 @@ def render(settings: Settings) -> str:
         },
         grpc_owners=grpc_owners,
         descriptors=_descriptors(),
+        a_time=A_TIME,
         max_request_bytes=MAX_MESSAGE_BYTES,
         large_request_bytes=LARGE_REQUEST_BYTES,
-        large_requests_at_once=LARGE_REQUESTS_AT_ONCE,
+        # Envoy does not know accounts, so it lets through all that the services share out among them.
+        large_requests_at_once=MAX_LARGE_CALLS,
+        requests_at_once=2 * MAX_CALLS,
         mutual_tls_name=MUTUAL_TLS_NAME,
     )
 
 
 def _routing(service: ServiceDescriptor) -> dict[str, Any]:
-    submitting = [method.name for method in service.methods if api.submits(method)]
+    submitting = [name for method in service.methods if api.submits(method) for name in api.wire_names(method)]
     return {"name": service.full_name, "owner": api.owner(service), "submitting": submitting}
 
 
@@ -83,4 +86,31 @@ def _descriptors() -> str:
     descriptors = FileDescriptorSet.FromString(api.descriptor_set())
     for file in descriptors.file:
         file.ClearField("source_code_info")
-    return base64.b64encode(descriptors.SerializeToString()).decode()
+    files = {file.name: file for file in descriptors.file}
+    for service in api.services(*api.PUBLIC, AUDIENCE_OPERATOR):
+        for method in filter(api.json_twin, service.methods):
+            _hand_body_over(files, method)
+    # A file must come after those that it imports, and ours may now import one more.
+    ordered = FileDescriptorSet(file=sorted(descriptors.file, key=lambda file: file.name.startswith("sendy/")))
+    return base64.b64encode(ordered.SerializeToString()).decode()
+
+
+def _hand_body_over(files: dict[str, FileDescriptorProto], method: MethodDescriptor) -> None:
+    """Gives the method's route to its JSON twin, whose body the transcoder passes on as it came.
+
+    Only Envoy sees this. A service too old to know the twin answers "unavailable", where under the method's own
+    name it would take the request for an empty one.
+    """
+    [envelope] = JsonEnvelope.DESCRIPTOR.fields
+    request_file = files[method.input_type.file.name]
+    [request] = (each for each in request_file.message_type if each.name == method.input_type.name)
+    if all(field.name != envelope.name for field in request.field):
+        request.field.add(name=envelope.name, number=envelope.number, type_name=f".{HttpBody.DESCRIPTOR.full_name}")
+    if HttpBody.DESCRIPTOR.file.name not in request_file.dependency:
+        request_file.dependency.append(HttpBody.DESCRIPTOR.file.name)
+
+    owner = method.containing_service
+    [service] = (each for each in files[owner.file.name].service if each.name == owner.name)
+    twin = service.method[method.index]
+    twin.name = api.json_twin(method)
+    twin.options.Extensions[api.HTTP_RULE].body = envelope.name

@@ -29,7 +29,7 @@ def nothing_is_made(sender):
         ({"to": []}, "`to`"),
         ({"to": "a@example.org, Bob <b@example.org>"}, "as a list"),
         ({"to": [f"r{n}@example.org" for n in range(101)]}, "100 recipients"),
-        ({"to": 5}, "to"),
+        ({"to": 5}, "`to` must be text"),
         ({"from": ""}, "`from`"),
         ({"cc": "Eve\r\nBcc: x@example.org <a@example.org>"}, "`cc`"),
         ({"subject": "Hi\r\nBcc: x@example.org"}, "`subject`"),
@@ -44,9 +44,11 @@ def nothing_is_made(sender):
         ({"attachments": [{"filename": "a.pdf"}]}, "attachments[0].content"),
         ({"attachments": [{"path": "https://files.example/a.pdf"}]}, "attachments[0].path"),
         ({"attachments": [{"content": "YQ==", "content_type": "a/b\r\nX: y"}]}, "content_type"),
+        ({"attachments": [{"content": "Hello World"}]}, "base64"),
+        ({"headers": {"X-SMTPAPI": '{"to": ["eve@example.org"]}'}}, "X-SMTPAPI"),
         ({"template": {"id": "welcome"}}, "`template`"),
         ({"scheduled_at": "2999-01-01T00:00:00Z"}, "30 days"),
-        ({"scheduled_at": "in 1 hour"}, "scheduled_at"),
+        ({"scheduled_at": "in 1 hour"}, "`scheduled_at` must be a time with its zone"),
         ({"expires_at": "2020-01-01T00:00:00Z"}, "`expires_at`"),
     ],
 )
@@ -92,6 +94,34 @@ def test_a_batch_has_one_to_a_hundred_emails(sender, size):
 )
 def test_a_bad_query_is_refused(sender, path):
     refused(sender.api.get(path), 400, "invalid_request")
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ("created_after=yesterday", "`created_after` must be a time with its zone, such as 2030-01-31T09:00:00Z or "),
+        ("created_before=2030-01-31T25:00:00Z", "`created_before` must be a time with its zone"),
+        ("limit=" + "x" * 5000, "`limit` must be a whole number"),
+        ("typo=1", "`typo` is not a query parameter"),
+        ("%22%5C=1", "The request could not be read. Check"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_query_that_envoy_cannot_read_is_refused_in_plain_words(sender, query, message):
+    assert refused(sender.api.get(f"/jobs?{query}"), 400, "invalid_request").startswith(message)
+
+
+def test_other_routes_refuse_a_body_in_plain_words_too(stack, sender):
+    response = stack.admin.post(f"/accounts/{sender.id}/credits", json={"amount": "many", "reference": "a"})
+    assert refused(response, 400, "invalid_request") == "`amount` must be a whole number, not 'many'."
+    response = sender.api.post("/suppressions", json={"address": ["a@example.org"]})
+    assert refused(response, 400, "invalid_request") == "`address` must be text in double quotes, not a list."
+
+
+@pytest.mark.parametrize("path", ["/nothing", "/jobs?typo=1", "/jobs?status=sent"])
+def test_every_error_has_the_member_that_resends_php_sdk_looks_for(sender, path):
+    body = sender.api.get(path).json()
+    assert body["error"] == {"message": body["message"], "type": body["name"], "code": body["statusCode"]}
 
 
 @pytest.mark.parametrize("path", ["/nothing", "/jobs/not-an-id", "/jobs/%00"])

@@ -72,7 +72,8 @@ def test_the_document_tells_what_envoy_adds_to_the_protos(account):
     send, batch = (document["paths"][path]["post"] for path in ("/v1/emails", "/v1/emails/batch"))
     for operation in (send, batch):
         assert [status for status in operation["responses"] if status < "400"] == ["202"]
-        assert [(each["name"], each["required"]) for each in operation["parameters"]] == [("Idempotency-Key", True)]
+        headers = {each["name"]: each["required"] for each in operation["parameters"]}
+        assert headers == {"Idempotency-Key": True, "Sendy-Strict": False}
         assert operation["security"] == [{"ApiKey": []}]
     assert send["description"].startswith("Queues one job for each distinct recipient")
     assert batch["requestBody"]["content"]["application/json"]["schema"]["type"] == "array"

@@ -1,19 +1,30 @@
-"""Jobs as callers and consumers see them."""
+"""Jobs as callers see them."""
 
+import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import MutableSequence, Sequence
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 
-from sendy.common.v1.types_pb2 import JobError, Tag
+from sendy.common.v1.types_pb2 import JobError
 from sendy.intake.v1 import emails_pb2, jobs_pb2
 from sendy_common.fields import timestamp
 from sendy_intake.jobs.lifecycle import Event, Job
 
+Tagged = jobs_pb2.Job | emails_pb2.Email
+
+# Every job repeats its email's subject and tags, which in a full batch can come to hundreds of megabytes.
+# No single email reaches this.
+MAX_REPEATED_BYTES = 8 * 1024 * 1024
+_NOT_REPEATED = "To keep this reply small, its jobs do not repeat the email's `subject` and `tags`."
+
 _STATUS_ORDER = ("queued", "processing", "accepted", "failed")
+_EVENT_OF_DELIVERY = {"unknown": "sent", "delayed": "delivery_delayed", "soft_bounced": "bounced"}
+_EVENT_OF_FAILURE = {"canceled": "canceled", "recipient_suppressed": "suppressed"}
 
 
-def job_view(job: Job) -> jobs_pb2.Job:
+def job_view(job: Job, *, whole: bool = True) -> jobs_pb2.Job:
     view = jobs_pb2.Job(
         id=job.id,
         email_id=job.email_id,
@@ -25,38 +36,55 @@ def job_view(job: Job) -> jobs_pb2.Job:
         error=_error(job),
         idempotency_key=job.idempotency_key,
         message_id=job.message_id,
-        tags=_tags(job),
-        subject=job.subject,
         next_attempt_at=timestamp(job.next_attempt_at),
         created_at=timestamp(job.created_at),
         ended_at=timestamp(job.ended_at),
         expires_at=timestamp(job.expires_at),
     )
     setattr(view, "from", job.sender)
+    if whole:
+        view.subject = job.subject
+        _add_tags(view, job)
     return view
 
 
-def email_views(jobs: Sequence[Job], *, replayed: bool = False) -> list[emails_pb2.Email]:
-    return [_email_view(list(group), replayed) for _, group in groupby(jobs, attrgetter("email_id"))]
-
-
-def _email_view(jobs: list[Job], replayed: bool) -> emails_pb2.Email:
+def email_view(jobs: Sequence[Job], *, whole: bool = True) -> emails_pb2.Email:
+    """Takes the jobs of one email."""
     first = jobs[0]
     view = emails_pb2.Email(
         id=first.email_id,
         status=min((job.status for job in jobs), key=_STATUS_ORDER.index),
-        replayed=replayed,
+        last_event=_last_event(max(jobs, key=attrgetter("updated_at"))),
+        to=[job.recipient for job in jobs[: first.to_count] if job.recipient],
         subject=first.subject,
-        jobs=map(job_view, jobs),
+        jobs=[job_view(job, whole=whole) for job in jobs],
         idempotency_key=first.idempotency_key,
         message_id=first.message_id,
-        tags=_tags(first),
         created_at=timestamp(first.created_at),
         scheduled_at=timestamp(first.scheduled_at),
         expires_at=timestamp(first.expires_at),
+        warnings=None if whole else [_NOT_REPEATED],
     )
     setattr(view, "from", first.sender)
+    _add_tags(view, first)
     return view
+
+
+async def add_email_views(views: MutableSequence[emails_pb2.Email], jobs: Sequence[Job]) -> None:
+    """Takes each email's jobs together, and lets other calls run between emails."""
+    emails = [list(group) for _, group in groupby(jobs, attrgetter("email_id"))]
+    repeated = sum(len(each) * len((each[0].subject + each[0].tags_json).encode()) for each in emails)
+    for each in emails:
+        views.append(email_view(each, whole=repeated <= MAX_REPEATED_BYTES))
+        await asyncio.sleep(0)
+
+
+def _last_event(job: Job) -> str:
+    if job.status == "accepted" or job.delivery_status != "unknown":
+        return _EVENT_OF_DELIVERY.get(job.delivery_status, job.delivery_status)
+    if job.status == "failed":
+        return _EVENT_OF_FAILURE.get(job.error_code, "failed")
+    return "scheduled" if not job.attempts and job.scheduled_at and job.scheduled_at > job.read_at else "queued"
 
 
 def timeline_entry(event: Event) -> jobs_pb2.TimelineEntry:
@@ -77,5 +105,12 @@ def _error(source: Job | Event) -> JobError | None:
     return JobError(code=source.error_code, message=source.error_message) if source.error_code else None
 
 
-def _tags(job: Job) -> list[Tag] | None:
-    return None if job.tags_json == "[]" else [Tag(**tag) for tag in json.loads(job.tags_json)]
+def _add_tags(view: Tagged, job: Job) -> None:
+    if job.tags_json != "[]":
+        view.MergeFromString(_tags_field(type(view), job.tags_json))
+
+
+@lru_cache(maxsize=256)
+def _tags_field(kind: type[Tagged], tags_json: str) -> bytes:
+    """An email's jobs share its tags, and parsing these bytes is far cheaper than building each tag again."""
+    return kind(tags=json.loads(tags_json)).SerializeToString()

@@ -1,11 +1,10 @@
 """The OpenAPI document of one listener."""
 
 import re
+from collections import Counter
 from http import HTTPStatus
 from importlib.metadata import version
-from typing import Any
 
-from google.api import annotations_pb2
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 
 from sendy.common.v1.options_pb2 import AUDIENCE_ACCOUNT, AUDIENCE_ANYONE, AUDIENCE_OPERATOR
@@ -14,9 +13,9 @@ from sendy_common.errors import KINDS
 from sendy_intake.openapi.comments import described
 from sendy_intake.openapi.schemas import Json, Schemas
 
-_HTTP_RULE: Any = annotations_pb2.http
 _ABOUT = (
-    "Unknown members of a JSON body are dropped unseen, and unknown query parameters are refused. "
+    "Unknown members of a JSON body are ignored, and named in `warnings` where a reply has that. "
+    "Unknown query parameters are refused. "
     "Later releases may add members, enum values and error names."
 )
 _KEYS: dict[int, tuple[str, str]] = {
@@ -30,6 +29,13 @@ _IDEMPOTENCY_KEY = {
     "description": "Names this send, for good. Sending the same message under it again makes no new jobs.",
     "schema": {"type": "string", "pattern": "^[ -~]+$", "maxLength": 256, "examples": ["welcome/user-123"]},
 }
+_STRICT = {
+    "name": "Sendy-Strict",
+    "in": "header",
+    "required": False,
+    "description": "When true, an unknown member of the body is refused.",
+    "schema": {"type": "boolean"},
+}
 _RETRY_AFTER = {"description": "Seconds to wait.", "required": True, "schema": {"type": "integer"}}
 
 
@@ -37,11 +43,14 @@ def document(title: str, *audiences: int) -> Json:
     requests, replies = Schemas(replies=False), Schemas(replies=True)
     services = api.services(*audiences)
     paths: dict[str, Json] = {}
-    for method in (method for service in services for method in service.methods):
-        rule = method.GetOptions().Extensions[_HTTP_RULE]
+    methods = [method for service in services for method in service.methods]
+    namesakes = Counter(method.name for method in methods)
+    for method in methods:
+        rule = api.http_rule(method)
         verb = rule.WhichOneof("pattern")
         path = getattr(rule, verb)
         paths.setdefault(path, {})[verb] = {
+            "operationId": (_tag(method.containing_service) if namesakes[method.name] > 1 else "") + method.name,
             **_heading(method),
             **_request(method, path, rule.body, requests),
             "responses": _responses(method, path, verb, replies),
@@ -69,7 +78,6 @@ def _heading(method: MethodDescriptor) -> Json:
     description = described(method.full_name)["description"]
     scope = " A key of scope `send` is enough." if api.allows_send_scope(method) else ""
     return {
-        "operationId": method.name,
         "tags": [_tag(method.containing_service)],
         "description": description + scope,
         "security": [{_KEYS[audience][0]: []}] if audience in _KEYS else [],
@@ -91,7 +99,9 @@ def _request(method: MethodDescriptor, path: str, body: str, schemas: Schemas) -
         for field in message.fields
         if field.name in in_path or not body
     ]
-    request: Json = {"parameters": [*parameters, _IDEMPOTENCY_KEY] if api.submits(method) else parameters}
+    parameters += [_IDEMPOTENCY_KEY] if api.submits(method) else []
+    parameters += [_STRICT] if api.json_twin(method) else []
+    request: Json = {"parameters": parameters}
     rest = [field for field in message.fields if field.name not in in_path]
     if body and rest:
         if body != "*":
@@ -136,11 +146,14 @@ def _error_response(status: int) -> Json:
 
 
 def _error_schema() -> Json:
-    properties = {
-        "statusCode": {"type": "integer"},
-        "name": {"type": "string", "enum": list(KINDS), "description": "Stable, for programs."},
-        "message": {"type": "string", "description": "For people. It names the field and the cure."},
-    }
+    status = {"type": "integer"}
+    name = {"type": "string", "enum": list(KINDS), "description": "Stable, for programs."}
+    message = {"type": "string", "description": "For people. It names the field and the cure."}
+    again = _object(message=message, type=name, code=status) | {"description": "The same, where some SDKs look."}
+    return _object(statusCode=status, name=name, message=message, error=again)
+
+
+def _object(**properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties)}
 
 

@@ -1,4 +1,4 @@
-"""JSON schemas for messages, as Envoy's transcoder reads and prints them."""
+"""JSON schemas for messages, as they are read from requests and printed in replies."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +12,12 @@ from sendy_intake.openapi.comments import described
 
 Json = dict[str, Any]
 
+_BYTE_VALUES = {"type": "array", "items": {"type": "integer", "minimum": 0, "maximum": 255}}
+_NODE_BUFFER = {
+    "type": "object",
+    "properties": {"type": {"const": "Buffer"}, "data": _BYTE_VALUES},
+    "required": ["type", "data"],
+}
 _SCALARS: dict[int, Json] = {
     FieldDescriptor.TYPE_STRING: {"type": "string"},
     FieldDescriptor.TYPE_BYTES: {"type": "string", "format": "byte"},
@@ -23,12 +29,14 @@ _SCALARS: dict[int, Json] = {
 _WELL_KNOWN: dict[str, Json] = {
     "google.protobuf.Timestamp": {"type": "string", "format": "date-time"},
     "google.protobuf.Value": {},
+    "google.protobuf.ListValue": {"type": "array", "items": {"type": "string"}},
     "google.api.HttpBody": {"type": "object"},  # passed through as it is, and always JSON here
 }
 # Request fields that mean the same wherever they are.
 _CONVENTIONS: dict[str, Json] = {
     "limit": {"minimum": 1, "maximum": MAX_PAGE_SIZE, "default": DEFAULT_PAGE_SIZE},
     "id": {"format": "uuid"},
+    "after": {"format": "uuid"},
     "account_id": {"format": "uuid"},
     "webhook_id": {"format": "uuid"},
 }
@@ -67,6 +75,8 @@ class Schemas:
             return {"type": "object", "additionalProperties": self.field(field.message_type.fields_by_name["value"])}
         options = field.GetOptions().Extensions
         schema = dict(self.message(field.message_type) if field.message_type else _SCALARS[field.type])
+        if not self._replies and field.type == FieldDescriptor.TYPE_BYTES:
+            schema = {"anyOf": [schema, _BYTE_VALUES, _NODE_BUFFER]}
         if not self._replies:
             schema |= _CONVENTIONS.get(field.name, {})
         if values := api.allowed_values(field):

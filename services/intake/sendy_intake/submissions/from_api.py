@@ -1,6 +1,8 @@
 """Drafts a submission that came by HTTP or gRPC."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from sendy.intake.v1.emails_pb2 import SendEmailRequest
@@ -9,6 +11,7 @@ from sendy_common.auth import Caller
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import new_id, one_line
 from sendy_common.limits import MAX_BATCH_EMAILS
+from sendy_common.mail import smtpapi
 from sendy_intake.submissions import fingerprint
 from sendy_intake.submissions.compose import compose
 from sendy_intake.submissions.draft import (
@@ -19,7 +22,9 @@ from sendy_intake.submissions.draft import (
     read_key,
     tags_as_json,
 )
-from sendy_intake.submissions.letter import Letter, read_letter
+from sendy_intake.submissions.letter import Letter, Mailbox, read_letter, shown_name
+
+_BARE_ID = re.compile(r"(?<![^\s,])[^\s,<>()@]++@[^\s,<>()@]++(?![^\s,])")
 
 
 def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batch: bool) -> Draft:
@@ -31,14 +36,61 @@ def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batc
     key = read_key("Idempotency-Key", caller.idempotency_keys, may_be_quoted=True)
     if not 1 <= len(requests) <= MAX_BATCH_EMAILS:
         raise invalid(f"A batch is an array of 1 to {MAX_BATCH_EMAILS} emails.")
-    letters, emails = [], []
+    letters, emails, refusals = [], [], []
     for index, request in enumerate(requests):
+        where = f"emails[{index}]: " if batch else ""
         try:
             letters.append(read_letter(request))
-            emails.append(_email(letters[-1]))
+            emails.append(_email(_as_written(letters[-1])))
         except SendyError as error:
-            raise invalid(f"emails[{index}]: {error.message}" if batch else error.message) from None
-    return Draft(caller.account_id, "api", key, fingerprint.of_letters(letters), emails, logs.request_id.get())
+            raise invalid(where + error.message) from None
+        if refusal := smtpapi.refusal(letters[-1].headers):
+            refusals.append(invalid(where + refusal.message))
+    return Draft(
+        caller.account_id,
+        "api",
+        key,
+        fingerprint.of_letters(letters),
+        emails,
+        logs.request_id.get(),
+        earlier_fingerprints=_earlier_fingerprints(letters, requests),
+        refusal=next(iter(refusals), None),
+    )
+
+
+def _earlier_fingerprints(letters: list[Letter], requests: Sequence[SendEmailRequest]) -> tuple[bytes, ...]:
+    """The first release ignored `inline_content_id`, and a retry of what it took must still match."""
+    if not any(given.inline_content_id for request in requests for given in request.attachments):
+        return ()
+    as_first_read = []
+    for letter, request in zip(letters, requests, strict=True):
+        pairs = zip(letter.attachments, request.attachments, strict=True)
+        files = [file if given.content_id else file._replace(content_id="") for file, given in pairs]
+        as_first_read.append(replace(letter, attachments=files))
+    return (fingerprint.of_letters(as_first_read),)
+
+
+def _as_written(letter: Letter) -> Letter:
+    """Mends what clients write loosely. The fingerprint is of the letter as given, so this may change."""
+    return replace(
+        letter,
+        sender=_readable(letter.sender),
+        to=list(map(_readable, letter.to)),
+        cc=list(map(_readable, letter.cc)),
+        reply_to=list(map(_readable, letter.reply_to)),
+        headers=[(name, _with_brackets(name.lower(), value)) for name, value in letter.headers],
+    )
+
+
+def _readable(mailbox: Mailbox) -> Mailbox:
+    return mailbox._replace(name=shown_name(mailbox.name)) if mailbox.name else mailbox
+
+
+def _with_brackets(header: str, value: str) -> str:
+    """RFC 5322 3.6.4. Gmail refuses a bare `Message-ID`, and mail programs do not thread by bare ids."""
+    if header == "message-id" and not ("<" in value and ">" in value):
+        return f"<{value.strip('<>')}>"
+    return _BARE_ID.sub(r"<\g<0>>", value) if header in ("in-reply-to", "references") else value
 
 
 def _email(letter: Letter) -> DraftEmail:
@@ -46,7 +98,7 @@ def _email(letter: Letter) -> DraftEmail:
     message_id = f"<{email_id}@{sender.domain}>"
     for name, value in letter.headers:
         if name.lower() == "message-id":
-            message_id = one_line(f"headers.{name}", value, MAX_MESSAGE_ID_LENGTH, required=True)
+            message_id = one_line(f"headers.{name}", value, MAX_MESSAGE_ID_LENGTH + len("<>"))
     now = datetime.now(UTC)
     return DraftEmail(
         id=email_id,
@@ -60,4 +112,5 @@ def _email(letter: Letter) -> DraftEmail:
         content=compose(letter, email_id, message_id, max(letter.scheduled_at or now, now)),
         scheduled_at=letter.scheduled_at,
         expires_at=letter.expires_at,
+        to_count=len({each.address.key for each in letter.to}),
     )

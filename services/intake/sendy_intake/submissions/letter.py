@@ -1,25 +1,27 @@
 """Reads a send request into a letter: an email whose every field has been checked."""
 
-import mimetypes
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from google.protobuf.struct_pb2 import Value
+from google.protobuf.struct_pb2 import ListValue, Value
 
 from sendy.intake.v1 import emails_pb2 as pb
+from sendy_common import file_types
 from sendy_common.addresses import Address, parse_address
 from sendy_common.errors import invalid
-from sendy_common.fields import moment, one_line, quoted
+from sendy_common.fields import has_control, moment, one_line, quoted
 from sendy_common.limits import MAX_RECIPIENTS
+from sendy_common.mail.headers import decode_words
 from sendy_common.mail.parts import MAX_PARTS
 from sendy_intake.submissions.draft import MAX_SUBJECT_LENGTH
 
 MAX_NAME_BYTES = 700  # still fits on one line as an encoded word
 MAX_HEADER_LENGTH = 16 * 1024
 MAX_HEADERS = 200
+MAX_TAGS = 1000  # more than can fit in their limit of characters
 
 _MAILBOX = re.compile(r"(.*)<([^<>]*)>")
 _QUOTED_NAME = re.compile(r'"((?:[^"\\]|\\.)*)"')
@@ -28,6 +30,7 @@ _HEADER_NAME = re.compile(r"[!-9;-~]{1,76}")  # RFC 5322 3.6.8
 _TOKEN = r"[\w!#$&^.+-]+"
 _CONTENT_TYPE = re.compile(rf'{_TOKEN}/{_TOKEN}( *; *{_TOKEN}=({_TOKEN}|"[ !#-\[\]-~]*"))*', re.ASCII)
 _CONTENT_ID = re.compile(r"[!-;=?-~]{1,250}")
+_EMPTY_VALUES = (Value(string_value=""), Value(list_value=ListValue()))
 _HEADERS_WITH_FIELDS = ("from", "to", "cc", "bcc", "reply-to", "subject")
 _HEADERS_OF_OURS = (
     "mime-version",
@@ -36,7 +39,6 @@ _HEADERS_OF_OURS = (
     "dkim-signature",
     "return-path",
 )
-_KNOWN_TYPES = mimetypes.MimeTypes()  # Python's own table, so that every machine guesses alike
 
 
 class Mailbox(NamedTuple):
@@ -55,8 +57,7 @@ class Attachment(NamedTuple):
 
     @property
     def content_type(self) -> str:
-        guessed, compression = _KNOWN_TYPES.guess_type(f"file.{self.filename.rpartition('.')[2]}")
-        return self.declared_type or (None if compression else guessed) or "application/octet-stream"
+        return self.declared_type or file_types.of_name(self.filename)
 
 
 @dataclass(slots=True)
@@ -81,6 +82,8 @@ def read_letter(request: pb.SendEmailRequest) -> Letter:
         raise invalid("`template` is not supported. Render it yourself, and send `html` or `text`.")
     if len(request.attachments) > MAX_PARTS - 10:
         raise invalid(f"`attachments` may hold {MAX_PARTS - 10} files.")
+    if len(request.tags) > MAX_TAGS:
+        raise invalid("`tags` holds too many. Use fewer tags.")
     letter = Letter(
         sender=_mailbox("from", getattr(request, "from")),
         to=_mailboxes("to", request.to),
@@ -104,14 +107,22 @@ def read_letter(request: pb.SendEmailRequest) -> Letter:
 
 
 def _is_given(value: Value) -> bool:
-    return value.WhichOneof("kind") != "null_value"
+    kind = value.WhichOneof("kind")
+    return kind not in (None, "null_value") and value not in _EMPTY_VALUES
 
 
-def _mailboxes(field: str, texts: Iterable[str]) -> list[Mailbox]:
-    given = list(texts)
+def shown_name(name: str) -> str:
+    """A display name with its encoded words read, as mail libraries write them, if a header can hold the result."""
+    if "=?" not in name:
+        return name
+    decoded = decode_words(name)
+    return name if has_control(decoded) or len(decoded.encode()) > MAX_NAME_BYTES else decoded
+
+
+def _mailboxes(field: str, given: Sequence[str]) -> list[Mailbox]:
     if len(given) > 10 * MAX_RECIPIENTS:  # repeats count once, so the exact limit is checked later
         raise invalid(f"`{field}` has too many addresses. An email may have {MAX_RECIPIENTS} recipients.")
-    return [_mailbox(field, text) for text in given]
+    return [_mailbox(field, text) for text in given if text.strip()]
 
 
 def _mailbox(field: str, text: str) -> Mailbox:
@@ -122,7 +133,7 @@ def _mailbox(field: str, text: str) -> Mailbox:
         name = re.sub(r"\\(.)", r"\1", inner[1]).strip()
     elif text.count("@") > 1 and _SEVERAL.search(text):
         raise invalid(f"`{field}` has several addresses in one string: {quoted(text)}. Give them as a list.")
-    if len(name.encode()) > MAX_NAME_BYTES:
+    if len(shown_name(name).encode()) > MAX_NAME_BYTES:
         raise invalid(f"`{field}` has a display name of over {MAX_NAME_BYTES} bytes. Shorten it.")
     return Mailbox(name, parse_address(field, address))
 
@@ -133,6 +144,8 @@ def _headers(given: Mapping[str, str]) -> list[tuple[str, str]]:
     headers: dict[str, tuple[str, str]] = {}
     for name, value in given.items():
         lower = name.lower()
+        if lower == "message-id" and not value.strip():
+            continue
         if not _HEADER_NAME.fullmatch(name):
             raise invalid(f"`headers` has the name {quoted(name)}. Use printable ASCII with no space or colon.")
         if lower in _HEADERS_WITH_FIELDS:
@@ -150,11 +163,12 @@ def _attachment(field: str, given: pb.Attachment) -> Attachment:
         raise invalid(f"`{field}.path` is not supported. Send the file itself as base64 `content`.")
     content = given.content
     if not content:
-        raise invalid(f"`{field}.content` is required, in base64.")
+        raise invalid(f"`{field}.content` is required, in base64, and a file cannot be empty.")
     content_type = one_line(f"{field}.content_type", given.content_type, 500).strip().rstrip(";")
     if content_type and (not _CONTENT_TYPE.fullmatch(content_type) or content_type.lower().startswith("multipart/")):
         raise invalid(f"`{field}.content_type` must be a file's type, such as application/pdf.")
-    content_id = given.content_id.strip().removeprefix("<").removesuffix(">")
-    if given.content_id and not _CONTENT_ID.fullmatch(content_id):
+    given_id = given.content_id or given.inline_content_id
+    content_id = given_id.strip().removeprefix("<").removesuffix(">")
+    if given_id and not _CONTENT_ID.fullmatch(content_id):
         raise invalid(f"`{field}.content_id` must be up to 250 printable ASCII characters, with no spaces.")
     return Attachment(one_line(f"{field}.filename", given.filename, 500), content_type, content_id, content)

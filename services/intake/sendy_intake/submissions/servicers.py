@@ -3,21 +3,30 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 
-from sendy.common.v1.types_pb2 import IdRequest
+from sendy.common.v1.types_pb2 import IdRequest, PageRequest
 from sendy.intake.v1 import emails_pb2 as pb
 from sendy.intake.v1 import internal_pb2
 from sendy_common import logs
 from sendy_common.auth import Caller
+from sendy_common.errors import invalid
+from sendy_common.fields import Page, field_id, moment
 from sendy_common.limits import MAX_BATCH_EMAILS, MAX_RECIPIENTS
 from sendy_common.serving import as_refusal
 from sendy_intake.jobs import lifecycle, lookup
 from sendy_intake.jobs.queue import Queue
-from sendy_intake.jobs.views import email_views
+from sendy_intake.jobs.reschedule import reschedule
+from sendy_intake.jobs.views import add_email_views, email_view
 from sendy_intake.submissions.from_api import draft_from_api
 from sendy_intake.submissions.from_smtp import draft_from_smtp
 from sendy_intake.submissions.intake import Intake
+from sendy_intake.submissions.policy import MAX_SCHEDULE
+from sendy_intake.submissions.submit import Receipt
+
+# Addresses, headers, tags and files. One address can take half a millisecond to check, however short it is.
+INLINE_PIECES = 20
 
 
 @dataclass
@@ -26,26 +35,69 @@ class Emails:
     intake: Intake
 
     async def send_email(self, request: pb.SendEmailRequest, caller: Caller) -> pb.Email:
-        return (await self._send([request], caller, batch=False))[0]
+        receipt = await self._send([request], caller, batch=False)
+        email = email_view(receipt.jobs)
+        _annotate([email], receipt, caller)
+        return email
 
     async def send_batch(self, request: pb.SendBatchRequest, caller: Caller) -> pb.EmailList:
-        return pb.EmailList(data=await self._send(request.emails, caller, batch=True))
+        receipt, reply = await self._send(request.emails, caller, batch=True), pb.EmailList()
+        await add_email_views(reply.data, receipt.jobs)
+        _annotate(reply.data, receipt, caller)
+        return reply
 
     async def get_email(self, request: IdRequest, caller: Caller) -> pb.Email:
-        return email_views(await lookup.get_jobs_of_email(self.queue.db, caller.account_id, request.id))[0]
+        return email_view(await lookup.get_jobs_of_email(self.queue.db, caller.account_id, request.id))
+
+    async def list_emails(self, request: pb.ListEmailsRequest, caller: Caller) -> pb.EmailPage:
+        if request.cursor and request.after:
+            raise invalid("Give `cursor` or `after`, not both.")
+        cursor = request.after and field_id("after", request.after)
+        page = Page.of(PageRequest(limit=request.limit, cursor=cursor or request.cursor))
+        jobs, next_cursor = await lookup.list_emails(self.queue.db, caller.account_id, page)
+        reply = pb.EmailPage(next_cursor=next_cursor, has_more=bool(next_cursor))
+        await add_email_views(reply.data, jobs)
+        return reply
+
+    async def update_email(self, request: pb.UpdateEmailRequest, caller: Caller) -> pb.Email:
+        if not request.HasField("scheduled_at"):
+            raise invalid("`scheduled_at` is required. Nothing else about an email can be changed.")
+        at = moment("scheduled_at", request.scheduled_at)
+        jobs = await lookup.get_jobs_of_email(self.queue.db, caller.account_id, request.id)
+        if at > datetime.now(UTC) + MAX_SCHEDULE:
+            raise invalid(f"`scheduled_at` may be at most {MAX_SCHEDULE.days} days ahead.")
+        if jobs[0].expires_at and jobs[0].expires_at <= at:
+            raise invalid("`scheduled_at` must be before the email's `expires_at`, or it could never be sent.")
+        await reschedule(self.queue, [job.id for job in jobs], at)
+        jobs = await lookup.get_jobs_of_email(self.queue.db, caller.account_id, request.id)
+        email = email_view(jobs)
+        email.warnings.extend(sentence for _, sentence in caller.ignored)
+        if jobs[0].scheduled_at != at:
+            email.warnings.append("No job was moved, since each has ended or had an attempt.")
+        return email
 
     async def cancel_email(self, request: IdRequest, caller: Caller) -> pb.Email:
         jobs = await lookup.get_jobs_of_email(self.queue.db, caller.account_id, request.id)
         await self.queue.change([job.id for job in jobs], lifecycle.cancel)
         return await self.get_email(request, caller)
 
-    async def _send(self, requests: Sequence[pb.SendEmailRequest], caller: Caller, *, batch: bool) -> list[pb.Email]:
+    async def _send(self, requests: Sequence[pb.SendEmailRequest], caller: Caller, *, batch: bool) -> Receipt:
+        jobs = pieces = 0
+        for each in requests[:MAX_BATCH_EMAILS]:
+            recipients = len(each.to) + len(each.cc) + len(each.bcc)
+            jobs += min(recipients, MAX_RECIPIENTS)
+            pieces += recipients + len(each.reply_to) + len(each.headers) + len(each.tags) + len(each.attachments)
         make = partial(draft_from_api, caller, requests, batch=batch)
-        jobs = sum(
-            min(len(each.to) + len(each.cc) + len(each.bcc), MAX_RECIPIENTS) for each in requests[:MAX_BATCH_EMAILS]
+        return await self.intake.submit(
+            caller.account_id, make, jobs=jobs, size_bytes=caller.request_bytes, costly=pieces > INLINE_PIECES
         )
-        receipt = await self.intake.submit(caller.account_id, make, jobs=jobs, size_bytes=caller.request_bytes)
-        return email_views(receipt.jobs, replayed=receipt.replayed)
+
+
+def _annotate(emails: Sequence[pb.Email], receipt: Receipt, caller: Caller) -> None:
+    for email in emails:
+        email.replayed = receipt.replayed
+    for position, sentence in caller.ignored:
+        emails[position].warnings.append(sentence)
 
 
 @dataclass

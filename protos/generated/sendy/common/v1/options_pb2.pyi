@@ -51,6 +51,7 @@ Global___Audience: _TypeAlias = Audience  # noqa: Y015
 AUDIENCE_FIELD_NUMBER: _builtins.int
 SEND_SCOPE_FIELD_NUMBER: _builtins.int
 SUBMITS_FIELD_NUMBER: _builtins.int
+IRREVERSIBLE_FIELD_NUMBER: _builtins.int
 VALUES_FIELD_NUMBER: _builtins.int
 REQUIRED_FIELD_NUMBER: _builtins.int
 ONE_OR_MANY_FIELD_NUMBER: _builtins.int
@@ -60,6 +61,8 @@ send_scope: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOpti
 """A key of scope `send` may call this method. All others need scope `full`."""
 submits: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
 """The method needs the `Idempotency-Key` header, and its HTTP success is 202."""
+irreversible: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
+"""The method cannot be undone, so a JSON member that looks like a misspelling of its own is refused."""
 values: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.str]
 """The values that a text field takes today, between spaces. Later releases may add more."""
 required: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]

@@ -30,7 +30,7 @@ from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 from sendy.intake.v1 import jobs_pb2 as sendy_dot_intake_dot_v1_dot_jobs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csendy/intake/v1/emails.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\x1a\x1asendy/intake/v1/jobs.proto\"\xb9\x04\n\x10SendEmailRequest\x12+\n\x04\x66rom\x18\x01 \x01(\tB\x1d\xe8\xf3\x18\x01\xfa\xf3\x18\x15Shop <hi@example.com>\x12#\n\x02to\x18\x02 \x03(\tB\x17\xf0\xf3\x18\x01\xfa\xf3\x18\x0f\x61\x64\x61@example.org\x12\x10\n\x02\x63\x63\x18\x03 \x03(\tB\x04\xf0\xf3\x18\x01\x12\x11\n\x03\x62\x63\x63\x18\x04 \x03(\tB\x04\xf0\xf3\x18\x01\x12\x16\n\x08reply_to\x18\x05 \x03(\tB\x04\xf0\xf3\x18\x01\x12\x1c\n\x07subject\x18\x06 \x01(\tB\x0b\xfa\xf3\x18\x07Welcome\x12\x17\n\x04text\x18\x07 \x01(\tB\t\xfa\xf3\x18\x05Hello\x12\x0c\n\x04html\x18\x08 \x01(\t\x12?\n\x07headers\x18\t \x03(\x0b\x32..sendy.intake.v1.SendEmailRequest.HeadersEntry\x12\x30\n\x0b\x61ttachments\x18\n \x03(\x0b\x32\x1b.sendy.intake.v1.Attachment\x12\"\n\x04tags\x18\x0b \x03(\x0b\x32\x14.sendy.common.v1.Tag\x12\x30\n\x0cscheduled_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x08template\x18\x0e \x01(\x0b\x32\x16.google.protobuf.Value\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"m\n\nAttachment\x12\x10\n\x08\x66ilename\x18\x01 \x01(\t\x12\x15\n\x07\x63ontent\x18\x02 \x01(\x0c\x42\x04\xe8\xf3\x18\x01\x12\x14\n\x0c\x63ontent_type\x18\x03 \x01(\t\x12\x12\n\ncontent_id\x18\x04 \x01(\t\x12\x0c\n\x04path\x18\x05 \x01(\t\"E\n\x10SendBatchRequest\x12\x31\n\x06\x65mails\x18\x01 \x03(\x0b\x32!.sendy.intake.v1.SendEmailRequest\"\x82\x03\n\x05\x45mail\x12\n\n\x02id\x18\x01 \x01(\t\x12\x35\n\x06status\x18\x02 \x01(\tB%\xe2\xf3\x18!queued processing accepted failed\x12\x10\n\x08replayed\x18\x03 \x01(\x08\x12\x0c\n\x04\x66rom\x18\x04 \x01(\t\x12\x0f\n\x07subject\x18\x05 \x01(\t\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\"\n\x04jobs\x18\x07 \x03(\x0b\x32\x14.sendy.intake.v1.Job\x12\x17\n\x0fidempotency_key\x18\x08 \x01(\t\x12\x12\n\nmessage_id\x18\t \x01(\t\x12\"\n\x04tags\x18\n \x03(\x0b\x32\x14.sendy.common.v1.Tag\x12\x30\n\x0cscheduled_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"1\n\tEmailList\x12$\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x16.sendy.intake.v1.Email2\xb8\x03\n\x0c\x45mailService\x12\x65\n\tSendEmail\x12!.sendy.intake.v1.SendEmailRequest\x1a\x16.sendy.intake.v1.Email\"\x1d\xd0\xf3\x18\x01\xd8\xf3\x18\x01\x82\xd3\xe4\x93\x02\x0f\"\n/v1/emails:\x01*\x12t\n\tSendBatch\x12!.sendy.intake.v1.SendBatchRequest\x1a\x1a.sendy.intake.v1.EmailList\"(\xd0\xf3\x18\x01\xd8\xf3\x18\x01\x82\xd3\xe4\x93\x02\x1a\"\x10/v1/emails/batch:\x06\x65mails\x12[\n\x08GetEmail\x12\x1a.sendy.common.v1.IdRequest\x1a\x16.sendy.intake.v1.Email\"\x1b\xd0\xf3\x18\x01\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/emails/{id}\x12h\n\x0b\x43\x61ncelEmail\x12\x1a.sendy.common.v1.IdRequest\x1a\x16.sendy.intake.v1.Email\"%\xd0\xf3\x18\x01\x82\xd3\xe4\x93\x02\x1b\"\x16/v1/emails/{id}/cancel:\x01*\x1a\x04\xc8\xf3\x18\x01\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csendy/intake/v1/emails.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\x1a\x1asendy/intake/v1/jobs.proto\"\xb9\x04\n\x10SendEmailRequest\x12+\n\x04\x66rom\x18\x01 \x01(\tB\x1d\xe8\xf3\x18\x01\xfa\xf3\x18\x15Shop <hi@example.com>\x12#\n\x02to\x18\x02 \x03(\tB\x17\xf0\xf3\x18\x01\xfa\xf3\x18\x0f\x61\x64\x61@example.org\x12\x10\n\x02\x63\x63\x18\x03 \x03(\tB\x04\xf0\xf3\x18\x01\x12\x11\n\x03\x62\x63\x63\x18\x04 \x03(\tB\x04\xf0\xf3\x18\x01\x12\x16\n\x08reply_to\x18\x05 \x03(\tB\x04\xf0\xf3\x18\x01\x12\x1c\n\x07subject\x18\x06 \x01(\tB\x0b\xfa\xf3\x18\x07Welcome\x12\x17\n\x04text\x18\x07 \x01(\tB\t\xfa\xf3\x18\x05Hello\x12\x0c\n\x04html\x18\x08 \x01(\t\x12?\n\x07headers\x18\t \x03(\x0b\x32..sendy.intake.v1.SendEmailRequest.HeadersEntry\x12\x30\n\x0b\x61ttachments\x18\n \x03(\x0b\x32\x1b.sendy.intake.v1.Attachment\x12\"\n\x04tags\x18\x0b \x03(\x0b\x32\x14.sendy.common.v1.Tag\x12\x30\n\x0cscheduled_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x08template\x18\x0e \x01(\x0b\x32\x16.google.protobuf.Value\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x88\x01\n\nAttachment\x12\x10\n\x08\x66ilename\x18\x01 \x01(\t\x12\x15\n\x07\x63ontent\x18\x02 \x01(\x0c\x42\x04\xe8\xf3\x18\x01\x12\x14\n\x0c\x63ontent_type\x18\x03 \x01(\t\x12\x12\n\ncontent_id\x18\x04 \x01(\t\x12\x0c\n\x04path\x18\x05 \x01(\t\x12\x19\n\x11inline_content_id\x18\x06 \x01(\t\"E\n\x10SendBatchRequest\x12\x31\n\x06\x65mails\x18\x01 \x03(\x0b\x32!.sendy.intake.v1.SendEmailRequest\"\x98\x04\n\x05\x45mail\x12\n\n\x02id\x18\x01 \x01(\t\x12\x35\n\x06status\x18\x02 \x01(\tB%\xe2\xf3\x18!queued processing accepted failed\x12\x10\n\x08replayed\x18\x03 \x01(\x08\x12\x0c\n\x04\x66rom\x18\x04 \x01(\t\x12\x0f\n\x07subject\x18\x05 \x01(\t\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\"\n\x04jobs\x18\x07 \x03(\x0b\x32\x14.sendy.intake.v1.Job\x12\x17\n\x0fidempotency_key\x18\x08 \x01(\t\x12\x12\n\nmessage_id\x18\t \x01(\t\x12\"\n\x04tags\x18\n \x03(\x0b\x32\x14.sendy.common.v1.Tag\x12\x30\n\x0cscheduled_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\n\n\x02to\x18\r \x03(\t\x12v\n\nlast_event\x18\x0e \x01(\tBb\xe2\xf3\x18^queued scheduled sent delivered delivery_delayed bounced complained failed suppressed canceled\x12\x10\n\x08warnings\x18\x0f \x03(\t\"1\n\tEmailList\x12$\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x16.sendy.intake.v1.Email\"A\n\x11ListEmailsRequest\x12\r\n\x05limit\x18\x01 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\t\"X\n\tEmailPage\x12$\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x16.sendy.intake.v1.Email\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\x12\x10\n\x08has_more\x18\x03 \x01(\x08\"X\n\x12UpdateEmailRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x36\n\x0cscheduled_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x04\xe8\xf3\x18\x01\x32\x86\x05\n\x0c\x45mailService\x12\x65\n\tSendEmail\x12!.sendy.intake.v1.SendEmailRequest\x1a\x16.sendy.intake.v1.Email\"\x1d\xd0\xf3\x18\x01\xd8\xf3\x18\x01\x82\xd3\xe4\x93\x02\x0f\"\n/v1/emails:\x01*\x12t\n\tSendBatch\x12!.sendy.intake.v1.SendBatchRequest\x1a\x1a.sendy.intake.v1.EmailList\"(\xd0\xf3\x18\x01\xd8\xf3\x18\x01\x82\xd3\xe4\x93\x02\x1a\"\x10/v1/emails/batch:\x06\x65mails\x12[\n\x08GetEmail\x12\x1a.sendy.common.v1.IdRequest\x1a\x16.sendy.intake.v1.Email\"\x1b\xd0\xf3\x18\x01\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/emails/{id}\x12`\n\nListEmails\x12\".sendy.intake.v1.ListEmailsRequest\x1a\x1a.sendy.intake.v1.EmailPage\"\x12\x82\xd3\xe4\x93\x02\x0c\x12\n/v1/emails\x12j\n\x0bUpdateEmail\x12#.sendy.intake.v1.UpdateEmailRequest\x1a\x16.sendy.intake.v1.Email\"\x1e\xd0\xf3\x18\x01\x82\xd3\xe4\x93\x02\x14\x32\x0f/v1/emails/{id}:\x01*\x12h\n\x0b\x43\x61ncelEmail\x12\x1a.sendy.common.v1.IdRequest\x1a\x16.sendy.intake.v1.Email\"%\xd0\xf3\x18\x01\x82\xd3\xe4\x93\x02\x1b\"\x16/v1/emails/{id}/cancel:\x01*\x1a\x04\xc8\xf3\x18\x01\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -58,6 +58,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ATTACHMENT'].fields_by_name['content']._serialized_options = b'\350\363\030\001'
   _globals['_EMAIL'].fields_by_name['status']._loaded_options = None
   _globals['_EMAIL'].fields_by_name['status']._serialized_options = b'\342\363\030!queued processing accepted failed'
+  _globals['_EMAIL'].fields_by_name['last_event']._loaded_options = None
+  _globals['_EMAIL'].fields_by_name['last_event']._serialized_options = b'\342\363\030^queued scheduled sent delivered delivery_delayed bounced complained failed suppressed canceled'
+  _globals['_UPDATEEMAILREQUEST'].fields_by_name['scheduled_at']._loaded_options = None
+  _globals['_UPDATEEMAILREQUEST'].fields_by_name['scheduled_at']._serialized_options = b'\350\363\030\001'
   _globals['_EMAILSERVICE']._loaded_options = None
   _globals['_EMAILSERVICE']._serialized_options = b'\310\363\030\001'
   _globals['_EMAILSERVICE'].methods_by_name['SendEmail']._loaded_options = None
@@ -66,20 +70,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EMAILSERVICE'].methods_by_name['SendBatch']._serialized_options = b'\320\363\030\001\330\363\030\001\202\323\344\223\002\032\"\020/v1/emails/batch:\006emails'
   _globals['_EMAILSERVICE'].methods_by_name['GetEmail']._loaded_options = None
   _globals['_EMAILSERVICE'].methods_by_name['GetEmail']._serialized_options = b'\320\363\030\001\202\323\344\223\002\021\022\017/v1/emails/{id}'
+  _globals['_EMAILSERVICE'].methods_by_name['ListEmails']._loaded_options = None
+  _globals['_EMAILSERVICE'].methods_by_name['ListEmails']._serialized_options = b'\202\323\344\223\002\014\022\n/v1/emails'
+  _globals['_EMAILSERVICE'].methods_by_name['UpdateEmail']._loaded_options = None
+  _globals['_EMAILSERVICE'].methods_by_name['UpdateEmail']._serialized_options = b'\320\363\030\001\202\323\344\223\002\0242\017/v1/emails/{id}:\001*'
   _globals['_EMAILSERVICE'].methods_by_name['CancelEmail']._loaded_options = None
   _globals['_EMAILSERVICE'].methods_by_name['CancelEmail']._serialized_options = b'\320\363\030\001\202\323\344\223\002\033\"\026/v1/emails/{id}/cancel:\001*'
   _globals['_SENDEMAILREQUEST']._serialized_start=231
   _globals['_SENDEMAILREQUEST']._serialized_end=800
   _globals['_SENDEMAILREQUEST_HEADERSENTRY']._serialized_start=754
   _globals['_SENDEMAILREQUEST_HEADERSENTRY']._serialized_end=800
-  _globals['_ATTACHMENT']._serialized_start=802
-  _globals['_ATTACHMENT']._serialized_end=911
-  _globals['_SENDBATCHREQUEST']._serialized_start=913
-  _globals['_SENDBATCHREQUEST']._serialized_end=982
-  _globals['_EMAIL']._serialized_start=985
-  _globals['_EMAIL']._serialized_end=1371
-  _globals['_EMAILLIST']._serialized_start=1373
-  _globals['_EMAILLIST']._serialized_end=1422
-  _globals['_EMAILSERVICE']._serialized_start=1425
-  _globals['_EMAILSERVICE']._serialized_end=1865
+  _globals['_ATTACHMENT']._serialized_start=803
+  _globals['_ATTACHMENT']._serialized_end=939
+  _globals['_SENDBATCHREQUEST']._serialized_start=941
+  _globals['_SENDBATCHREQUEST']._serialized_end=1010
+  _globals['_EMAIL']._serialized_start=1013
+  _globals['_EMAIL']._serialized_end=1549
+  _globals['_EMAILLIST']._serialized_start=1551
+  _globals['_EMAILLIST']._serialized_end=1600
+  _globals['_LISTEMAILSREQUEST']._serialized_start=1602
+  _globals['_LISTEMAILSREQUEST']._serialized_end=1667
+  _globals['_EMAILPAGE']._serialized_start=1669
+  _globals['_EMAILPAGE']._serialized_end=1757
+  _globals['_UPDATEEMAILREQUEST']._serialized_start=1759
+  _globals['_UPDATEEMAILREQUEST']._serialized_end=1847
+  _globals['_EMAILSERVICE']._serialized_start=1850
+  _globals['_EMAILSERVICE']._serialized_end=2496
 # @@protoc_insertion_point(module_scope)

@@ -132,15 +132,18 @@ class Attachment(_message.Message):
     CONTENT_TYPE_FIELD_NUMBER: _builtins.int
     CONTENT_ID_FIELD_NUMBER: _builtins.int
     PATH_FIELD_NUMBER: _builtins.int
+    INLINE_CONTENT_ID_FIELD_NUMBER: _builtins.int
     filename: _builtins.str
     content: _builtins.bytes
-    """Base64 in JSON."""
+    """In JSON: base64, a base64 `data:` URI, a list of byte values, or Node's Buffer object."""
     content_type: _builtins.str
     """Guessed from the file name when absent."""
     content_id: _builtins.str
     """Makes the file an inline part, which the HTML shows with `cid:` and this id."""
     path: _builtins.str
     """Not supported. It is declared so that it is refused, not dropped unseen."""
+    inline_content_id: _builtins.str
+    """Another name for `content_id`."""
     def __init__(
         self,
         *,
@@ -149,10 +152,11 @@ class Attachment(_message.Message):
         content_type: _builtins.str = ...,
         content_id: _builtins.str = ...,
         path: _builtins.str = ...,
+        inline_content_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "content_id", b"content_id", "content_type", b"content_type", "filename", b"filename", "path", b"path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "content_id", b"content_id", "content_type", b"content_type", "filename", b"filename", "inline_content_id", b"inline_content_id", "path", b"path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -198,6 +202,9 @@ class Email(_message.Message):
     TAGS_FIELD_NUMBER: _builtins.int
     SCHEDULED_AT_FIELD_NUMBER: _builtins.int
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    TO_FIELD_NUMBER: _builtins.int
+    LAST_EVENT_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     status: _builtins.str
     """The first of these values that any of its jobs has."""
@@ -206,6 +213,8 @@ class Email(_message.Message):
     subject: _builtins.str
     idempotency_key: _builtins.str
     message_id: _builtins.str
+    last_event: _builtins.str
+    """The state of the job that changed last, in Resend's words."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -218,6 +227,14 @@ class Email(_message.Message):
     def scheduled_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def expires_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def to(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The addresses of `to`. For mail that came by SMTP, every recipient."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Sentences about this call, such as one for each JSON member that was ignored. They are not stored."""
+
     def __init__(
         self,
         *,
@@ -232,10 +249,13 @@ class Email(_message.Message):
         tags: _abc.Iterable[_types_pb2.Tag] | None = ...,
         scheduled_at: _timestamp_pb2.Timestamp | None = ...,
         expires_at: _timestamp_pb2.Timestamp | None = ...,
+        to: _abc.Iterable[_builtins.str] | None = ...,
+        last_event: _builtins.str = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "expires_at", b"expires_at", "scheduled_at", b"scheduled_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "expires_at", b"expires_at", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "jobs", b"jobs", "message_id", b"message_id", "replayed", b"replayed", "scheduled_at", b"scheduled_at", "status", b"status", "subject", b"subject", "tags", b"tags"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "expires_at", b"expires_at", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "jobs", b"jobs", "last_event", b"last_event", "message_id", b"message_id", "replayed", b"replayed", "scheduled_at", b"scheduled_at", "status", b"status", "subject", b"subject", "tags", b"tags", "to", b"to", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -262,3 +282,89 @@ class EmailList(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EmailList: _TypeAlias = EmailList  # noqa: Y015
+
+@_typing.final
+class ListEmailsRequest(_message.Message):
+    """Asks for one page of emails."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LIMIT_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    limit: _builtins.int
+    """1 to 1000. The default is 50."""
+    cursor: _builtins.str
+    """The `next_cursor` of the page before."""
+    after: _builtins.str
+    """In place of `cursor`: the id of the last email of the page before."""
+    def __init__(
+        self,
+        *,
+        limit: _builtins.int = ...,
+        cursor: _builtins.str = ...,
+        after: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "cursor", b"cursor", "limit", b"limit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListEmailsRequest: _TypeAlias = ListEmailsRequest  # noqa: Y015
+
+@_typing.final
+class EmailPage(_message.Message):
+    """A page of emails."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    NEXT_CURSOR_FIELD_NUMBER: _builtins.int
+    HAS_MORE_FIELD_NUMBER: _builtins.int
+    next_cursor: _builtins.str
+    """Empty on the last page."""
+    has_more: _builtins.bool
+    @_builtins.property
+    def data(self) -> _containers.RepeatedCompositeFieldContainer[Global___Email]: ...
+    def __init__(
+        self,
+        *,
+        data: _abc.Iterable[Global___Email] | None = ...,
+        next_cursor: _builtins.str = ...,
+        has_more: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "has_more", b"has_more", "next_cursor", b"next_cursor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EmailPage: _TypeAlias = EmailPage  # noqa: Y015
+
+@_typing.final
+class UpdateEmailRequest(_message.Message):
+    """A change to an email."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    SCHEDULED_AT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    @_builtins.property
+    def scheduled_at(self) -> _timestamp_pb2.Timestamp:
+        """At most 30 days ahead, and before the email's `expires_at`. A time in the past means now."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        scheduled_at: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["scheduled_at", b"scheduled_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "scheduled_at", b"scheduled_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateEmailRequest: _TypeAlias = UpdateEmailRequest  # noqa: Y015

@@ -51,6 +51,16 @@ class EmailServiceStub:
                 request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
                 response_deserializer=sendy_dot_intake_dot_v1_dot_emails__pb2.Email.FromString,
                 _registered_method=True)
+        self.ListEmails = channel.unary_unary(
+                '/sendy.intake.v1.EmailService/ListEmails',
+                request_serializer=sendy_dot_intake_dot_v1_dot_emails__pb2.ListEmailsRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_emails__pb2.EmailPage.FromString,
+                _registered_method=True)
+        self.UpdateEmail = channel.unary_unary(
+                '/sendy.intake.v1.EmailService/UpdateEmail',
+                request_serializer=sendy_dot_intake_dot_v1_dot_emails__pb2.UpdateEmailRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_emails__pb2.Email.FromString,
+                _registered_method=True)
         self.CancelEmail = channel.unary_unary(
                 '/sendy.intake.v1.EmailService/CancelEmail',
                 request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
@@ -84,6 +94,20 @@ class EmailServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListEmails(self, request, context):
+        """Lists emails, newest first. A page of emails with many recipients may end before `limit`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateEmail(self, request, context):
+        """Moves the email's queued jobs that have had no attempt to another time, and leaves the others.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CancelEmail(self, request, context):
         """Fails the email's queued jobs as `canceled`, and leaves the others.
         """
@@ -107,6 +131,16 @@ def add_EmailServiceServicer_to_server(servicer, server):
             'GetEmail': grpc.unary_unary_rpc_method_handler(
                     servicer.GetEmail,
                     request_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_emails__pb2.Email.SerializeToString,
+            ),
+            'ListEmails': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListEmails,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_emails__pb2.ListEmailsRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_emails__pb2.EmailPage.SerializeToString,
+            ),
+            'UpdateEmail': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateEmail,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_emails__pb2.UpdateEmailRequest.FromString,
                     response_serializer=sendy_dot_intake_dot_v1_dot_emails__pb2.Email.SerializeToString,
             ),
             'CancelEmail': grpc.unary_unary_rpc_method_handler(
@@ -196,6 +230,60 @@ class EmailService:
             target,
             '/sendy.intake.v1.EmailService/GetEmail',
             sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_emails__pb2.Email.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListEmails(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.EmailService/ListEmails',
+            sendy_dot_intake_dot_v1_dot_emails__pb2.ListEmailsRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_emails__pb2.EmailPage.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateEmail(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.EmailService/UpdateEmail',
+            sendy_dot_intake_dot_v1_dot_emails__pb2.UpdateEmailRequest.SerializeToString,
             sendy_dot_intake_dot_v1_dot_emails__pb2.Email.FromString,
             options,
             channel_credentials,

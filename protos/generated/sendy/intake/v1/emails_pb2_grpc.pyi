@@ -25,6 +25,10 @@ class EmailServiceStub:
     """Queues up to 100 emails under one key, all or nothing."""
     GetEmail: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _emails_pb2.Email]
     """Looks up an email with its jobs."""
+    ListEmails: _aio.UnaryUnaryMultiCallable[_emails_pb2.ListEmailsRequest, _emails_pb2.EmailPage]
+    """Lists emails, newest first. A page of emails with many recipients may end before `limit`."""
+    UpdateEmail: _aio.UnaryUnaryMultiCallable[_emails_pb2.UpdateEmailRequest, _emails_pb2.Email]
+    """Moves the email's queued jobs that have had no attempt to another time, and leaves the others."""
     CancelEmail: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _emails_pb2.Email]
     """Fails the email's queued jobs as `canceled`, and leaves the others."""
 
@@ -56,6 +60,22 @@ class EmailServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_types_pb2.IdRequest, _abc.Awaitable[_emails_pb2.Email]],
     ) -> _abc.Awaitable[_emails_pb2.Email]:
         """Looks up an email with its jobs."""
+
+    @_abc_1.abstractmethod
+    def ListEmails(
+        self,
+        request: _emails_pb2.ListEmailsRequest,
+        context: _aio.ServicerContext[_emails_pb2.ListEmailsRequest, _abc.Awaitable[_emails_pb2.EmailPage]],
+    ) -> _abc.Awaitable[_emails_pb2.EmailPage]:
+        """Lists emails, newest first. A page of emails with many recipients may end before `limit`."""
+
+    @_abc_1.abstractmethod
+    def UpdateEmail(
+        self,
+        request: _emails_pb2.UpdateEmailRequest,
+        context: _aio.ServicerContext[_emails_pb2.UpdateEmailRequest, _abc.Awaitable[_emails_pb2.Email]],
+    ) -> _abc.Awaitable[_emails_pb2.Email]:
+        """Moves the email's queued jobs that have had no attempt to another time, and leaves the others."""
 
     @_abc_1.abstractmethod
     def CancelEmail(

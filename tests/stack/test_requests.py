@@ -1,0 +1,147 @@
+"""Requests as clients really write them, from the wire to the provider."""
+
+import base64
+from email.utils import formataddr
+
+import httpx
+import pytest
+
+from sendy.intake.v1.emails_pb2 import SendEmailRequest
+from sendy.intake.v1.emails_pb2_grpc import EmailServiceStub
+from tests.support.account import ok, refused, unique_address
+from tests.support.rpc import bearer, channel
+
+FILE = bytes(range(256)) * 300
+FILE_IN_BASE64 = base64.b64encode(FILE).decode()
+STRICT = {"Idempotency-Key": "k", "Sendy-Strict": "true"}
+
+
+def arrived(account, provider, **fields):
+    to = unique_address()
+    account.send(**{"bcc": to, "to": "delivered@simulator.test"} | fields)
+    return provider.wait_for(to).message
+
+
+def test_a_misspelt_member_is_a_warning_and_when_strict_a_refusal(account):
+    body = account.email(bbc="eve@example.org")
+    sentence = "`bbc` is not a field. Did you mean `bcc`?"
+
+    assert refused(account.api.post("/emails", json=body, headers=STRICT), 400, "invalid_request") == sentence
+    assert account.jobs() == []
+    for _ in ("sent", "replayed"):
+        email = ok(account.post(body, "k"), 202)
+        assert (email["warnings"], len(email["jobs"])) == ([sentence], 1)
+    del body["bbc"]
+    assert ok(account.api.post("/emails", json=body, headers=STRICT), 202)["warnings"] == []
+
+
+def test_in_a_batch_each_email_has_its_own_warnings(account):
+    emails = ok(account.post([account.email(), account.email(topic_id="a")], path="/emails/batch"), 202)["data"]
+    assert [email["warnings"] for email in emails] == [[], ["`topic_id` is not a field."]]
+
+
+def test_an_erasure_with_a_misspelt_member_erases_nothing(stack, account):
+    job = account.wait(account.send_job())
+    for extra in ({"acount_id": account.id}, {"accountID": account.id}, {"addresses": []}):
+        response = stack.admin.post("/erasures", json={"address": job["recipient"], **extra})
+        assert "Did you mean" in refused(response, 400, "invalid_request")
+    body = {"address": job["recipient"], "ticket": "T-1"}
+    refused(stack.admin.post("/erasures", json=body, headers=STRICT), 400, "invalid_request")
+    assert account.job(job["id"])["recipient"] == job["recipient"]
+
+    assert ok(stack.admin.post("/erasures", json=body)) == {"jobs": 1, "warnings": ["`ticket` is not a field."]}
+    assert ok(account.api.get(f"/emails/{job['email_id']}"))["to"] == []
+
+
+def test_every_form_of_content_and_grpc_are_one_message(stack, account, provider):
+    to = unique_address()
+    forms = [list(FILE), {"type": "Buffer", "data": list(FILE)}, f"data:application/pdf;base64,{FILE_IN_BASE64}"]
+    emails = [account.send("k", to=to, attachments=[{"filename": "a.pdf", "content": form}]) for form in forms]
+    request = SendEmailRequest(**account.email(to=[to], attachments=[{"filename": "a.pdf", "content": FILE}]))
+    with channel(stack.port("api")) as connection:
+        typed = EmailServiceStub(connection).SendEmail(
+            request, metadata=[*bearer(account.key), ("idempotency-key", "k")]
+        )
+
+    assert {email["id"] for email in emails} == {typed.id}
+    assert [part.get_content() for part in provider.wait_for(to).message.iter_attachments()] == [FILE]
+
+
+def test_inline_content_id_means_content_id(account, provider):
+    to, file = unique_address(), {"filename": "logo.png", "content": [1]}
+    first = account.send("k", to=to, html="<img src=cid:a>", attachments=[file | {"inline_content_id": "a"}])
+    again = account.send("k", to=to, html="<img src=cid:a>", attachments=[file | {"content_id": "a"}])
+
+    assert again["id"] == first["id"]
+    assert [part["Content-ID"] for part in provider.wait_for(to).message.walk()][-1] == "<a>"
+
+
+def test_a_key_from_when_inline_content_id_was_ignored_still_matches(account):
+    to, file = unique_address(), {"content": "YQ=="}
+    account.send("k", to=to, attachments=[file])
+    assert account.send("k", to=to, attachments=[file | {"inline_content_id": "a"}])["replayed"]
+
+
+def test_common_files_get_their_types(account, provider):
+    types = {
+        "invite.ics": "text/calendar",
+        "PHOTO.WEBP": "image/webp",
+        "a.xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+        "a.tar.gz": "application/gzip",
+        "a.csv": "text/csv",
+        "a.unheard-of": "application/octet-stream",
+    }
+    message = arrived(account, provider, attachments=[{"filename": name, "content": "YQ=="} for name in types])
+    assert {part.get_filename(): part.get_content_type() for part in message.iter_attachments()} == types
+
+
+def test_a_name_in_encoded_words_shows_as_the_name_and_a_subject_stays_as_given(account, provider):
+    subject, injected = "=?utf-8?q?Ren=C3=A9e?=", "=?utf-8?q?a=0D=0AX-Evil:_1?="
+    fields = {
+        "from": formataddr(("Café, Inc.", account.sender)),
+        "to": formataddr(("Renée", "delivered@simulator.test")),
+        "cc": '"=?ISO-8859-1?Q?J=FCrgen?= Doe" <delivered+cc@simulator.test>',
+        "reply_to": f"{injected} <a@example.org>",
+    }
+    message = arrived(account, provider, subject=subject, **fields)
+
+    names = [[each.display_name for each in message[name].addresses] for name in ("From", "To", "Cc", "Reply-To")]
+    assert names == [["Café, Inc."], ["Renée"], ["Jürgen Doe"], [injected]]
+    assert (message["Subject"], message["X-Evil"]) == (subject, None)
+
+
+def test_bare_message_ids_get_their_brackets(account, provider):
+    headers = {
+        "Message-ID": "order-1@example.com",
+        "In-Reply-To": "a@b.example",
+        "References": "<z@b.example> a@b.example",
+    }
+    message = arrived(account, provider, headers=headers)
+
+    assert [message[name] for name in headers] == [
+        "<order-1@example.com>",
+        "<a@b.example>",
+        "<z@b.example> <a@b.example>",
+    ]
+    assert {job["message_id"] for job in account.jobs()} == {"<order-1@example.com>"}
+
+
+@pytest.mark.parametrize("empty", ["", [], None])
+def test_an_empty_optional_value_is_an_absent_one(account, empty):
+    body = account.email(attachments=[{"content": "YQ=="}])
+    ok(account.post(body, "k"), 202)
+    optional = ("cc", "bcc", "reply_to", "html", "headers", "tags", "scheduled_at", "expires_at", "template")
+    body["attachments"][0] |= dict.fromkeys(("filename", "content_type", "content_id", "path"), empty)
+
+    assert ok(account.post(body | dict.fromkeys(optional, empty), "k"), 202)["replayed"]
+    assert ok(account.post(body | {"cc": [empty], "headers": {"Message-ID": ""}}, "k"), 202)["replayed"]
+
+
+@pytest.mark.parametrize("kind", ["text/plain", "application/x-www-form-urlencoded", b"caf\xe9"])
+def test_the_content_type_does_not_matter(account, kind):
+    headers = {"Idempotency-Key": "k", "Content-Type": kind}
+    ok(account.api.post("/emails", json=account.email(), headers=headers), 202)
+
+
+def test_health_takes_no_key(stack):
+    assert ok(httpx.get(stack.env["SENDY_API_URL"] + "/healthz", trust_env=False)) == {"status": "ok"}
