@@ -12,8 +12,10 @@ from sendy_common.smtp_server import Port
 from sendy_dispatcher.attempt import Attempts
 from sendy_dispatcher.dispatch import Dispatcher
 from sendy_dispatcher.feedback.inbound import ReportDialogue
-from sendy_dispatcher.feedback.servicer import SesFeedback
+from sendy_dispatcher.feedback.servicer import FeedbackServicer
 from sendy_dispatcher.feedback.sns import Sns
+from sendy_dispatcher.feedback.webhooks import Webhooks
+from sendy_dispatcher.kinds import make_kind
 from sendy_dispatcher.leases import Leases
 from sendy_dispatcher.marks import Marks
 from sendy_dispatcher.providers.base import Provider
@@ -58,7 +60,9 @@ async def start(process: Process, settings: Settings) -> None:
     process.exits.push_async_callback(dispatcher.stop, settings.provider_timeout_seconds + GRACE_SECONDS)
 
     sns = Sns(settings.sns_topics or "", settings.sns_endpoint_url)
-    process.serve(feedback_pb2.DESCRIPTOR, FeedbackService=SesFeedback(intake, sns, marks))
+    urls = parse_providers(settings.providers.get_secret_value())
+    webhooks = Webhooks(intake, marks, {url.name: make_kind(url.kind, url.webhook_key) for url in urls})
+    process.serve(feedback_pb2.DESCRIPTOR, FeedbackService=FeedbackServicer(intake, sns, marks, webhooks))
     if settings.bounce_listen:
         port = Port(settings.hostname, MAX_BOUNCE_BYTES, settings.smtp_timeout_seconds, settings.smtp_max_connections)
         dialogue = partial(ReportDialogue, port, intake, marks, tls_context=settings.tls_context())

@@ -1,1 +1,1 @@
-"""News of mail that has left: SES events, bounce mail and complaint reports."""
+"""News of mail that has left: providers' events, bounce mail and complaint reports."""

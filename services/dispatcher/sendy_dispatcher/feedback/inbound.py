@@ -21,7 +21,8 @@ class ReportDialogue(Dialogue):
         self._marks = marks
 
     def add_recipient(self, recipients: list[str], address: str) -> str:
-        if address.rpartition("@")[2].lower() != self._marks.bounce_domain:
+        postmasters = ("postmaster", f"postmaster@{self.hostname.lower()}")  # RFC 5321 4.5.1
+        if address.rpartition("@")[2].lower() != self._marks.bounce_domain and address.lower() not in postmasters:
             return "550 5.7.1 This server takes only bounces and complaint reports, and relays nothing."
         if len(recipients) >= MAX_RECIPIENTS:
             return "452 4.5.3 Too many recipients."

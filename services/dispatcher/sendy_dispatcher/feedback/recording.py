@@ -11,8 +11,8 @@ from sendy_common.logs import log
 FEEDBACK = Counter("sendy_feedback", "Feedback received, by what it told or `ignored`.", ["source", "result"])
 
 
-def ignore(source: str, why: str) -> None:
-    FEEDBACK.labels(source, "ignored").inc()
+def ignore(source: str, why: str, events: int = 1) -> None:
+    FEEDBACK.labels(source, "ignored").inc(events)
     log.warning("feedback ignored", source=source, why=why)
 
 

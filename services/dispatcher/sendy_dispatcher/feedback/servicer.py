@@ -1,20 +1,19 @@
-"""The route to which SNS posts SES events."""
+"""The routes to which providers post their events."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from google.api.httpbody_pb2 import HttpBody
 from pydantic import ValidationError
 
-from sendy.dispatcher.v1.feedback_pb2 import ReceiveSnsResponse
+from sendy.dispatcher.v1.feedback_pb2 import ReceiveSnsResponse, ReceiveWebhookResponse
 from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
 from sendy_common.auth import Caller
-from sendy_common.errors import SendyError, invalid, is_outage
+from sendy_common.errors import SendyError, invalid, is_unavailable
 from sendy_common.logs import log
 from sendy_dispatcher.feedback.recording import ignore, record
 from sendy_dispatcher.feedback.ses_events import SesEvent
 from sendy_dispatcher.feedback.sns import Post, Sns
-from sendy_dispatcher.kinds import Kind
+from sendy_dispatcher.feedback.webhooks import Webhooks
 from sendy_dispatcher.marks import Marks
 
 MAX_POST_BYTES = 1024 * 1024  # SNS carries 256 KB, and JSON escapes can triple it
@@ -25,14 +24,23 @@ class FeedbackServicer:
     intake: QueueServiceStub
     sns: Sns
     marks: Marks
-    kinds: Mapping[str, Kind] = field(default_factory=dict)  # by provider name
+    webhooks: Webhooks
+
+    async def receive_sendgrid(self, request: HttpBody, caller: Caller) -> ReceiveWebhookResponse:
+        return await self._receive("sendgrid", request, caller)
+
+    async def receive_mailgun(self, request: HttpBody, caller: Caller) -> ReceiveWebhookResponse:
+        return await self._receive("mailgun", request, caller)
+
+    async def receive_postmark(self, request: HttpBody, caller: Caller) -> ReceiveWebhookResponse:
+        return await self._receive("postmark", request, caller)
 
     async def receive_sns(self, request: HttpBody, _: Caller) -> ReceiveSnsResponse:
         try:
             post = _read_post(request.data)
             await self.sns.verify(post)
         except SendyError as error:
-            if not is_outage(error):
+            if not is_unavailable(error):
                 ignore("ses", error.message)
             raise
         if post.Type == "SubscriptionConfirmation":
@@ -41,6 +49,10 @@ class FeedbackServicer:
         elif post.Type == "Notification":
             await self._hear(post.Message)
         return ReceiveSnsResponse()
+
+    async def _receive(self, kind: str, request: HttpBody, caller: Caller) -> ReceiveWebhookResponse:
+        await self.webhooks.receive(kind, caller.headers, request.data)
+        return ReceiveWebhookResponse()
 
     async def _hear(self, message: str) -> None:
         try:
@@ -61,6 +73,3 @@ def _read_post(body: bytes) -> Post:
         return Post.model_validate_json(body[:MAX_POST_BYTES])
     except ValidationError:
         raise invalid("The body is not an SNS message. Turn off raw message delivery.") from None
-
-
-SesFeedback = FeedbackServicer

@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 from sendy.intake.v1.internal_pb2 import Feedback
 from sendy_common.fields import is_id, storable
 from sendy_dispatcher.feedback.reports import NOT_COMPLAINTS
+from sendy_dispatcher.hardness import is_hard
 from sendy_dispatcher.kinds.base import MARK_KEY
 from sendy_dispatcher.kinds.ses import JOB_TAG as JOB_TAG
 from sendy_dispatcher.marks import HEADER, Marks
@@ -64,9 +65,10 @@ class SesEvent(_Model):
                 return _feedback("soft_bounced", "Rejected by SES:", self.reject.get("reason"))
             case "Bounce":
                 kind, subtype = self.bounce.get("bounceType"), str(self.bounce.get("bounceSubType", ""))
-                status = "bounced" if kind == "Permanent" else "soft_bounced"
-                words = (kind, subtype, *_diagnostics(self.bounce.get("bouncedRecipients")))
-                return _feedback(status, *words, shared=subtype in _SHARED_LISTS)
+                said = " ".join(map(str, filter(None, _diagnostics(self.bounce.get("bouncedRecipients")))))
+                shared = subtype in _SHARED_LISTS
+                hard = kind == "Permanent" and (shared or is_hard("", said, called_permanent=True))
+                return _feedback("bounced" if hard else "soft_bounced", kind, subtype, said, shared=shared)
             case "Complaint":
                 kind, subtype = (
                     self.complaint.get("complaintFeedbackType"),

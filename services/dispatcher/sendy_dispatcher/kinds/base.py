@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import ClassVar, NamedTuple
 
-from sendy_common.mail.headers import Field, read_head
+from sendy_common.mail.headers import without_fields
 
 MARK_KEY = "sendy_job"  # under which a provider is given the job's mark, and gives it back
 
@@ -20,8 +20,8 @@ class Kind:
     """A plain relay, which gets the message as it is."""
 
     name: ClassVar[str] = ""
-    # How their names start, in lower case. A sender who could set them would be giving orders as the operator.
-    removed_headers: ClassVar[tuple[str, ...]] = ()
+    # A pattern for whole names. A sender who could set them would be giving orders as the operator.
+    removed_headers: ClassVar[str] = ""
     # Headers that the provider rewrites, which would break our signature.
     leave_unsigned: ClassVar[tuple[str, ...]] = ()
     # Whether 8-bit bodies are safe with it, if it offers 8BITMIME.
@@ -31,12 +31,7 @@ class Kind:
 
     def clean(self, content: bytes) -> bytes:
         """The message without what this provider must not get. It is the same for every recipient."""
-        if not self.removed_headers:
-            return content
-        fields = read_head(content, max_bytes=len(content)).fields
-        head = b"".join(field.raw for field in fields)
-        kept = b"".join(map(self._passed_on, fields))
-        return content if kept == head else b"".join((kept, memoryview(content)[len(head) :]))
+        return without_fields(content, self.removed_headers) if self.removed_headers else content
 
     def headers(self, mark: str) -> bytes:
         """The lines to put in front of one job's message, unsigned."""
@@ -51,6 +46,3 @@ class Kind:
 
     def _added_headers(self, mark: str) -> dict[str, str]:
         return {}
-
-    def _passed_on(self, field: Field) -> bytes:
-        return b"" if field.name.startswith(self.removed_headers) else field.raw

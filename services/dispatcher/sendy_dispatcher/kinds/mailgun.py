@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from cachetools import FIFOCache
 
-from sendy_common.mail.headers import Field
+from sendy_common.mail.headers import field_pattern, read_head
 from sendy_dispatcher.kinds.base import MARK_KEY
 from sendy_dispatcher.kinds.webhook import Event, WebhookKind, bounce_status, read_json, text_at
 
@@ -16,13 +16,13 @@ MAX_AGE_SECONDS = 24 * 3600  # Mailgun tries again for about eight hours
 REMEMBERED_SIGNATURES = 100_000
 
 # Mailgun unwraps this type and sends the message inside, whose sender and headers nobody has checked.
-_CONTAINER = re.compile(rb"mailgun-variables", re.IGNORECASE)
+_CONTAINER = re.compile(rb"/\s*mailgun-variables", re.IGNORECASE)
 _TIMESTAMP = re.compile(r"[0-9]{10}")
 
 
 class Mailgun(WebhookKind):
     name = "mailgun"
-    removed_headers = ("x-mailgun-",)
+    removed_headers = r"x-mailgun-[^\s:]*"
     account_trouble = re.compile(r"is not allowed to send|activate your mailgun account|on probation", re.I)
 
     def __init__(self, webhook_key: str) -> None:
@@ -37,8 +37,11 @@ class Mailgun(WebhookKind):
             "X-Mailgun-Track-Opens": "no",
         }
 
-    def _passed_on(self, field: Field) -> bytes:
-        return _CONTAINER.sub(b"mixed", field.raw, 1) if field.name == "content-type" else super()._passed_on(field)
+    def clean(self, content: bytes) -> bytes:
+        content = super().clean(content)
+        head = read_head(content, len(content)).block
+        defused = field_pattern("content-type").sub(lambda field: _CONTAINER.sub(b"/mixed", field[0]), head)
+        return content if defused == head else defused + content[len(head) :]
 
     def _passes_check(self, headers: Mapping[str, str], body: bytes) -> bool:
         post = read_json(body)

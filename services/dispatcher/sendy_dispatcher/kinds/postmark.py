@@ -15,7 +15,7 @@ _ON_ITS_LIST = re.compile(r"\binactive\b|\bsuppress", re.IGNORECASE)
 
 class Postmark(WebhookKind):
     name = "postmark"
-    removed_headers = ("x-pm-",)
+    removed_headers = r"x-pm-[^\s:]*"
 
     def _added_headers(self, mark: str) -> dict[str, str]:
         return {

@@ -22,7 +22,7 @@ _ON_ITS_LISTS = ("bounced address", "spam reporting address", "unsubscribed addr
 
 class SendGrid(WebhookKind):
     name = "sendgrid"
-    removed_headers = ("x-smtpapi", "x-sg-")
+    removed_headers = r"x-smtpapi|x-sg-[^\s:]*"
     account_trouble = re.compile(r"maximum credits exceeded|authorization grant|unauthenticated senders", re.I)
 
     def __init__(self, webhook_key: str) -> None:

@@ -12,7 +12,7 @@ _SET_NAME = re.compile(r"[A-Za-z0-9_-]{0,64}")
 class AmazonSes(Kind):
     name = "ses"
     # It refuses a second signature, and a return path that it has not verified.
-    removed_headers = ("x-ses-", "dkim-signature", "return-path")
+    removed_headers = r"x-ses-[^\s:]*|dkim-signature|return-path"
     leave_unsigned = ("message-id", "date")
     eight_bit = False
     account_trouble = re.compile(r"access denied: user|sending (is )?(paused|suspended)|configuration set", re.I)

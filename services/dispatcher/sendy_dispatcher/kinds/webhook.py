@@ -1,13 +1,15 @@
 """What a kind of provider needs if it reports by webhook."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import msgspec
-
+from sendy_common.fields import storable
 from sendy_dispatcher.hardness import is_hard
 from sendy_dispatcher.kinds.base import Kind
+
+MAX_TEXT_CHARACTERS = 4000
 
 
 class Event(NamedTuple):
@@ -36,8 +38,8 @@ class WebhookKind(Kind, ABC):
 def read_json(body: bytes) -> object:
     """None if it is not JSON. A reply that a provider quotes can hold any bytes."""
     try:
-        return msgspec.json.decode(body.decode(errors="replace"))
-    except (msgspec.DecodeError, RecursionError):
+        return json.loads(body.decode(errors="replace"))
+    except (ValueError, RecursionError):
         return None
 
 
@@ -45,7 +47,7 @@ def text_at(record: object, *path: str) -> str:
     """The text or number at a path of member names, or else nothing."""
     for name in path:
         record = record.get(name) if isinstance(record, dict) else None
-    return str(record) if isinstance(record, str | int) else ""
+    return storable(str(record), MAX_TEXT_CHARACTERS) if isinstance(record, str | int) else ""
 
 
 def bounce_status(status: str, diagnostic: str, *, called_permanent: bool) -> str:

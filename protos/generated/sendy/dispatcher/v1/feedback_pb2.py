@@ -27,7 +27,7 @@ from google.api import httpbody_pb2 as google_dot_api_dot_httpbody__pb2
 from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"sendy/dispatcher/v1/feedback.proto\x12\x13sendy.dispatcher.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x19google/api/httpbody.proto\x1a\x1dsendy/common/v1/options.proto\"\x14\n\x12ReceiveSnsResponse2\x81\x01\n\x0f\x46\x65\x65\x64\x62\x61\x63kService\x12h\n\nReceiveSns\x12\x14.google.api.HttpBody\x1a\'.sendy.dispatcher.v1.ReceiveSnsResponse\"\x1b\x82\xd3\xe4\x93\x02\x15\"\x10/v1/feedback/ses:\x01*\x1a\x04\xc8\xf3\x18\x04\x42\"Z sendy/dispatcher/v1;dispatcherv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"sendy/dispatcher/v1/feedback.proto\x12\x13sendy.dispatcher.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x19google/api/httpbody.proto\x1a\x1dsendy/common/v1/options.proto\"\x14\n\x12ReceiveSnsResponse\"\x18\n\x16ReceiveWebhookResponse2\xe7\x03\n\x0f\x46\x65\x65\x64\x62\x61\x63kService\x12h\n\nReceiveSns\x12\x14.google.api.HttpBody\x1a\'.sendy.dispatcher.v1.ReceiveSnsResponse\"\x1b\x82\xd3\xe4\x93\x02\x15\"\x10/v1/feedback/ses:\x01*\x12v\n\x0fReceiveSendgrid\x12\x14.google.api.HttpBody\x1a+.sendy.dispatcher.v1.ReceiveWebhookResponse\" \x82\xd3\xe4\x93\x02\x1a\"\x15/v1/feedback/sendgrid:\x01*\x12t\n\x0eReceiveMailgun\x12\x14.google.api.HttpBody\x1a+.sendy.dispatcher.v1.ReceiveWebhookResponse\"\x1f\x82\xd3\xe4\x93\x02\x19\"\x14/v1/feedback/mailgun:\x01*\x12v\n\x0fReceivePostmark\x12\x14.google.api.HttpBody\x1a+.sendy.dispatcher.v1.ReceiveWebhookResponse\" \x82\xd3\xe4\x93\x02\x1a\"\x15/v1/feedback/postmark:\x01*\x1a\x04\xc8\xf3\x18\x04\x42\"Z sendy/dispatcher/v1;dispatcherv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,8 +39,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FEEDBACKSERVICE']._serialized_options = b'\310\363\030\004'
   _globals['_FEEDBACKSERVICE'].methods_by_name['ReceiveSns']._loaded_options = None
   _globals['_FEEDBACKSERVICE'].methods_by_name['ReceiveSns']._serialized_options = b'\202\323\344\223\002\025\"\020/v1/feedback/ses:\001*'
+  _globals['_FEEDBACKSERVICE'].methods_by_name['ReceiveSendgrid']._loaded_options = None
+  _globals['_FEEDBACKSERVICE'].methods_by_name['ReceiveSendgrid']._serialized_options = b'\202\323\344\223\002\032\"\025/v1/feedback/sendgrid:\001*'
+  _globals['_FEEDBACKSERVICE'].methods_by_name['ReceiveMailgun']._loaded_options = None
+  _globals['_FEEDBACKSERVICE'].methods_by_name['ReceiveMailgun']._serialized_options = b'\202\323\344\223\002\031\"\024/v1/feedback/mailgun:\001*'
+  _globals['_FEEDBACKSERVICE'].methods_by_name['ReceivePostmark']._loaded_options = None
+  _globals['_FEEDBACKSERVICE'].methods_by_name['ReceivePostmark']._serialized_options = b'\202\323\344\223\002\032\"\025/v1/feedback/postmark:\001*'
   _globals['_RECEIVESNSRESPONSE']._serialized_start=147
   _globals['_RECEIVESNSRESPONSE']._serialized_end=167
-  _globals['_FEEDBACKSERVICE']._serialized_start=170
-  _globals['_FEEDBACKSERVICE']._serialized_end=299
+  _globals['_RECEIVEWEBHOOKRESPONSE']._serialized_start=169
+  _globals['_RECEIVEWEBHOOKRESPONSE']._serialized_end=193
+  _globals['_FEEDBACKSERVICE']._serialized_start=196
+  _globals['_FEEDBACKSERVICE']._serialized_end=683
 # @@protoc_insertion_point(module_scope)

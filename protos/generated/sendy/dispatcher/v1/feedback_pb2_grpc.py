@@ -41,6 +41,21 @@ class FeedbackServiceStub:
                 request_serializer=google_dot_api_dot_httpbody__pb2.HttpBody.SerializeToString,
                 response_deserializer=sendy_dot_dispatcher_dot_v1_dot_feedback__pb2.ReceiveSnsResponse.FromString,
                 _registered_method=True)
+        self.ReceiveSendgrid = channel.unary_unary(
+                '/sendy.dispatcher.v1.FeedbackService/ReceiveSendgrid',
+                request_serializer=google_dot_api_dot_httpbody__pb2.HttpBody.SerializeToString,
+                response_deserializer=sendy_dot_dispatcher_dot_v1_dot_feedback__pb2.ReceiveWebhookResponse.FromString,
+                _registered_method=True)
+        self.ReceiveMailgun = channel.unary_unary(
+                '/sendy.dispatcher.v1.FeedbackService/ReceiveMailgun',
+                request_serializer=google_dot_api_dot_httpbody__pb2.HttpBody.SerializeToString,
+                response_deserializer=sendy_dot_dispatcher_dot_v1_dot_feedback__pb2.ReceiveWebhookResponse.FromString,
+                _registered_method=True)
+        self.ReceivePostmark = channel.unary_unary(
+                '/sendy.dispatcher.v1.FeedbackService/ReceivePostmark',
+                request_serializer=google_dot_api_dot_httpbody__pb2.HttpBody.SerializeToString,
+                response_deserializer=sendy_dot_dispatcher_dot_v1_dot_feedback__pb2.ReceiveWebhookResponse.FromString,
+                _registered_method=True)
 
 
 class FeedbackServiceServicer:
@@ -55,6 +70,27 @@ class FeedbackServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReceiveSendgrid(self, request, context):
+        """Takes a post of SendGrid's Event Webhook. Its signature must fit a provider's `webhook_key`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReceiveMailgun(self, request, context):
+        """Takes a post of a Mailgun webhook. It must be signed with a provider's `webhook_key`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReceivePostmark(self, request, context):
+        """Takes a post of a Postmark webhook. Its Basic password must be a provider's `webhook_key`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FeedbackServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -62,6 +98,21 @@ def add_FeedbackServiceServicer_to_server(servicer, server):
                     servicer.ReceiveSns,
                     request_deserializer=google_dot_api_dot_httpbody__pb2.HttpBody.FromString,
                     response_serializer=sendy_dot_dispatcher_dot_v1_dot_feedback__pb2.ReceiveSnsResponse.SerializeToString,
+            ),
+            'ReceiveSendgrid': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReceiveSendgrid,
+                    request_deserializer=google_dot_api_dot_httpbody__pb2.HttpBody.FromString,
+                    response_serializer=sendy_dot_dispatcher_dot_v1_dot_feedback__pb2.ReceiveWebhookResponse.SerializeToString,
+            ),
+            'ReceiveMailgun': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReceiveMailgun,
+                    request_deserializer=google_dot_api_dot_httpbody__pb2.HttpBody.FromString,
+                    response_serializer=sendy_dot_dispatcher_dot_v1_dot_feedback__pb2.ReceiveWebhookResponse.SerializeToString,
+            ),
+            'ReceivePostmark': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReceivePostmark,
+                    request_deserializer=google_dot_api_dot_httpbody__pb2.HttpBody.FromString,
+                    response_serializer=sendy_dot_dispatcher_dot_v1_dot_feedback__pb2.ReceiveWebhookResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -92,6 +143,87 @@ class FeedbackService:
             '/sendy.dispatcher.v1.FeedbackService/ReceiveSns',
             google_dot_api_dot_httpbody__pb2.HttpBody.SerializeToString,
             sendy_dot_dispatcher_dot_v1_dot_feedback__pb2.ReceiveSnsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReceiveSendgrid(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.dispatcher.v1.FeedbackService/ReceiveSendgrid',
+            google_dot_api_dot_httpbody__pb2.HttpBody.SerializeToString,
+            sendy_dot_dispatcher_dot_v1_dot_feedback__pb2.ReceiveWebhookResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReceiveMailgun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.dispatcher.v1.FeedbackService/ReceiveMailgun',
+            google_dot_api_dot_httpbody__pb2.HttpBody.SerializeToString,
+            sendy_dot_dispatcher_dot_v1_dot_feedback__pb2.ReceiveWebhookResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReceivePostmark(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.dispatcher.v1.FeedbackService/ReceivePostmark',
+            google_dot_api_dot_httpbody__pb2.HttpBody.SerializeToString,
+            sendy_dot_dispatcher_dot_v1_dot_feedback__pb2.ReceiveWebhookResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -21,6 +21,12 @@ class FeedbackServiceStub:
     """Takes an Amazon SNS post that carries an SES event. It must be signed by SNS and come from a topic
     in SENDY_SNS_TOPICS.
     """
+    ReceiveSendgrid: _aio.UnaryUnaryMultiCallable[_httpbody_pb2.HttpBody, _feedback_pb2.ReceiveWebhookResponse]
+    """Takes a post of SendGrid's Event Webhook. Its signature must fit a provider's `webhook_key`."""
+    ReceiveMailgun: _aio.UnaryUnaryMultiCallable[_httpbody_pb2.HttpBody, _feedback_pb2.ReceiveWebhookResponse]
+    """Takes a post of a Mailgun webhook. It must be signed with a provider's `webhook_key`."""
+    ReceivePostmark: _aio.UnaryUnaryMultiCallable[_httpbody_pb2.HttpBody, _feedback_pb2.ReceiveWebhookResponse]
+    """Takes a post of a Postmark webhook. Its Basic password must be a provider's `webhook_key`."""
 
 class FeedbackServiceServicer(metaclass=_abc_1.ABCMeta):
     """Hears from providers."""
@@ -34,5 +40,29 @@ class FeedbackServiceServicer(metaclass=_abc_1.ABCMeta):
         """Takes an Amazon SNS post that carries an SES event. It must be signed by SNS and come from a topic
         in SENDY_SNS_TOPICS.
         """
+
+    @_abc_1.abstractmethod
+    def ReceiveSendgrid(
+        self,
+        request: _httpbody_pb2.HttpBody,
+        context: _aio.ServicerContext[_httpbody_pb2.HttpBody, _abc.Awaitable[_feedback_pb2.ReceiveWebhookResponse]],
+    ) -> _abc.Awaitable[_feedback_pb2.ReceiveWebhookResponse]:
+        """Takes a post of SendGrid's Event Webhook. Its signature must fit a provider's `webhook_key`."""
+
+    @_abc_1.abstractmethod
+    def ReceiveMailgun(
+        self,
+        request: _httpbody_pb2.HttpBody,
+        context: _aio.ServicerContext[_httpbody_pb2.HttpBody, _abc.Awaitable[_feedback_pb2.ReceiveWebhookResponse]],
+    ) -> _abc.Awaitable[_feedback_pb2.ReceiveWebhookResponse]:
+        """Takes a post of a Mailgun webhook. It must be signed with a provider's `webhook_key`."""
+
+    @_abc_1.abstractmethod
+    def ReceivePostmark(
+        self,
+        request: _httpbody_pb2.HttpBody,
+        context: _aio.ServicerContext[_httpbody_pb2.HttpBody, _abc.Awaitable[_feedback_pb2.ReceiveWebhookResponse]],
+    ) -> _abc.Awaitable[_feedback_pb2.ReceiveWebhookResponse]:
+        """Takes a post of a Postmark webhook. Its Basic password must be a provider's `webhook_key`."""
 
 def add_FeedbackServiceServicer_to_server(servicer: FeedbackServiceServicer, server: _aio.Server) -> None: ...

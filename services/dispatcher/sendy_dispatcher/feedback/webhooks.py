@@ -1,0 +1,86 @@
+"""Checks and stores what providers post to their webhooks."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from cachetools import TTLCache
+
+from sendy.intake.v1.internal_pb2 import Feedback
+from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
+from sendy_common.errors import SendyError
+from sendy_common.fields import storable
+from sendy_dispatcher.feedback.recording import ignore, record
+from sendy_dispatcher.kinds import Kind
+from sendy_dispatcher.kinds.webhook import Event, WebhookKind, read_json
+from sendy_dispatcher.marks import Marks
+
+MAX_POST_BYTES = 2 * 1024 * 1024  # SendGrid's batches, the largest, stop at 768 KB
+WRITERS = 8  # for all posts together, so that a flood of events leaves intake free to take mail
+
+_Job = tuple[str, list[Event]]
+
+
+class Webhooks:
+    def __init__(self, intake: QueueServiceStub, marks: Marks, kinds: Mapping[str, Kind]) -> None:
+        """`kinds` is by provider name."""
+        self._intake = intake
+        self._marks = marks
+        self._kinds = {name: kind for name, kind in kinds.items() if isinstance(kind, WebhookKind)}
+        self._writing = asyncio.Semaphore(WRITERS)
+        # So that a batch which ran out of time gets further each time that it is sent.
+        self._stored: TTLCache[tuple[str, str, bool], bool] = TTLCache(20_000, 3600)
+
+    async def receive(self, source: str, headers: Mapping[str, str], body: bytes) -> None:
+        """Returns once every event is stored or ignored. `source` is the name of a kind."""
+        provider, kind = self._author(source, headers, body)
+        jobs = iter((await asyncio.to_thread(self._events_by_job, kind, body)).items())
+        # Each writer takes the next job, so one job's events keep their order.
+        ends = await asyncio.gather(
+            *(self._store(source, provider, jobs) for _ in range(WRITERS)), return_exceptions=True
+        )
+        for error in filter(None, ends):
+            raise error
+
+    def _author(self, source: str, headers: Mapping[str, str], body: bytes) -> tuple[str, WebhookKind]:
+        if len(body) > MAX_POST_BYTES:
+            ignore(source, "it is too large")
+            raise SendyError("message_too_large", f"The post is over {MAX_POST_BYTES // 1024**2} MB.")
+        for provider, kind in self._kinds.items():
+            if kind.name == source and kind.is_genuine(headers, body):
+                return provider, kind
+        why = f"it fails the check by the `webhook_key` of every provider with `kind={source}`"
+        ignore(source, why)
+        raise SendyError("unauthenticated", f"The post was ignored, because {why}.")
+
+    def _events_by_job(self, kind: WebhookKind, body: bytes) -> dict[str, list[Event]]:
+        post = read_json(body)
+        if not isinstance(post, list | dict):
+            ignore(kind.name, "it is not JSON that holds events")
+            return {}
+        by_job, unmarked = defaultdict(list), 0
+        for event in filter(None, map(kind.read_event, post if isinstance(post, list) else [post])):
+            if job_id := self._marks.job_in(event.mark):
+                by_job[job_id].append(event)
+            else:
+                unmarked += 1
+        if unmarked:
+            ignore(kind.name, "it carries no signed mark of a job", unmarked)
+        return by_job
+
+    async def _store(self, source: str, provider: str, jobs: Iterator[_Job]) -> None:
+        for job_id, events in jobs:
+            for event in events:
+                key = (job_id, event.delivery_status, event.from_shared_list)
+                if key in self._stored:
+                    continue
+                feedback = Feedback(
+                    job_id=job_id,
+                    delivery_status=event.delivery_status,
+                    detail=storable(event.detail),
+                    from_shared_list=event.from_shared_list,
+                    provider=provider,
+                )
+                async with self._writing:
+                    await record(self._intake, source, feedback)
+                self._stored[key] = True
