@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sendy_common.errors import SendyError
-from sendy_common.json_body.requests import read_request
+from sendy_common.json_body.requests import MAX_STEPS, read_now, read_request
 from tests.support.json_bodies import BATCH, SEND, UPDATE_ACCOUNT, envelope, read
 
 MB = 1024 * 1024
@@ -173,7 +173,7 @@ def test_reading_takes_little_more_memory_than_the_body(start, unit, end):
     tracemalloc.start()
     try:
         with suppress(SendyError):
-            asyncio.run(read_request(SEND, raw, "account", ""))
+            read_now(SEND, raw, MAX_STEPS, strict=False)
         assert tracemalloc.get_traced_memory()[1] < 4 * len(raw)
     finally:
         tracemalloc.stop()

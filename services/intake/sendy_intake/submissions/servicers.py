@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
@@ -15,6 +15,7 @@ from sendy_common.errors import invalid
 from sendy_common.fields import Page, field_id, moment
 from sendy_common.limits import MAX_BATCH_EMAILS, MAX_RECIPIENTS
 from sendy_common.serving import as_refusal
+from sendy_common.shares import Turns
 from sendy_intake.jobs import lifecycle, lookup
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.reschedule import reschedule
@@ -33,6 +34,7 @@ INLINE_PIECES = 20
 class Emails:
     queue: Queue
     intake: Intake
+    _rescheduling: Turns = field(default_factory=partial(Turns, 1))
 
     async def send_email(self, request: pb.SendEmailRequest, caller: Caller) -> pb.Email:
         receipt = await self._send([request], caller, batch=False)
@@ -68,7 +70,8 @@ class Emails:
             raise invalid(f"`scheduled_at` may be at most {MAX_SCHEDULE.days} days ahead.")
         if jobs[0].expires_at and jobs[0].expires_at <= at:
             raise invalid("`scheduled_at` must be before the email's `expires_at`, or it could never be sent.")
-        await reschedule(self.queue, [job.id for job in jobs], at)
+        async with self._rescheduling.of(caller.account_id):  # it may rewrite 40 MB, for the `Date` header
+            await reschedule(self.queue, [job.id for job in jobs], at)
         jobs = await lookup.get_jobs_of_email(self.queue.db, caller.account_id, request.id)
         email = email_view(jobs)
         email.warnings.extend(sentence for _, sentence in caller.ignored)
