@@ -21,7 +21,7 @@ from sendy_deploy.local.stack import STOP_ORDER
 from sendy_deploy.local.supervisor import Part, Supervisor
 from sendy_deploy.services import SERVICES, WITH_DATABASE, variable
 from tests.deploy.checkout import follow, run
-from tests.support.stack import SENDY, Stack, clean_environment
+from tests.support.stack import SENDY, Stack, clean_environment, total
 
 
 class Servers:
@@ -179,10 +179,12 @@ class Site:
     def log(self, service):
         return "".join((self.home.path / f"log/{name}.log").read_text() for name in self.replicas[service])
 
+    def _metrics_page(self, replica):
+        url = f"http://{self.home.address(f'{replica}-metrics')}/metrics"
+        return httpx.get(url, trust_env=False, verify=False).text
+
     def metrics(self, replica):
-        page = httpx.get(f"http://{self.home.address(f'{replica}-metrics')}/metrics", trust_env=False, verify=False)
-        return list(text_string_to_metric_families(page.text))
+        return list(text_string_to_metric_families(self._metrics_page(replica)))
 
     def count(self, replica, metric, **labels):
-        samples = (sample for family in self.metrics(replica) for sample in family.samples)
-        return sum(each.value for each in samples if each.name == metric and each.labels | labels == each.labels)
+        return total(self._metrics_page(replica), metric, **labels)

@@ -21,6 +21,8 @@ from tests.deploy.production import Site
 from tests.support.account import ok, unique_address
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 # What shows that a replica has done its service's own work.
 WORK = {
     "intake": ("sendy_rpc_seconds_count", {"method": "SendEmail"}),

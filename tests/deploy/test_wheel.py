@@ -9,11 +9,11 @@ import httpx
 import pytest
 
 from sendy_deploy.services import SERVICES, package
-from tests.deploy.checkout import ROOT, run
-from tests.support import stack
+from tests.deploy.checkout import ROOT, UV, run
+from tests.support.stack import Stack
 from tests.support.waiting import eventually
 
-UV = Path(sys.executable).with_name("uv")
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -51,9 +51,8 @@ def test_without_the_extra_it_has_what_production_needs_and_nothing_local(wheel,
 
 def test_with_the_extra_it_sends_an_email_from_an_empty_folder(wheel, tmp_path, monkeypatch):
     python = install(f"sendy[local] @ {wheel.as_uri()}", tmp_path)
-    monkeypatch.setattr(stack, "SENDY", [python.with_name("sendy")])
     monkeypatch.chdir(tmp_path)
-    with stack.Stack(".sendy") as running:
+    with Stack(".sendy", sendy=[python.with_name("sendy")]) as running:
         account = running.new_account()
         account.wait(account.send_job(subject="From the wheel"))
         inbox = httpx.Client(base_url=running.env["SENDY_INBOX_URL"], trust_env=False)

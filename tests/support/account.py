@@ -19,7 +19,7 @@ def refused(response, status, name):
     body = ok(response, status)
     assert response.headers["content-type"] == "application/json"
     repeated = {"message": body["message"], "type": name, "code": status}
-    assert {"error": repeated} | body == {
+    assert body == {
         "statusCode": status,
         "name": name,
         "message": body["message"],

@@ -15,6 +15,7 @@ from pathlib import Path
 import httpx
 import psycopg
 from aiokafka import AIOKafkaConsumer
+from prometheus_client.parser import text_string_to_metric_families
 
 from sendy.events.v1.events_pb2 import JobEvent
 from sendy_deploy.local.home import free_port, is_free
@@ -38,6 +39,12 @@ def as_variables(settings):
     return {f"SENDY_{name.upper()}": str(value) for name, value in settings.items()}
 
 
+def total(metrics, name, **labels):
+    """The sum of a metric's samples that have these labels."""
+    samples = (sample for family in text_string_to_metric_families(metrics) for sample in family.samples)
+    return sum(each.value for each in samples if each.name == name and each.labels | labels == each.labels)
+
+
 def named_tuples(cursor):
     names = [column.name for column in cursor.description or ()]
 
@@ -51,8 +58,9 @@ def named_tuples(cursor):
 class Stack:
     """Keyword arguments are settings: `lease_seconds=4` sets SENDY_LEASE_SECONDS."""
 
-    def __init__(self, data, *, replicas=1, environment=None, **settings):
+    def __init__(self, data, *, replicas=1, environment=None, sendy=None, **settings):
         self.data = Path(data)
+        self._sendy = sendy or SENDY
         self._replicas = replicas
         self._environment = clean_environment() | (environment or {})
         # Unless a test brings its own DNS server, queries go to a closed port on loopback.
@@ -60,7 +68,7 @@ class Stack:
 
     def __enter__(self):
         self.data.mkdir(parents=True, exist_ok=True)
-        command = [*SENDY, "dev", "--free-ports", f"--data={self.data}", f"--replicas={self._replicas}"]
+        command = [*self._sendy, "dev", "--free-ports", f"--data={self.data}", f"--replicas={self._replicas}"]
         output = self.data / "output.txt"
         with output.open("w") as file:
             self.process = subprocess.Popen(command, env=self._environment, stdout=file, stderr=file)
@@ -111,7 +119,10 @@ class Stack:
         return (self.data / f"log/{part}.log").read_text(errors="replace")
 
     def metrics(self, part):
-        return httpx.get(f"http://127.0.0.1:{self.port(f'{part}-metrics')}/metrics", trust_env=False).text
+        return httpx.get(f"http://127.0.0.1:{self.port(f'{part}-metrics')}/metrics", trust_env=False, verify=False).text
+
+    def count(self, part, metric, **labels):
+        return total(self.metrics(part), metric, **labels)
 
     def send_signal(self, part, number):
         """Signals the part with all its processes, as Postgres has one for each connection."""
@@ -135,14 +146,18 @@ class Stack:
         self.end(part, number)
         self.wait_until_serving(part)
 
+    def environment_of(self, service, **settings):
+        """For one more replica of a service, on a port of its own."""
+        original = Path(f"/proc/{self.pid(service)}/environ").read_text().split("\0")
+        own = {"grpc_listen": f"127.0.0.1:{free_port()}", "metrics_listen": "", **settings}
+        return dict(pair.split("=", 1) for pair in original if pair) | as_variables(own)
+
     @contextmanager
     def another(self, service, **settings):
         """One more replica of a service, with settings of its own. Nobody is told its address."""
-        original = Path(f"/proc/{self.pid(service)}/environ").read_text().split("\0")
-        port = free_port()
-        environment = dict(pair.split("=", 1) for pair in original if pair)
-        environment |= as_variables({"grpc_listen": f"127.0.0.1:{port}", "metrics_listen": "", **settings})
-        with subprocess.Popen([*SENDY, "serve", service], env=environment, stdout=subprocess.DEVNULL) as process:
+        environment = self.environment_of(service, **settings)
+        port = int(environment["SENDY_GRPC_LISTEN"].rpartition(":")[2])
+        with subprocess.Popen([*self._sendy, "serve", service], env=environment, stdout=subprocess.DEVNULL) as process:
             try:
                 eventually(lambda: not is_free(port))
                 yield

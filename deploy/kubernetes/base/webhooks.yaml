@@ -14,6 +14,8 @@ spec:
         env:
         - name: SENDY_WEBHOOKS_DATABASE_URL
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_WEBHOOKS_DATABASE_URL}}
+        - name: SENDY_ADMIN_KEY
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_ADMIN_KEY}}
         - name: SENDY_SECRET_KEY
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SECRET_KEY}}
 ---

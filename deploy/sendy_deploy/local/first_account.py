@@ -1,8 +1,14 @@
 """The account that the first start makes."""
 
-import httpx
+import os
+import re
 
+import httpx
+import psycopg
+
+from sendy_deploy.local import StartError
 from sendy_deploy.local.home import Home
+from sendy_deploy.local.postgres import database_url
 
 CREDITS = 10_000
 DOMAIN = "example.com"
@@ -30,3 +36,24 @@ async def ensure_first_account(home: Home, admin_url: str, admin_key: str) -> st
         await post(f"/accounts/{account_id}/domains", name=DOMAIN)
         key = await post(f"/accounts/{account_id}/api-keys", name="Local", scope="full")
     return home.remember("api_key", key["secret"])
+
+
+def chosen_key() -> str:
+    """The API key that the user asks for, if any."""
+    key = os.environ.get("SENDY_API_KEY", "").strip()
+    if not re.fullmatch(r"[!-~]*", key):
+        raise StartError("SENDY_API_KEY must be printable ASCII with no spaces. Change it, or unset it.")
+    return key
+
+
+async def adopt_key(home: Home, key: str) -> None:
+    """Gives the key to the first account, unless an account has it. By SQL, since no API takes a chosen key."""
+    from sendy_common.auth import hash_key
+    from sendy_common.fields import new_id
+
+    async with await psycopg.AsyncConnection.connect(database_url(home, "intake")) as intake:
+        await intake.execute(
+            "INSERT INTO api_keys (id, account_id, name, scope, sha256) VALUES (%s, %s, 'SENDY_API_KEY', 'full', %s)"
+            " ON CONFLICT (sha256) DO NOTHING",
+            (new_id(), home.recall("account_id"), hash_key(key)),
+        )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sendy_deploy.certificates import write_self_signed
 from sendy_deploy.local import StartError
-from sendy_deploy.local.first_account import DOMAIN, ensure_first_account
+from sendy_deploy.local.first_account import DOMAIN, adopt_key, chosen_key, ensure_first_account
 from sendy_deploy.local.home import Home, write_private
 from sendy_deploy.local.kafka import start_kafka
 from sendy_deploy.local.postgres import database_url, start_postgres
@@ -32,6 +32,7 @@ class Stack:
     def __init__(self, home: Home, programs: Programs, replicas: int) -> None:
         self._home = home
         self._programs = programs
+        self._chosen_key = chosen_key()
         self._supervisor = Supervisor(home.path)
         self._names = {
             service: [service, *(f"{service}-{n}" for n in range(2, replicas + 1) if service in REPLICATED)]
@@ -77,11 +78,15 @@ class Stack:
         api_key = await ensure_first_account(
             self._home, self._addresses["SENDY_ADMIN_URL"], self._settings["SENDY_ADMIN_KEY"]
         )
+        if self._chosen_key:
+            await adopt_key(self._home, self._chosen_key)
         published = self._addresses | {
-            "SENDY_API_KEY": api_key,
+            "SENDY_API_KEY": self._chosen_key or api_key,
             "SENDY_ADMIN_KEY": self._settings["SENDY_ADMIN_KEY"],
         }
-        print(_welcome(published, self._home, time.monotonic() - started), flush=True)
+        # A chosen key may be in use elsewhere too, so it stays out of logs.
+        shown_key = "$SENDY_API_KEY" if self._chosen_key else api_key
+        print(_welcome(published, shown_key, self._home, time.monotonic() - started), flush=True)
         write_private(self._home.env_file, "".join(f"{name}={value}\n" for name, value in published.items()))
         await asyncio.Event().wait()
 
@@ -178,8 +183,8 @@ class Stack:
         )
 
 
-def _welcome(published: dict[str, str], home: Home, seconds: float) -> str:
-    api_url, api_key = published["SENDY_API_URL"], published["SENDY_API_KEY"]
+def _welcome(published: dict[str, str], api_key: str, home: Home, seconds: float) -> str:
+    api_url = published["SENDY_API_URL"]
     return f"""
 Sendy is ready ({seconds:.0f} s).
 
@@ -194,7 +199,7 @@ Sendy is ready ({seconds:.0f} s).
 Send an email:
 
 curl {api_url}/v1/emails \\
-  -H 'Authorization: Bearer {api_key}' \\
+  -H "Authorization: Bearer {api_key}" \\
   -H 'Idempotency-Key: hello/{int(time.time())}' \\
   -H 'Content-Type: application/json' \\
   -d '{{"from": "Sendy <hello@{DOMAIN}>", "to": "you@example.org", "subject": "Hello", "text": "It works."}}'
@@ -203,5 +208,8 @@ Ctrl-C stops everything."""
 
 
 def run_stack(data: Path, *, free_ports: bool, replicas: int) -> None:
-    home = Home(data, free_ports=free_ports)
+    try:
+        home = Home(data, free_ports=free_ports)
+    except OSError as error:
+        raise StartError(f"Cannot keep the data in {data}: {error.strerror}. Pass another folder as --data.") from None
     asyncio.run(Stack(home, find_programs(), replicas).run())
