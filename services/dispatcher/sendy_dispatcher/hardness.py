@@ -2,54 +2,62 @@
 
 import re
 
+from sendy_dispatcher.wording import ANOTHER_CAUSE, MAILBOX_UNAVAILABLE, NO_SUCH_ADDRESS
+
+MAX_CHARACTERS = 4000
+
 # RFC 3463 and RFC 7505: no such mailbox, no such host, bad syntax, moved, a domain that takes no mail,
 # and one with no route.
 HARD_CODES = {"5.1.1", "5.1.2", "5.1.3", "5.1.6", "5.1.10", "5.4.4"}
-# The sender's address, a full mailbox, size and content: never the recipient's address, whatever the words.
-_SOFT_CODES = re.compile(r"5\.(1\.[78]|2\.[23]|3\.4|6\.\d+|7\.(2\d|\d{3}))")
+# The sender's address, a full mailbox, size, a loop, expiry, content and authentication: never the recipient's
+# address, whatever the words.
+_SOFT_CODES = re.compile(r"[24]\..*|5\.(1\.[78]|2\.[23]|3\.4|4\.[67]|6\.\d+|7\.(2\d|\d{3}))")
+# The receiving system and its policy. Some servers use these for an unknown user, but then they say so.
+_DOUBTFUL_CODES = re.compile(r"5\.(3\.[1-9]|7\.\d+)")
+_VAGUE_CODES = re.compile(r"5\.[0-5]\.0")
 
-_ENHANCED_CODE = re.compile(r"(?<![\d.])[245]\.\d{1,3}\.\d{1,3}(?!\.?\d)")
-_TEMPORARY_REPLY = re.compile(r"(smtp; ?)?4\d\d\b")
-# Addresses and URLs can hold any word, and Cisco's gateways call every refusal an unknown address error.
-_NOISE = re.compile(r"(?<!\S)\S*(@|://)\S*|unknown address error")
-
-_WHO = r"(user|recipient|mailbox|address|account|addressee|alias|e-?mail|local[- ]?part)s?"
-_NO_SUCH_ADDRESS = re.compile(
-    rf"""
-    \b(unknown|invalid|no[ ]such|non-?existent|bad|illegal|unroute?able|no[ ]valid)[ ](\w+[ ]){{0,2}}{_WHO}\b
-    | \b{_WHO}\b[^.;]{{0,40}}?\b(unknown|not[ ](be[ ])?found|wasn't[ ]found|couldn't[ ]be[ ]found|not[ ]known
-        | (does[ ]not|doesn't|not)[ ]exist|no[ ]longer[ ](exists|valid|on)|is[ ]invalid|not[ ]listed)
-    | \brecip(ient)?_?not_?found | \bno[ ]mailbox | \bnot[ ]a[ ]valid[ ]{_WHO}
-    | \b(doesn't|does[ ]not)[ ]have[ ]an?[ ]\S+[ ]account
-    | \b(host|domain)([ ]name)?[ ](unknown|not[ ]found|does[ ]not[ ]exist) | \bnxdomain | \bnull[ ]mx
-    | \bno[ ]such[ ](domain|host) | \bdomain[^.;]{{0,40}}does[ ]not[ ]accept[ ]mail | \binvalid[ ](host|domain)\b
-    | 5\.4\.1[ ]recipient[ ]address[ ]rejected:[ ]access[ ]denied  # Microsoft's words for an unknown user
-    """,
-    re.VERBOSE,
+ENHANCED_CODE = re.compile(r"(?<![\d.])[245]\.\d{1,3}\.\d{1,3}(?!\.?\d)")
+_TEMPORARY_REPLY = re.compile(r"\s*(smtp; ?)?4\d\d\b", re.IGNORECASE)
+# Microsoft's and Cisco's ways to say that there is no such user.
+_UNKNOWN_USER_IDIOMS = re.compile(
+    r"5\.4\.1 (\S+ )?recipient address rejected: access denied|#5\.1\.0 address rejected", re.IGNORECASE
 )
-_SOMETHING_ELSE = re.compile(
-    r"""
-    \bquota | \b(mailbox|inbox|disk|folder)[ ](is[ ])?full | \bstorage | \btoo[ ](large|big|many)
-    | \bspam\b | \bvirus | \bpolicy | \b(black|block|deny)[ ]?list | \bblocked | \breputation | \b(rbl|dnsbl|ptr)\b
-    | \b(spf|dkim|dmarc)\b | \bauthenticat | \brelay(ing)?[ ](access[ ])?(denied|not) | \brate[ ]limit
-    | \bsender('s)?[ ](address|domain|verif|rejected|unknown|invalid|is|not) | \b(unknown|invalid|bad)[ ]sender
-    | \b(of|for)[ ]sender | \b(from|return|reply)[- ](address|path) | \bmail[ ]from\b | \b(helo|ehlo)\b
-    | \breverse[ ](dns|hostname) | \bclient[ ]host | \btemporar | \btry[ ]again[ ]later
-    | \bname[ ]server | \bservfail | \btimed[ ]out
-    """,
-    re.VERBOSE,
-)
+# Addresses, URLs and host names can hold any word.
+_ADDRESS = re.compile(r"(?<![\w.+=-])[\w.+=-]++@[\w.-]*\w")
+_URL_OR_HOST = re.compile(r"(?<![\w.-])(?:\w++://\S++|[a-z0-9-]++(?:\.[a-z0-9-]++)+(?<=[a-z]{2}))")
+# The codes that start each line of a reply land in mid-sentence. Cisco calls every refusal an unknown address error.
+_NOISE = re.compile(r"\b[45]\d\d[ -]+(?:[45]\.\d+\.\d+)?|unknown address error|\.{2,}|[<>\"()\[\]]", re.IGNORECASE)
+_WORD_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])_(?=[A-Za-z])")
 
 
 def is_hard(status: str, diagnostic: str, *, called_permanent: bool = False) -> bool:
-    """Takes the `Status` of a bounce, if there is one, and what the receiving server said."""
-    said = " ".join(diagnostic[:2000].lower().split())
+    """Takes the `Status` of a bounce, if there is one, and what the receiving server said.
+
+    A provider that calls it permanent is believed, unless these show a cause other than the address.
+    """
+    return bool(blames_address(status, diagnostic, called_permanent=called_permanent))
+
+
+def blames_address(status: str, diagnostic: str, *, called_permanent: bool = False) -> bool | None:
+    """None if they do not show what the cause was."""
+    said = " ".join(diagnostic[:MAX_CHARACTERS].split())
     # The receiving server's own code says more than the one that the reporting server made of it.
-    codes = _ENHANCED_CODE.findall(said) + _ENHANCED_CODE.findall(status)
-    code = next((each for each in codes if not each.endswith(".0")), "")
-    if status.startswith("4") or code.startswith(("2", "4")) or _TEMPORARY_REPLY.match(said):
+    codes = ENHANCED_CODE.findall(said) + ENHANCED_CODE.findall(status[:100])
+    code = next((each for each in codes if not _VAGUE_CODES.fullmatch(each)), "")
+    words = _plain_words(said)
+    if status.startswith("4") or _TEMPORARY_REPLY.match(said) or _SOFT_CODES.fullmatch(code):
         return False
-    words = " ".join(_NOISE.sub("", said).split())
-    if _SOFT_CODES.fullmatch(code) or _SOMETHING_ELSE.search(words):
+    if ANOTHER_CAUSE.search(words):
         return False
-    return called_permanent or code in HARD_CODES or _NO_SUCH_ADDRESS.search(words) is not None
+    if NO_SUCH_ADDRESS.search(words) or _UNKNOWN_USER_IDIOMS.search(said):
+        return True
+    if _DOUBTFUL_CODES.fullmatch(code):
+        return False
+    if called_permanent or code in HARD_CODES or (not code and MAILBOX_UNAVAILABLE.search(words)):
+        return True
+    return None
+
+
+def _plain_words(said: str) -> str:
+    text = _WORD_JOINT.sub(" ", _NOISE.sub(" ", _URL_OR_HOST.sub("x", _ADDRESS.sub(" _ ", said))))
+    return " ".join(text.lower().replace("’", "'").split())

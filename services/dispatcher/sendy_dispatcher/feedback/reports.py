@@ -1,21 +1,27 @@
-"""Reads bounce mail (RFC 3464) and complaint reports (RFC 5965). Anything else is no report."""
+"""Reads bounce mail (RFC 3464, or free text from a mailer daemon) and complaint reports (RFC 5965)."""
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from sendy_common.errors import SendyError
-from sendy_common.mail.headers import without_mbox_line
+from sendy_common.mail.headers import read_head, without_mbox_line
 from sendy_common.mail.parts import Part, parse
+from sendy_dispatcher.feedback import free_text
 from sendy_dispatcher.hardness import is_hard
 from sendy_dispatcher.marks import HEADER
 
 NOT_COMPLAINTS = ("not-spam", "auth-failure")
-MAX_REPORT_BYTES = 64 * 1024
+# A report comes before the message that it returns, so the rest is never needed. These bound the work on any input.
+MAX_READ_BYTES = 256 * 1024
+MAX_PART_CHARACTERS = 32 * 1024
+MAX_RECIPIENTS = 20
 
 _STATUS_TYPES = ("message/delivery-status", "message/global-delivery-status")
 _FIELD = re.compile(r"^([A-Za-z-]+)[ \t]*:(.*(?:\n(?![A-Za-z-]+[ \t]*:).+)*)", re.MULTILINE)
 _MARK = re.compile(rb"^" + HEADER.encode() + rb":\s*(\S+)", re.MULTILINE | re.IGNORECASE)
+_HAS_WORDS = re.compile(r"[^\W\d]{2}")
 
 
 class Report(NamedTuple):
@@ -25,16 +31,24 @@ class Report(NamedTuple):
 
 
 def read_report(content: bytes) -> Report | None:
+    content = without_mbox_line(content[:MAX_READ_BYTES])
     try:
-        parts = list(_own_parts(parse(without_mbox_line(content))))
+        head, parts = read_head(content), list(_own_parts(parse(content)))
     except SendyError:
         return None
+    words = free_text.own_words(_human_text(parts))
     for index, part in enumerate(parts):
         if part.content_type == "message/feedback-report":
-            return _complaint(_text(part), parts[index + 1 :])
-        if part.content_type in _STATUS_TYPES:
-            return _bounce(_text(part))
-    return None
+            return _complaint(_text(part), parts[index + 1 :], content)
+        if part.content_type in _STATUS_TYPES and (recipients := _recipients(_text(part))):
+            return _bounce(recipients, words)
+    if b"delivery-status" not in head.first_value("content-type").lower() and not free_text.is_from_daemon(head):
+        return None
+    # With broken MIME, the fields of a report end up in the text.
+    if recipients := _recipients(words):
+        return _bounce(recipients, words)
+    told = free_text.read(words)
+    return told and Report(*told)
 
 
 def _own_parts(part: Part) -> Iterator[Part]:
@@ -47,7 +61,18 @@ def _own_parts(part: Part) -> Iterator[Part]:
 
 
 def _text(part: Part) -> str:
-    return part.decoded()[:MAX_REPORT_BYTES].decode(errors="replace").replace("\r\n", "\n")
+    return part.decoded().decode(errors="replace")[:MAX_PART_CHARACTERS].replace("\r\n", "\n")
+
+
+def _human_text(parts: list[Part]) -> str:
+    """Only the first, since a later one may be the body of the original."""
+    for part in parts:
+        if part.content_type.startswith(("message/", "text/rfc822")):
+            break
+        # A multipart has a body of its own only if its boundary is wrong.
+        if part.content_type.startswith(("text/", "multipart/")) and (text := _text(part)).strip():
+            return free_text.without_markup(text) if part.content_type == "text/html" else text
+    return ""
 
 
 def _blocks(text: str) -> Iterator[dict[str, str]]:
@@ -61,32 +86,40 @@ def _blocks(text: str) -> Iterator[dict[str, str]]:
     yield block
 
 
-def _complaint(text: str, later_parts: list[Part]) -> Report | None:
+def _complaint(text: str, later_parts: list[Part], content: bytes) -> Report | None:
     fields = next(_blocks(text))
     kind = fields.get("feedback-type", "").lower().partition(" ")[0]
     if not kind or kind in NOT_COMPLAINTS:
         return None
-    originals = (inner for part in later_parts for inner in part.walk())
-    heads = (b"".join(field.raw for field in each.fields) + each.decoded()[:MAX_REPORT_BYTES] for each in originals)
-    mark = next((match[1].decode("latin-1") for head in heads if (match := _MARK.search(head))), "")
+    originals = (content, *(part.decoded() for part in later_parts))  # the original may be in base64
+    mark = next((match[1].decode("latin-1") for original in originals if (match := _MARK.search(original))), "")
     return Report("complained", f"Feedback of type {kind} from {fields.get('user-agent', 'a mailbox provider')}", mark)
 
 
-def _bounce(text: str) -> Report | None:
-    reports = [report for block in _blocks(text) if (report := _recipient_report(block))]
+def _recipients(text: str) -> list[dict[str, str]]:
+    blocks = list(_blocks(text))
+    asked = {"asked": "yes"} if blocks[0].get("original-envelope-id") else {}
+    return [block | asked for block in islice((each for each in blocks if "action" in each), MAX_RECIPIENTS)]
+
+
+def _bounce(recipients: list[dict[str, str]], words: str) -> Report | None:
+    reports = [report for fields in recipients if (report := _recipient_report(fields, words))]
     # Several recipients mean that the address forwards. It is bad only if every one of them is.
     order = ("delivered", "delayed", "soft_bounced", "bounced")
     return min(reports, key=lambda report: order.index(report.delivery_status), default=None)
 
 
-def _recipient_report(fields: dict[str, str]) -> Report | None:
-    action = fields.get("action", "").lower()
+def _recipient_report(fields: dict[str, str], words: str) -> Report | None:
+    action = fields["action"].lower()
     status, diagnostic = fields.get("status", ""), fields.get("diagnostic-code", "")
     detail = f"{status} {diagnostic}".strip()
     if action.startswith(("fail", "expired")):
+        if not _HAS_WORDS.search(diagnostic.split(";", 1)[-1]) and (told := free_text.read(words, status)):
+            return Report("bounced" if told[0] == "bounced" else "soft_bounced", f"{detail} {told[1]}".strip())
         return Report("bounced" if is_hard(status, diagnostic or status) else "soft_bounced", detail)
     if action.startswith("delayed"):
         return Report("delayed", detail)
-    if action.startswith("delivered"):
+    # Sendy gives an envelope id only to a Postfix that delivers directly, whose next hop is the receiving server.
+    if action.startswith("delivered") or (action.startswith(("relayed", "expanded")) and "asked" in fields):
         return Report("delivered", detail)
     return None
