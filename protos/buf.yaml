@@ -1,4 +1,6 @@
 version: v2
+deps:
+  - buf.build/googleapis/googleapis
 lint:
   use: [STANDARD, COMMENT_SERVICE, COMMENT_RPC, COMMENT_MESSAGE]
   except:

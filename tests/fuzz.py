@@ -1,5 +1,6 @@
 """Coverage-guided fuzzing of the parsers that we wrote: `make fuzz ARGS="headers -max_total_time=600"`."""
 
+import json
 import sys
 import tempfile
 from contextlib import suppress
@@ -9,12 +10,17 @@ import atheris
 
 with atheris.instrument_imports(include=["sendy_common", "sendy_intake", "sendy_dispatcher"]):
     from sendy.intake.v1.internal_pb2 import MimeSubmission
+    from sendy_common.auth import Caller
     from sendy_common.errors import SendyError
+    from sendy_common.json_body.loose import tightened
+    from sendy_common.json_body.syntax import Budget, OutOfSteps
     from sendy_common.mail.headers import read_head
     from sendy_common.mail.transport import can_travel, make_sendable
     from sendy_dispatcher.feedback.reports import read_report
     from sendy_intake.submissions import fingerprint
+    from sendy_intake.submissions.from_api import draft_from_api
     from sendy_intake.submissions.from_smtp import draft_from_smtp
+    from tests.support.json_bodies import BATCH, UPDATE_ACCOUNT, read
     from tests.support.reports import bounce_mail, complaint_mail
 
 
@@ -39,6 +45,36 @@ def reports(data):
         report.detail.encode()
 
 
+def requests(data):
+    with suppress(SendyError, OutOfSteps):
+        read(data, UPDATE_ACCOUNT)
+    try:
+        batch, ignored = read(data, BATCH)
+        assert all(position < len(batch.emails) for position, _ in ignored)
+        for email in draft_from_api(Caller("account", ("key",)), batch.emails, batch=True).emails:
+            assert can_travel(email.content, eight_bit=True)
+    except SendyError as error:
+        assert len(error.message) < 600
+    except OutOfSteps:
+        pass
+    try:
+        plain = json.loads(data.decode(), parse_int=float, parse_float=float, parse_constant=int)
+    except (ValueError, RecursionError):
+        return
+    if "inf" not in repr(plain):
+        assert json.loads(tightened(memoryview(data), Budget(10**6)), parse_int=float) == plain
+
+
+JSON_SEEDS = [
+    b'[{"from": "=?utf-8?q?A?= <a@example.com>", "to": ["b@example.org", null], "replyTo": "\\u00e9 <c@example.org>", '
+    b'"text": "\\ud83d\\ude00\\n", "headers": {"Message-ID": "a@b", "References": "a@b c@d", "X-A": null}, '
+    b'"tags": [{"name": "a", "value": "b"}], "scheduled_at": "2030-01-31T09:00:00.5+01:00", "template": null}]',
+    b'{"from": "a@example.com", "bcc": "b@example.org", "html": "a", "expires_at": {"seconds": "1900000000"}, '
+    b'"attachments": [{"content": "data:image/png;base64,YQ==", "inline_content_id": "a"}, {"content": [0, 255]}, '
+    b'{"content": {"type": "Buffer", "data": [1]}, "filename": "a.ics"}, {"content": "-_8\\r\\n"}]}',
+    b"{from: 'a@example.com', to: ['b@example.org',], text: 'a\n\\'\\v', x: -.5, template: {a: [1]},}",
+    b'{"name": "a", "paused": "true", "rate_limit": 5.0, "providers": ["a"]}',
+]
 SEEDS = [
     bounce_mail("a@example.org", "5.1.1", "550 5.1.1 <a@example.org>: Recipient address rejected: User unknown"),
     complaint_mail(b"X-Sendy-Job: 0-0\r\n\r\nHi\r\n"),
@@ -49,9 +85,9 @@ SEEDS = [
 ]
 
 if __name__ == "__main__":
-    target = {each.__name__: each for each in (headers, fingerprints, reports)}[sys.argv[1]]
+    target = {each.__name__: each for each in (headers, fingerprints, reports, requests)}[sys.argv[1]]
     corpus = Path(tempfile.mkdtemp(prefix="sendy-fuzz-"))
-    for number, seed in enumerate(SEEDS):
+    for number, seed in enumerate(JSON_SEEDS if target is requests else SEEDS):
         (corpus / str(number)).write_bytes(seed)
     flags = ["-max_total_time=600", "-timeout=5", "-max_len=8192", f"-artifact_prefix={corpus}/", *sys.argv[2:]]
     atheris.Setup([sys.argv[0], str(corpus), *flags], target)

@@ -1,9 +1,8 @@
-"""Unmodified mail libraries and SDKs, pointed at the stack."""
+"""Unmodified mail libraries, pointed at the stack."""
 
 import base64
 import smtplib
 import ssl
-from datetime import UTC, datetime, timedelta
 from email.message import EmailMessage, MIMEPart
 from email.mime.image import MIMEImage
 from email.utils import make_msgid
@@ -11,7 +10,6 @@ from pathlib import Path
 
 import django
 import pytest
-import resend
 from django.conf import settings
 from django.core import mail
 
@@ -40,14 +38,6 @@ def django_backend(stack, account):
         password=account.key,
         timeout=60,
     )
-
-
-@pytest.fixture
-def resend_sdk(stack, account, monkeypatch):
-    monkeypatch.setattr(resend, "api_url", stack.env["SENDY_API_URL"] + "/v1")
-    monkeypatch.setattr(resend, "api_key", account.key)
-    monkeypatch.setenv("no_proxy", "*")
-    return resend
 
 
 @pytest.mark.parametrize("implicit_tls", [False, True])
@@ -121,42 +111,3 @@ def test_nodemailer_rebuilding_a_message_is_a_replay_and_a_changed_byte_is_a_con
     code, text = account.submit(changed, to)
     assert (code, text[:5]) == (554, "5.5.0")
     assert [job["id"] for job in account.jobs()] == job_ids
-
-
-def test_resends_sdk_sends_and_gets(resend_sdk, account, provider):
-    to = unique_address()
-    request = account.email(
-        to=to,
-        reply_to="help@example.org",
-        html="<p>Hello</p>",
-        tags=[{"name": "kind", "value": "receipt"}],
-        attachments=[{"filename": "receipt.pdf", "content": base64.b64encode(RECEIPT).decode()}],
-    )
-    email_id = resend_sdk.Emails.send(request, {"idempotency_key": "receipt/1"})["id"]
-    assert resend_sdk.Emails.send(request, {"idempotency_key": "receipt/1"})["id"] == email_id
-
-    assert files_in(provider.wait_for(to).message) == {"receipt.pdf": RECEIPT}
-    email = resend_sdk.Emails.get(email_id)
-    assert (email["tags"], [job["recipient"] for job in email["jobs"]]) == (request["tags"], [to])
-
-
-def test_resends_sdk_sends_a_batch(resend_sdk, account, provider):
-    requests = [account.email(subject="First"), account.email(subject="Second")]
-    emails = resend_sdk.Batch.send(requests, {"idempotency_key": "batch/1"})["data"]
-
-    assert [email["subject"] for email in emails] == ["First", "Second"]
-    assert [provider.wait_for(request["to"]).message["Subject"] for request in requests] == ["First", "Second"]
-
-
-def test_resends_sdk_cancels_a_scheduled_email(resend_sdk, account):
-    request = account.email(scheduled_at=(datetime.now(UTC) + timedelta(hours=1)).isoformat())
-    email_id = resend_sdk.Emails.send(request, {"idempotency_key": "reminder/1"})["id"]
-
-    assert resend_sdk.Emails.cancel(email_id)["jobs"][0]["error"]["code"] == "canceled"
-    account.wait_for_credits(100)
-
-
-def test_resends_sdk_raises_sendys_errors(resend_sdk, account):
-    with pytest.raises(resend.exceptions.ResendError, match="Idempotency-Key") as refusal:
-        resend_sdk.Emails.send(account.email())
-    assert (refusal.value.code, refusal.value.error_type) == (400, "idempotency_key_required")
