@@ -4,12 +4,24 @@ from functools import partial
 from prometheus_client import Gauge
 
 from sendy.billing.v1.internal_pb2_grpc import HoldServiceStub
-from sendy.intake.v1 import admin_pb2, api_keys_pb2, domains_pb2, emails_pb2, internal_pb2, jobs_pb2, openapi_pb2
+from sendy.intake.v1 import (
+    admin_pb2,
+    api_keys_pb2,
+    domains_pb2,
+    emails_pb2,
+    internal_pb2,
+    jobs_pb2,
+    openapi_pb2,
+    set_aside_pb2,
+)
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
+from sendy_common import kafka
 from sendy_common.auth import KeyCache
 from sendy_common.database import Database
 from sendy_common.process import Process
 from sendy_common.sealing import sealer
+from sendy_common.set_aside import SetAside
+from sendy_intake import tables
 from sendy_intake.accounts.servicers import AccountAdmin, ApiKeys, Identity
 from sendy_intake.domains.ownership import Ownership
 from sendy_intake.domains.records import Dns
@@ -27,6 +39,7 @@ from sendy_intake.openapi.servicers import OpenApi
 from sendy_intake.settings import Settings
 from sendy_intake.submissions.intake import Intake
 from sendy_intake.submissions.servicers import Emails, Mime
+from sendy_intake.submissions.steps import Steps
 from sendy_intake.submissions.submit import Submitter
 from sendy_intake.submissions.undo import Undo
 
@@ -44,13 +57,15 @@ async def start(process: Process, settings: Settings) -> None:
     billing = HoldServiceStub(process.channel(settings.billing_address))
     suppression = CheckServiceStub(process.channel(settings.suppression_address))
 
-    relay = Relay(db, settings)
+    set_aside = SetAside("intake", db, tables.set_aside_events, partial(kafka.publish_alone, settings))
+    set_aside.start(process, set_aside_pb2.DESCRIPTOR)
+    relay = Relay(db.send_path, settings, set_aside)
     process.exits.push_async_callback(relay.close)
     queue = Queue(db, process.chore("relay", relay.run_once, every_seconds=2).wake)
     policy = RetryPolicy(settings.retry_base_seconds, settings.max_attempts)
     outcomes = Outcomes(queue, suppression, policy)
-    undo = Undo(db, billing)
-    intake = Intake(Submitter(queue, billing, undo))
+    undo = Undo(db.send_path, billing)
+    intake = Intake(Submitter(Steps(queue, billing, undo)))
     ownership = Ownership(db, queue, Dns(settings.dns_server), sealer(settings.secret_key))
     identity, keys, domains = Identity(db), ApiKeys(db), Domains(db, ownership, settings.spf_include)
 

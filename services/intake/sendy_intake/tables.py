@@ -4,6 +4,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Integer, LargeBinary, MetaDa
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from sendy_common.column_types import Id, Time
+from sendy_common.set_aside import declare_table
 
 metadata = MetaData()
 
@@ -197,3 +198,5 @@ lane_wakeups = Table(
     Column("stream", Text, nullable=False),
     Column("due_at", Time, nullable=False),
 )
+
+set_aside_events = declare_table(metadata)

@@ -1,33 +1,37 @@
 """Hands due jobs to dispatchers, and takes back those whose dispatcher has gone silent."""
 
+import itertools
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from sendy.intake.v1 import internal_pb2 as pb
-from sendy_common.database import Row
+from sendy_common.database import Queries, Row
 from sendy_common.fields import new_id
 from sendy_common.limits import LARGE_MESSAGE_BYTES
 from sendy_intake.domains import store as domain_store
-from sendy_intake.jobs import lifecycle, store
+from sendy_intake.jobs import lanes, lanes_store, lifecycle, store
 from sendy_intake.jobs.lifecycle import Job, RetryPolicy
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.stops import apply_stops
 
 MAX_INLINE_BYTES = 8 * 1024 * 1024
-ANY_SIZE = 2**31 - 1
 # However a dispatcher may have gone wrong, its jobs come back in the end.
 LONGEST_RENEWAL = timedelta(hours=1)
 
 
-async def lease(queue: Queue, max_jobs: int, max_large_bytes: int, period: timedelta) -> pb.LeaseResponse:
-    token = new_id()
+async def lease(queue: Queue, request: pb.LeaseRequest, period: timedelta) -> pb.LeaseResponse:
+    token, room = new_id(), lanes.Room.of(request)
+    turn = await lanes_store.take_turn(queue.db.send_path, room)
+    if not (turn.lanes or request.probe_routes):
+        return pb.LeaseResponse(found_work=turn.more)
     async with queue.db.send_path.transaction() as tx:
-        due = await store.lock_due(tx, max_jobs, ANY_SIZE if max_large_bytes > 0 else LARGE_MESSAGE_BYTES)
-        jobs = list(_that_fit(due, max_large_bytes))
+        due = await _lock_due(tx, turn.lanes, room, request.probe_routes)
+        jobs = list(_that_fit(_in_turns(job for job, _ in due.values()), request.max_large_bytes))
         if not jobs:
-            return pb.LeaseResponse()
+            return pb.LeaseResponse(found_work=turn.more)
         # In this order: a transfer that the lock waited for has written its stop by then.
         domains = await domain_store.lock_verified(tx, (job.domain for job in jobs))
         stops = await store.list_stops(tx)
@@ -40,11 +44,32 @@ async def lease(queue: Queue, max_jobs: int, max_large_bytes: int, period: timed
     return pb.LeaseResponse(
         token=token,
         lease_seconds=period.total_seconds(),
-        jobs=[_leased(job, domains[job.account_id, job.domain]) for job in started],
+        jobs=[_leased(*due[job.id], domains[job.account_id, job.domain]) for job in started],
         bodies=bodies,
         keys={domain["id"]: _signing_key(domain) for domain in domains.values()},
         found_work=True,
     )
+
+
+async def _lock_due(
+    tx: Queries, due_lanes: list[lanes.Lane], room: lanes.Room, probe_routes: Iterable[str]
+) -> dict[str, tuple[Job, str]]:
+    """Jobs with their routes, by id."""
+    due: dict[str, tuple[Job, str]] = {}
+    for route in probe_routes:
+        if len(due) < room.jobs:
+            due.update((job.id, (job, route)) for job in await lanes_store.lock_probe(tx, route, room))
+    if shares := lanes.deal(due_lanes, replace(room, jobs=room.jobs - len(due))):
+        routes = {(lane.account_id, lane.stream): lane.route for lane in shares}
+        locked = await lanes_store.lock_shares(tx, shares)
+        due.update((job.id, (job, routes[job.account_id, job.stream])) for job in locked)
+    return due
+
+
+def _in_turns(jobs: Iterable[Job]) -> list[Job]:
+    """Every account's first job, then every account's second, and so on."""
+    places: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+    return sorted(jobs, key=lambda job: next(places[job.account_id]))
 
 
 def _that_fit(jobs: list[Job], large_room: int) -> Iterator[Job]:
@@ -73,7 +98,7 @@ def _start_or_stop(
         lifecycle.start_attempt(job, token, period)
 
 
-def _leased(job: Job, domain: Row) -> pb.LeasedJob:
+def _leased(job: Job, route: str, domain: Row) -> pb.LeasedJob:
     return pb.LeasedJob(
         id=job.id,
         email_id=job.email_id,
@@ -83,6 +108,8 @@ def _leased(job: Job, domain: Row) -> pb.LeasedJob:
         domain_id=domain["id"],
         size_bytes=job.size_bytes,
         request_id=job.request_id,
+        route=route,
+        attempts=job.attempts,
     )
 
 

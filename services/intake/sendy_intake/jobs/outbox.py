@@ -4,41 +4,45 @@ import asyncio
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError, MessageSizeTooLargeError
-from google.protobuf.message import DecodeError
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError
 
-from sendy.events.v1.events_pb2 import JobEvent
 from sendy_common import kafka
-from sendy_common.chores import SET_ASIDE
-from sendy_common.database import Database
-from sendy_common.errors import unavailable
-from sendy_common.logs import log
+from sendy_common.database import Pool
+from sendy_common.errors import BadRecord
+from sendy_common.events import BadEvent, read_event
 from sendy_common.pacing import Pacer
+from sendy_common.set_aside import SetAside
 from sendy_common.settings import KafkaSettings
 from sendy_intake.jobs import outbox_store as store
 
-BATCH_ROWS = 100
+MAX_BATCH_BYTES = 2 * 1024 * 1024
 KAFKA_SECONDS = 6
 
-_set_aside = SET_ASIDE.labels("relay")
+_TOO_LARGE = (MessageSizeTooLargeError, RecordListTooLargeError)
 
 
 class Relay:
-    def __init__(self, db: Database, settings: KafkaSettings) -> None:
+    def __init__(self, db: Pool, settings: KafkaSettings, set_aside: SetAside) -> None:
         self._db = db
         self._settings = settings
+        self._set_aside = set_aside
         self._producer: Any = None
         self._pacer = Pacer(0.15, at_per_second=2000)
+        self._batch_bytes = MAX_BATCH_BYTES
+        self._one_by_one = False  # to find which event, if any, is more than the topic takes
 
     async def run_once(self) -> bool:
         try:
             more = await self._relay_batch()
-        except Exception as error:
+        except (KafkaError, OSError) as error:
+            # A batch that a slow Kafka cannot take in time would be repeated for ever, so the next is smaller.
+            self._batch_bytes = max(1, self._batch_bytes // 4)
+            if isinstance(error, _TOO_LARGE):
+                self._one_by_one = True
             # A producer that has met any error may never recover, so it is thrown away.
             await self.close()
-            if isinstance(error, KafkaError | OSError):
-                raise unavailable(f"Kafka is not answering ({error!r})") from error
-            raise
+            raise kafka.outage(error) from error
+        self._batch_bytes = min(MAX_BATCH_BYTES, self._batch_bytes * 2)
         if not more:
             await self._pacer.pause()
         return more
@@ -51,16 +55,14 @@ class Relay:
     async def _relay_batch(self) -> bool:
         if self._producer is None:
             await asyncio.wait_for(self._connect(), KAFKA_SECONDS)
-        async with self._db.send_path.transaction() as tx:
-            rows = await store.oldest(tx, BATCH_ROWS) if await store.become_relay(tx) else []
+        async with self._db.transaction() as tx:
+            rows = await store.next_rows(tx, self._batch_bytes) if await store.become_relay(tx) else []
             if rows:
-                try:
-                    async with asyncio.timeout(KAFKA_SECONDS):
-                        await self._publish([event for row in rows for event in row["events"]])
-                except OSError as error:  # which the transaction would blame on Postgres
-                    raise KafkaError(repr(error)) from error
+                async with asyncio.timeout(KAFKA_SECONDS):
+                    bad = await self._publish([event for row in rows for event in row["events"]])
+                await self._set_aside.keep(bad, tx)
                 await store.delete(tx, [row["id"] for row in rows])
-        return len(rows) == BATCH_ROWS
+        return any(row["more"] for row in rows)
 
     async def _connect(self) -> None:
         await kafka.ensure_topic(self._settings)
@@ -69,14 +71,18 @@ class Relay:
         )
         await self._producer.start()
 
-    async def _publish(self, events: list[bytes]) -> None:
+    async def _publish(self, events: list[bytes]) -> list[BadEvent]:
+        """Returns those that can never be published."""
         self._pacer.count(len(events))
-        receipts = []
+        receipts, bad = [], []
         for event in events:
             try:
-                key = JobEvent.FromString(event).job_id.encode()
-                receipts.append(await self._producer.send(kafka.TOPIC, event, key))
-            except (DecodeError, MessageSizeTooLargeError) as error:
-                _set_aside.inc()
-                log.error("event set aside", cause=repr(error))
+                if self._one_by_one:
+                    await kafka.publish_alone(self._settings, event)
+                else:
+                    receipts.append(await self._producer.send(kafka.TOPIC, event, read_event(event).job_id.encode()))
+            except (BadRecord, MessageSizeTooLargeError) as error:
+                bad.append(BadEvent(event, str(error)))
         await asyncio.gather(*receipts)
+        self._one_by_one = False
+        return bad

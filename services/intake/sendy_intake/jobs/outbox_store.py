@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sendy_common.database import Queries, Row
 
 _RELAY_LOCK_ID = 1
+LOOK_AHEAD_ROWS = 5000
 
 
 async def become_relay(tx: Queries) -> bool:
@@ -12,10 +13,32 @@ async def become_relay(tx: Queries) -> bool:
     return bool(await tx.fetchval("SELECT pg_try_advisory_xact_lock($1)", _RELAY_LOCK_ID))
 
 
-async def oldest(tx: Queries, limit: int) -> list[Row]:
-    return await tx.fetch("SELECT id, events FROM outbox ORDER BY id LIMIT $1", limit)
+async def next_rows(tx: Queries, max_bytes: int) -> list[Row]:
+    """Each account's oldest rows, with the bytes shared evenly among accounts. Every row says if `more` are left.
+
+    A row without an account may hold anybody's events, so while there is one, all go strictly in order.
+    """
+    return await tx.fetch(
+        f"""
+        WITH seen AS MATERIALIZED (
+            SELECT id, account_id, pg_column_size(events) AS bytes FROM outbox ORDER BY id LIMIT {LOOK_AHEAD_ROWS}
+        ), turns AS (
+            SELECT id, bytes, sum(bytes) OVER (
+                PARTITION BY CASE WHEN NOT EXISTS (SELECT FROM seen WHERE account_id IS NULL) THEN account_id END
+                ORDER BY id) - bytes AS account_bytes_ahead
+            FROM seen
+        ), taken AS MATERIALIZED (
+            SELECT id FROM (
+                SELECT id, sum(bytes) OVER (ORDER BY account_bytes_ahead, id) - bytes AS bytes_ahead FROM turns
+            ) ranked WHERE bytes_ahead < $1::integer
+        )
+        SELECT id, events, (SELECT count(*) FROM seen) > (SELECT count(*) FROM taken) AS more
+        FROM outbox WHERE id = ANY(ARRAY(SELECT id FROM taken)) ORDER BY id
+        """,
+        max_bytes,
+    )
 
 
 async def delete(tx: Queries, ids: Sequence[int]) -> None:
     """By exact id: a cursor would skip a row whose transaction commits late."""
-    await tx.execute("DELETE FROM outbox WHERE id = ANY($1)", list(ids))
+    await tx.execute("DELETE FROM outbox WHERE id = ANY($1::bigint[])", list(ids))

@@ -20,7 +20,7 @@ class Dispatching:
     lease_period: timedelta
 
     async def lease(self, request: pb.LeaseRequest, _: Caller) -> pb.LeaseResponse:
-        return await leases.lease(self.queue, request.max_jobs, request.max_large_bytes, self.lease_period)
+        return await leases.lease(self.queue, request, self.lease_period)
 
     async def read_body(self, request: pb.ReadBodyRequest, _: Caller) -> pb.BodyChunk:
         chunk = await store.read_body_chunk(self.queue.db.send_path, request.email_id, request.offset, BODY_CHUNK_BYTES)

@@ -143,26 +143,6 @@ async def lock(tx: Queries, job_ids: Sequence[str]) -> list[Job]:
     return as_jobs(await tx.fetch(f"{SELECT_JOB} FROM ({locked}) {WITH_EMAIL}", list(job_ids)))
 
 
-async def lock_due(tx: Queries, limit: int, max_size_bytes: int) -> list[Job]:
-    rows = await tx.fetch(
-        f"""
-        WITH turns AS MATERIALIZED (
-            SELECT DISTINCT account_id FROM jobs WHERE status = 'queued'
-                AND next_attempt_at <= now() AND NOT (SELECT paused FROM accounts WHERE id = account_id)
-        )
-        {SELECT_JOB} FROM turns, LATERAL (
-            SELECT {JOB_COLUMNS} FROM jobs
-            WHERE status = 'queued' AND account_id = turns.account_id AND size_bytes <= $2 AND next_attempt_at <= now()
-            ORDER BY next_attempt_at LIMIT greatest(1, $1 / (SELECT count(*) FROM turns))
-            FOR UPDATE SKIP LOCKED
-        ) {WITH_EMAIL} LIMIT $1
-        """,
-        limit,
-        max_size_bytes,
-    )
-    return as_jobs(rows)
-
-
 async def lock_abandoned(tx: Queries) -> list[Job]:
     locked = f"""SELECT {JOB_COLUMNS} FROM jobs WHERE status = 'processing' AND lease_expires_at < now()
         ORDER BY lease_expires_at LIMIT $1 FOR UPDATE SKIP LOCKED"""

@@ -8,7 +8,9 @@ down_revision = "0001"
 
 def upgrade() -> None:
     run_sql_beside(__file__)
-    create_index_concurrently("jobs_by_lane", "jobs (account_id, stream, next_attempt_at) WHERE status = 'queued'")
+    create_index_concurrently(
+        "jobs_by_lane", "jobs (account_id, stream, next_attempt_at) WHERE next_attempt_at IS NOT NULL"
+    )
     # The triggers cover every job that is queued from here on.
     run_sql(
         """

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from sendy_common.database import DEADLINE_SECONDS
 from sendy_common.errors import SendyError
 from sendy_intake.domains import store as domain_store
 from sendy_intake.jobs import lifecycle
@@ -15,9 +16,9 @@ from sendy_intake.submissions.store import Claim
 Committed = list[Job] | SendyError | None  # None: the claim was no longer pending
 
 
-async def commit(queue: Queue, claims: Sequence[Claim]) -> list[Committed]:
+async def commit(queue: Queue, claims: Sequence[Claim], deadline_seconds: float = DEADLINE_SECONDS) -> list[Committed]:
     results: list[Committed] = [None] * len(claims)
-    async with queue.db.send_path.transaction() as tx:
+    async with queue.db.send_path.transaction(deadline_seconds) as tx:
         domains = await domain_store.lock_verified(tx, (e.domain for each in claims for e in each.draft.emails))
         allowed: dict[str, int] = {}
         for index, claim in enumerate(claims):

@@ -40,10 +40,16 @@ class Intake:
     async def submit(
         self, account_id: str, make_draft: Callable[[], Draft], *, jobs: int, size_bytes: int, costly: bool = False
     ) -> Receipt:
-        with self.admit(account_id, jobs=jobs, size_bytes=size_bytes):
-            costly = costly or jobs > INLINE_JOBS or size_bytes > INLINE_BYTES
-            draft = await self.off_loop(account_id, make_draft) if costly else make_draft()
-            return await self._submitter.submit(draft)
+        async def run() -> Receipt:
+            with self.admit(account_id, jobs=jobs, size_bytes=size_bytes):
+                inline = not costly and jobs <= INLINE_JOBS and size_bytes <= INLINE_BYTES
+                draft = make_draft() if inline else await self.off_loop(account_id, make_draft)
+                return await self._submitter.submit(draft)
+
+        # A caller that hangs up must not leave a claim and its credits for the sweeper, nor get its share back early.
+        running = asyncio.create_task(run())
+        running.add_done_callback(lambda _: running.cancelled() or running.exception())  # nobody else may ask
+        return await asyncio.shield(running)
 
     @contextmanager
     def admit(self, account_id: str, *, jobs: int = 0, size_bytes: int = 0) -> Iterator[None]:

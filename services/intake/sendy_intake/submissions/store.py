@@ -21,7 +21,7 @@ class Claim:
     draft: Draft
     submission_id: str
     job_ids: list[str]
-    timely: bool = True  # its times passed their checks
+    acceptable: bool = True  # nothing in the draft itself is refused
 
     @property
     def key_sha256(self) -> bytes:
@@ -43,28 +43,28 @@ async def claim(db: Queries, claims: Sequence[Claim]) -> list[Row]:
             "fingerprint": each.draft.fingerprint,
             "job_ids": each.job_ids,
             "domains": {email.domain for email in each.draft.emails},
-            "timely": each.timely,
+            "acceptable": each.acceptable,
         }
         for position, each in enumerate(claims)
     )
     return await db.fetch(
         f"""
         WITH asked AS MATERIALIZED (
-            SELECT position, id, account_id, key_space, job_ids, timely, paused, rate_limit,
+            SELECT position, id, account_id, key_space, job_ids, acceptable, paused, rate_limit,
                 decode(key_sha256, 'base64') AS key_sha256, decode(fingerprint, 'base64') AS fingerprint,
                 CASE WHEN rate_limit > 0 THEN {_RATE_WAIT} ELSE 0 END AS rate_wait_seconds,
                 (SELECT wanted FROM unnest(c.domains) wanted WHERE (
                     SELECT status FROM domains WHERE name = wanted AND account_id = c.account_id
                 ) IS DISTINCT FROM 'verified' LIMIT 1) AS unverified_domain
             FROM json_to_recordset($1) AS c (position integer, id uuid, account_id uuid, key_space text,
-                    key_sha256 text, fingerprint text, job_ids uuid[], domains text[], timely boolean),
+                    key_sha256 text, fingerprint text, job_ids uuid[], domains text[], acceptable boolean),
                 LATERAL (
                     SELECT paused, rate_limit, rate_clear_at FROM accounts WHERE accounts.id = c.account_id OFFSET 0
                 ) account
         ), claimed AS (
             INSERT INTO submissions (id, account_id, key_space, key_sha256, fingerprint, job_ids)
             SELECT id, account_id, key_space, key_sha256, fingerprint, job_ids FROM asked
-            WHERE timely AND NOT paused AND rate_wait_seconds <= 0 AND unverified_domain IS NULL
+            WHERE acceptable AND NOT paused AND rate_wait_seconds <= 0 AND unverified_domain IS NULL
             ORDER BY key_sha256, account_id, key_space
             ON CONFLICT (key_sha256, account_id, key_space) DO NOTHING
             RETURNING id
@@ -128,7 +128,8 @@ async def add_emails(tx: Queries, claims: Sequence[Claim]) -> None:
                     "to_count": email.to_count,
                 }
             )
-    names = ", ".join(rows[0])
+    names = """id, job_ids, sender, domain, envelope_sender, subject, message_id, idempotency_key, tags, request_id,
+        scheduled_at, to_count"""
     await tx.execute(
         f"""
         WITH stored AS (

@@ -1,0 +1,146 @@
+"""Runs the steps of many submissions in batches, and gives each account its turn.
+
+A large submission goes through each step alone, so that no small one waits for it.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
+
+from sendy.billing.v1 import internal_pb2 as billing_pb
+from sendy.billing.v1.internal_pb2_grpc import HoldServiceStub
+from sendy_common.batcher import Batcher
+from sendy_common.database import Row
+from sendy_common.limits import LARGE_MESSAGE_BYTES
+from sendy_common.shares import Turns
+from sendy_intake.jobs import store as job_store
+from sendy_intake.jobs.lifecycle import Job
+from sendy_intake.jobs.queue import Queue
+from sendy_intake.submissions import store
+from sendy_intake.submissions.commit import Committed, commit
+from sendy_intake.submissions.store import Claim
+from sendy_intake.submissions.undo import BILLING_SECONDS, Undo, Undone
+
+BATCH_WORK = 500
+BYTES_PER_WORK = 16 * 1024  # as costly to store as one job
+LARGE_AT_A_TIME = 3
+LARGE_COMMIT_SECONDS = 25
+MAX_GATHER_SECONDS = 0.05
+
+
+class Steps:
+    def __init__(self, queue: Queue, billing: HoldServiceStub, undo: Undo) -> None:
+        self._queue = queue
+        self._db = queue.db.send_path
+        self._billing = billing
+        self._gate = _Gate()
+        batched = partial(Batcher, account_of=_account, max_batch_weight=BATCH_WORK, max_waiting_weight=100_000)
+        self._claims = batched(partial(store.claim, self._db), weigh=_job_count, ready=self._gate.wait)
+        self._reservations = batched(self._reserve, weigh=_job_count)
+        self._commits = batched(partial(commit, queue), weigh=_work)
+        self._undos = Batcher(undo.undo)
+        self._statement_turns = Turns(1)
+        self._large_turns = Turns(1)
+        self._large_room = asyncio.Semaphore(LARGE_AT_A_TIME)
+
+    async def claim(self, claim: Claim) -> Row:
+        return await self._claims.submit(claim)
+
+    async def reserve(self, claim: Claim) -> int:
+        if _is_large(claim):
+            async with self._alone(claim):
+                [result] = await self._reserve([claim])
+                return result
+        with self._gate.shut():
+            return await self._reservations.submit(claim)
+
+    async def commit(self, claim: Claim) -> Committed:
+        if _is_large(claim):
+            async with self._alone(claim):
+                [result] = await commit(self._queue, [claim], LARGE_COMMIT_SECONDS)
+                return result
+        with self._gate.shut():
+            return await self._commits.submit(claim)
+
+    async def abort(self, claim: Claim) -> bool:
+        """False if a twin has committed it."""
+        async with self._statement_turns.of(_account(claim)):
+            return bool(await store.abort(self._db, [claim.submission_id]))
+
+    async def undo(self, submission_id: str) -> Undone:
+        return await self._undos.submit(submission_id)
+
+    async def spend_rate(self, claim: Claim) -> bool:
+        async with self._statement_turns.of(_account(claim)):
+            return await store.spend_rate(self._db, _account(claim), _job_count(claim))
+
+    async def read_jobs(self, account_id: str, job_ids: Sequence[str]) -> list[Job]:
+        async with self._statement_turns.of(account_id):
+            return await job_store.get(self._db, job_ids)
+
+    @asynccontextmanager
+    async def _alone(self, claim: Claim) -> AsyncIterator[None]:
+        async with self._large_turns.of(_account(claim)), self._large_room:
+            yield
+
+    async def _reserve(self, claims: list[Claim]) -> Sequence[int]:
+        reservations = [
+            billing_pb.Reservation(
+                submission_id=claim.submission_id,
+                account_id=claim.draft.account_id,
+                job_ids=claim.job_ids,
+                request_id=claim.draft.request_id,
+            )
+            for claim in claims
+        ]
+        request = billing_pb.ReserveRequest(reservations=reservations)
+        return (await self._billing.Reserve(request, timeout=BILLING_SECONDS)).results
+
+
+class _Gate:
+    """Holds back new claims, briefly, while earlier ones are in later steps.
+
+    Claiming is the quickest step. Left to run ahead, it would cut the work into tiny batches.
+    """
+
+    def __init__(self) -> None:
+        self._in_later_steps = 0
+        self._open = asyncio.Event()
+
+    @contextmanager
+    def shut(self) -> Iterator[None]:
+        self._in_later_steps += 1
+        try:
+            yield
+        finally:
+            self._in_later_steps -= 1
+            if not self._in_later_steps:
+                self._open.set()
+
+    async def wait(self) -> None:
+        await asyncio.sleep(0)  # the batch that was just claimed moves on to its next step
+        if self._in_later_steps:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(MAX_GATHER_SECONDS):
+                    while self._in_later_steps:
+                        self._open.clear()
+                        await self._open.wait()
+
+
+def _account(claim: Claim) -> str:
+    return claim.draft.account_id
+
+
+def _job_count(claim: Claim) -> int:
+    return len(claim.job_ids)
+
+
+def _work(claim: Claim) -> int:
+    """Tags count once for each job, since every event carries them."""
+    size_bytes = sum(len(email.content) + len(email.tags_json) * len(email.recipients) for email in claim.draft.emails)
+    return len(claim.job_ids) + size_bytes // BYTES_PER_WORK
+
+
+def _is_large(claim: Claim) -> bool:
+    return _work(claim) > BATCH_WORK or any(len(email.content) > LARGE_MESSAGE_BYTES for email in claim.draft.emails)
