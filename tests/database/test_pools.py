@@ -81,7 +81,7 @@ async def test_postgres_ends_a_query_that_was_given_up_on(db):
 async def test_one_accounts_slow_searches_leave_room_for_others(db):
     async def search(account_id, seconds):
         async with db.search(account_id) as tx:
-            return await tx.execute(select(func.pg_sleep(seconds)))
+            return len(await tx.fetch(select(func.pg_sleep(seconds))))
 
     slow = [asyncio.create_task(search("greedy", 60)) for _ in range(2 * GENERAL_CONNECTIONS)]
     await until_sleepers(db, 2)

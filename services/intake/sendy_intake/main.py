@@ -9,9 +9,11 @@ from sendy.intake.v1 import (
     api_keys_pb2,
     domains_pb2,
     emails_pb2,
+    health_pb2,
     internal_pb2,
     jobs_pb2,
     openapi_pb2,
+    providers_pb2,
     set_aside_pb2,
 )
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
@@ -26,6 +28,7 @@ from sendy_intake.accounts.servicers import AccountAdmin, ApiKeys, Identity
 from sendy_intake.domains.ownership import Ownership
 from sendy_intake.domains.records import Dns
 from sendy_intake.domains.servicers import DomainAdmin, Domains
+from sendy_intake.health import Health
 from sendy_intake.jobs import retention, search_store, stops
 from sendy_intake.jobs.leases import LeaseExpiry
 from sendy_intake.jobs.lifecycle import RetryPolicy
@@ -36,6 +39,7 @@ from sendy_intake.jobs.queue_servicer import Dispatching
 from sendy_intake.jobs.reconcile import reconcile
 from sendy_intake.jobs.servicers import JobAdmin, Jobs
 from sendy_intake.openapi.servicers import OpenApi
+from sendy_intake.providers.servicers import Providers
 from sendy_intake.settings import Settings
 from sendy_intake.submissions.intake import Intake
 from sendy_intake.submissions.servicers import Emails, Mime
@@ -74,6 +78,8 @@ async def start(process: Process, settings: Settings) -> None:
     process.serve(jobs_pb2.DESCRIPTOR, JobService=Jobs(db))
     process.serve(api_keys_pb2.DESCRIPTOR, ApiKeyService=keys)
     process.serve(domains_pb2.DESCRIPTOR, DomainService=domains)
+    process.serve(health_pb2.DESCRIPTOR, HealthService=Health())
+    process.serve(providers_pb2.DESCRIPTOR, ProviderAdminService=Providers(db), ProviderReportService=Providers(db))
     process.serve(openapi_pb2.DESCRIPTOR, OpenApiService=OpenApi(), OpenApiAdminService=OpenApi())
     process.serve(
         admin_pb2.DESCRIPTOR,

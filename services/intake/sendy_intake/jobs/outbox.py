@@ -4,11 +4,11 @@ import asyncio
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError
+from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
 
 from sendy_common import kafka
 from sendy_common.database import Pool
-from sendy_common.errors import BadRecord
+from sendy_common.errors import BadRecord, SendyError
 from sendy_common.events import BadEvent, read_event
 from sendy_common.pacing import Pacer
 from sendy_common.set_aside import SetAside
@@ -34,7 +34,9 @@ class Relay:
     async def run_once(self) -> bool:
         try:
             more = await self._relay_batch()
-        except (KafkaError, OSError) as error:
+        except SendyError:
+            raise
+        except Exception as error:
             # A batch that a slow Kafka cannot take in time would be repeated for ever, so the next is smaller.
             self._batch_bytes = max(1, self._batch_bytes // 4)
             if isinstance(error, _TOO_LARGE):
@@ -60,7 +62,7 @@ class Relay:
             if rows:
                 async with asyncio.timeout(KAFKA_SECONDS):
                     bad = await self._publish([event for row in rows for event in row["events"]])
-                await self._set_aside.keep(bad, tx)
+                await self._set_aside.keep(bad)
                 await store.delete(tx, [row["id"] for row in rows])
         return any(row["more"] for row in rows)
 

@@ -4,29 +4,29 @@ Work in hand is bounded for each account, so one that is over its share gets a q
 """
 
 import asyncio
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import copy_context
-from typing import TypeVar
+import time
+from collections.abc import Callable
 
-from sendy_common.limits import LARGE_MESSAGE_BYTES
-from sendy_common.shares import Shares, Turns
+from cachetools import TTLCache
+
+from sendy_common.off_loop import OffLoop
+from sendy_common.shares import Shares
 from sendy_intake.submissions.draft import Draft
 from sendy_intake.submissions.submit import Receipt, Submitter
-
-Result = TypeVar("Result")
 
 # One account can have half of each: a few seconds of work.
 MAX_JOBS = 8000
 MAX_BYTES = 240 * 1024 * 1024
 ASSURED_JOBS = 200
 ASSURED_BYTES = 2 * 1024 * 1024
-# More than this takes over a few milliseconds to draft.
+
+# Ordinary mail within these limits is drafted on the event loop, which is quicker than a thread.
 INLINE_JOBS = 100
-INLINE_BYTES = LARGE_MESSAGE_BYTES // 4
-# Few, since they compete with the event loop for the interpreter. An account has one at a time.
-THREADS = 3
+INLINE_BYTES = 64 * 1024
+# No cheap count tells costly input from ordinary. So after one draft that took this much CPU, the account's drafts
+# are made on a thread for a while.
+COSTLY_SECONDS = 0.02
+OFF_LOOP_SECONDS = 30
 
 
 class Intake:
@@ -34,36 +34,39 @@ class Intake:
         self._submitter = submitter
         self._jobs = Shares("intake jobs", MAX_JOBS, ASSURED_JOBS)
         self._bytes = Shares("intake bytes", MAX_BYTES, ASSURED_BYTES)
-        self._threads = ThreadPoolExecutor(THREADS, "drafts")
-        self._turns = Turns(1)
+        self._off_loop = OffLoop("drafts")
+        self._costly_accounts: TTLCache[str, bool] = TTLCache(10_000, OFF_LOOP_SECONDS)
 
     async def submit(
         self, account_id: str, make_draft: Callable[[], Draft], *, jobs: int, size_bytes: int, costly: bool = False
     ) -> Receipt:
         async def run() -> Receipt:
-            with self.admit(account_id, jobs=jobs, size_bytes=size_bytes):
-                inline = not costly and jobs <= INLINE_JOBS and size_bytes <= INLINE_BYTES
-                draft = make_draft() if inline else await self.off_loop(account_id, make_draft)
+            # The jobs are capped, so that one full batch in hand does not shut out the next account's.
+            with self._jobs.take(account_id, min(jobs, MAX_JOBS // 2)), self._bytes.take(account_id, size_bytes):
+                if costly or jobs > INLINE_JOBS or size_bytes > INLINE_BYTES or account_id in self._costly_accounts:
+                    draft = await self._off_loop.run(account_id, make_draft)
+                else:
+                    draft = self._draft_on_loop(account_id, make_draft)
                 return await self._submitter.submit(draft)
 
         # A caller that hangs up must not leave a claim and its credits for the sweeper, nor get its share back early.
         running = asyncio.create_task(run())
-        running.add_done_callback(lambda _: running.cancelled() or running.exception())  # nobody else may ask
-        return await asyncio.shield(running)
+        running.add_done_callback(_note_failure)
+        try:
+            return await asyncio.shield(running)
+        finally:
+            del running  # or an error and this frame would keep each other, and the message, alive
 
-    @contextmanager
-    def admit(self, account_id: str, *, jobs: int = 0, size_bytes: int = 0) -> Iterator[None]:
-        # Capped, so that one full batch in hand does not shut out the next account's.
-        with self._jobs.take(account_id, min(jobs, MAX_JOBS // 2)), self._bytes.take(account_id, size_bytes):
-            yield
+    def _draft_on_loop(self, account_id: str, make_draft: Callable[[], Draft]) -> Draft:
+        started = time.thread_time()
+        try:
+            return make_draft()
+        finally:
+            if time.thread_time() - started > COSTLY_SECONDS:
+                self._costly_accounts[account_id] = True
 
-    async def off_loop(self, account_id: str, work: Callable[[], Result]) -> Result:
-        """Runs costly work on a thread, in the account's turn."""
-        async with self._turns.of(account_id):
-            running = asyncio.get_running_loop().run_in_executor(self._threads, copy_context().run, work)
-            try:
-                return await asyncio.shield(running)
-            except asyncio.CancelledError:
-                # A thread cannot be stopped, so hanging up must not free the turn or the share.
-                await asyncio.gather(running, return_exceptions=True)
-                raise
+
+def _note_failure(task: asyncio.Task[Receipt]) -> None:
+    """Keeps asyncio from logging a refusal whose caller has gone."""
+    if not task.cancelled():
+        task.exception()
