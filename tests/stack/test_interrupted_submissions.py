@@ -16,6 +16,8 @@ from tests.support.account import ok
 from tests.support.rpc import bearer, channel
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 # The step just finished: where the next one writes, the credits to start with, and what is left behind.
 STOPS = {
     "claim": ("billing", "INSERT ON holds", 1, ("pending", 0)),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
@@ -181,6 +182,7 @@ def machine_for(stack, queue):
     return Machine
 
 
+@pytest.mark.slow
 def test_any_sequence_of_steps_keeps_jobs_credits_and_blocks_as_the_model_says(tmp_path):
     timing = {"retry_base_seconds": 1e-4, "lease_seconds": 3, "max_attempts": MAX_ATTEMPTS}
     with Stack(tmp_path, **timing) as stack, channel(stack.port("intake")) as intake, stack.frozen("dispatcher"):

@@ -52,6 +52,7 @@ def test_connections_over_the_limit_and_stalled_clients_get_421(strict_port):
     connect(strict_port).quit()
 
 
+@pytest.mark.slow
 def test_bodies_and_timelines_go_after_their_retention_but_ids_statuses_and_keys_stay(stack, account):
     body = account.email()
     ended = account.post(body, "k").json()

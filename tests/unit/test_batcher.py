@@ -43,3 +43,8 @@ def test_an_outage_fails_the_batch_without_trying_each_item():
 def test_a_full_queue_refuses():
     with pytest.raises(SendyError, match="overloaded"):
         run([1, 2, 3, 4], max_waiting_weight=2)
+
+
+def test_accounts_take_turns_and_one_accounts_full_queue_refuses_no_other():
+    by_parity = {"account_of": lambda item: str(item % 2), "max_batch_weight": 3, "max_waiting_weight": 4}
+    assert run([0, 2, 4, 6, 8, 1], **by_parity)[1] == [[0], [2, 1, 4], [6, 8]]

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from sendy_intake.jobs import lifecycle, store
 from sendy_intake.jobs.queue import Queue
+from sendy_intake.jobs.redate import redate
 from sendy_intake.jobs.stops import apply_stops
 
 
@@ -12,6 +13,7 @@ async def reschedule(queue: Queue, job_ids: Sequence[str], at: datetime) -> None
     """Takes the jobs of one email."""
     async with queue.db.transaction() as tx:
         jobs = await store.lock(tx, job_ids)
+        await redate(tx, jobs, at)
         stops = await store.list_stops(tx)
         for job in jobs:
             apply_stops(stops, job)  # first, since a stop covers no job that has changed after it

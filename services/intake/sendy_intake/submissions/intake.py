@@ -23,10 +23,11 @@ ASSURED_BYTES = 2 * 1024 * 1024
 # Ordinary mail within these limits is drafted on the event loop, which is quicker than a thread.
 INLINE_JOBS = 100
 INLINE_BYTES = 64 * 1024
-# No cheap count tells costly input from ordinary. So after one draft that took this much CPU, the account's drafts
-# are made on a thread for a while.
-COSTLY_SECONDS = 0.02
-OFF_LOOP_SECONDS = 30
+# No cheap count tells costly input from ordinary. So drafts are timed, and once an account's slow ones add up to
+# a stall, its drafts are made on a thread for a while.
+ORDINARY_DRAFT_SECONDS = 0.005
+STALL_SECONDS = 0.1
+OFF_LOOP_SECONDS = 5
 
 
 class Intake:
@@ -35,15 +36,14 @@ class Intake:
         self._jobs = Shares("intake jobs", MAX_JOBS, ASSURED_JOBS)
         self._bytes = Shares("intake bytes", MAX_BYTES, ASSURED_BYTES)
         self._off_loop = OffLoop("drafts")
-        self._costly_accounts: TTLCache[str, bool] = TTLCache(10_000, OFF_LOOP_SECONDS)
+        self._stalled_seconds: TTLCache[str, float] = TTLCache(10_000, OFF_LOOP_SECONDS)
 
-    async def submit(
-        self, account_id: str, make_draft: Callable[[], Draft], *, jobs: int, size_bytes: int, costly: bool = False
-    ) -> Receipt:
+    async def submit(self, account_id: str, make_draft: Callable[[], Draft], *, jobs: int, size_bytes: int) -> Receipt:
         async def run() -> Receipt:
             # The jobs are capped, so that one full batch in hand does not shut out the next account's.
             with self._jobs.take(account_id, min(jobs, MAX_JOBS // 2)), self._bytes.take(account_id, size_bytes):
-                if costly or jobs > INLINE_JOBS or size_bytes > INLINE_BYTES or account_id in self._costly_accounts:
+                stalls = self._stalled_seconds.get(account_id, 0) > STALL_SECONDS
+                if stalls or jobs > INLINE_JOBS or size_bytes > INLINE_BYTES:
                     draft = await self._off_loop.run(account_id, make_draft)
                 else:
                     draft = self._draft_on_loop(account_id, make_draft)
@@ -62,8 +62,8 @@ class Intake:
         try:
             return make_draft()
         finally:
-            if time.thread_time() - started > COSTLY_SECONDS:
-                self._costly_accounts[account_id] = True
+            if (over := time.thread_time() - started - ORDINARY_DRAFT_SECONDS) > 0:
+                self._stalled_seconds[account_id] = self._stalled_seconds.get(account_id, 0) + over
 
 
 def _note_failure(task: asyncio.Task[Receipt]) -> None:
