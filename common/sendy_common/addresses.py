@@ -12,6 +12,11 @@ from sendy_common.fields import quoted
 
 MAX_ADDRESS_BYTES = 254  # RFC 5321 4.5.3.1.3
 _PLAIN_LOCAL_PART = re.compile(r"[\w+-]+(\.[\w+-]+)*", re.ASCII)
+_MISPLACED_PERIOD = re.compile(r"^\.|\.\.|\.$")
+_PERIOD_CURE = (
+    "Before the @, a period cannot come first, last or after another. If the address really is so, put that part in "
+    'double quotes, as in "taro..y"@example.org.'
+)
 
 
 class Address(NamedTuple):
@@ -36,15 +41,15 @@ def address_key(text: str) -> str:
 
 def parse_address(field: str, text: str) -> Address:
     text = text.strip()
-    local_part, _, domain = text.rpartition("@")
+    local_part, at_sign, domain = text.rpartition("@")
     try:
         if len(text) > MAX_ADDRESS_BYTES:
             raise EmailNotValidError("It is too long.")
-        # Checking a domain is slow and domains repeat, so the common case checks each only once.
+        if not at_sign:
+            raise EmailNotValidError("An email address must have an @-sign.")
+        # Checking a domain is slow and domains repeat, so it is checked apart, and only once.
         if not _PLAIN_LOCAL_PART.fullmatch(local_part):
-            checked = validate_email(text, test_environment=True, allow_quoted_local=True)
-            plain = checked.local_part
-            local_part = plain if local_part.startswith('"') else unicodedata.normalize("NFC", local_part)
+            local_part = _checked_local_part(local_part)
         address = Address(local_part, _ascii_domain(domain))
         if len(address.text.encode()) > MAX_ADDRESS_BYTES:
             raise EmailNotValidError("It is too long.")
@@ -58,6 +63,14 @@ def parse_domain(field: str, text: str) -> str:
         return _ascii_domain(text.strip().removesuffix(".")[:300])
     except EmailNotValidError:
         raise invalid(f"`{field}` must be a domain name such as example.com, not {quoted(text)}.") from None
+
+
+def _checked_local_part(local_part: str) -> str:
+    is_quoted = local_part.startswith('"')
+    if not is_quoted and _MISPLACED_PERIOD.search(local_part):
+        raise EmailNotValidError(_PERIOD_CURE)
+    checked = validate_email(f"{local_part}@a.io", check_deliverability=False, allow_quoted_local=True)
+    return checked.local_part if is_quoted else unicodedata.normalize("NFC", local_part)
 
 
 @lru_cache(maxsize=10_000)

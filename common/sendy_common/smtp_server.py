@@ -1,6 +1,7 @@
 """SMTP as clients really speak it, on top of aiosmtpd. Both of Sendy's SMTP ports are built on this."""
 
 import asyncio
+import io
 import re
 import ssl
 from abc import ABC, abstractmethod
@@ -11,16 +12,21 @@ from typing import Any
 
 from aiosmtpd.smtp import SMTP, Envelope, Session
 
-from sendy_common.errors import SendyError, unavailable
+from sendy_common.errors import SendyError
 from sendy_common.limits import LARGE_MESSAGE_BYTES
+from sendy_common.mail.slicing import SLICE_BYTES, slices
 from sendy_common.process import GRACE_SECONDS, Process
 from sendy_common.serving import as_refusal
 from sendy_common.settings import split_host_port
+from sendy_common.shares import Shares, Turns
 
 MAX_COMMAND_BYTES = 2048
 MAX_BYTES_IN_FLIGHT = 200 * 1024 * 1024
+STEPS_AT_ONCE = 8  # for each account, in one round of the event loop
 
 _PATH = re.compile(r'\s*(?:<(?:@[^:>]*:)?((?:"(?:[^"\\]|\\.)*"|[^>"])*)>|([^\s<>]+))(.*)')
+_KEYWORD = re.compile(r"[A-Z0-9][A-Z0-9-]*")  # RFC 5321 4.1.2
+_END_OF_DATA = b"\r\n.\r\n"
 _HARMLESS_PARAMETERS = {"SIZE", "BODY", "SMTPUTF8", "AUTH", "RET", "ENVID", "NOTIFY", "ORCPT"}
 # RFC 5321 4.5.2. After a bare LF some clients double a dot and some do not, so only a doubled one is undone.
 _STUFFED_DOT = re.compile(rb"\n\.(?:(?<=\r\n\.)|(?=\.))")
@@ -47,8 +53,19 @@ class Port:
     max_message_bytes: int
     timeout_seconds: float
     max_connections: int
-    connections: set["Dialogue"] = field(default_factory=set)
-    bytes_in_flight: int = 0
+    connections: dict["Dialogue", None] = field(default_factory=dict)  # oldest first
+    buffers: Shares = field(default_factory=lambda: Shares("SMTP bytes", MAX_BYTES_IN_FLIGHT, 0))
+    turns: Turns = field(default_factory=lambda: Turns(STEPS_AT_ONCE))
+
+    def admit(self, newcomer: "Dialogue") -> bool:
+        """When full, the oldest connection that has not logged in gives way, or idle ones could shut everyone out."""
+        if len(self.connections) >= self.max_connections:
+            stranger = next((each for each in self.connections if not (each.account_id or each.storing)), None)
+            (stranger or newcomer).hang_up("421 4.3.2 Too many connections. Try again shortly.")
+            if stranger is None:
+                return False
+        self.connections[newcomer] = None
+        return True
 
     async def listen(
         self,
@@ -76,7 +93,8 @@ class Dialogue(SMTP, ABC):
     """One connection. aiosmtpd's MAIL, RCPT and DATA are replaced: they refuse long lines, bare LF and
     common parameters, and read a message a line at a time."""
 
-    line_length_limit = LARGE_MESSAGE_BYTES  # how much is read at once
+    line_length_limit = SLICE_BYTES  # how much is read at once
+    command_size_limit = MAX_COMMAND_BYTES  # after HELO
 
     def __init__(self, port: Port, **options: Any) -> None:
         super().__init__(
@@ -91,6 +109,7 @@ class Dialogue(SMTP, ABC):
         )
         self.command_size_limits = defaultdict(lambda: MAX_COMMAND_BYTES)
         self.port = port
+        self.account_id = ""  # once it has logged in
         self.storing = False
         self._bytes_held = 0
         self._sender: str | None = None
@@ -105,22 +124,40 @@ class Dialogue(SMTP, ABC):
         """Returns the reply, or raises `SendyError`."""
 
     def hang_up(self, reply: str) -> None:
-        self.port.connections.discard(self)
+        self.port.connections.pop(self, None)
         if self.transport:
             self._writer.write(reply.encode() + b"\r\n")
             self.transport.close()
 
     async def _handle_client(self) -> None:
-        if len(self.port.connections) >= self.port.max_connections:
-            self.hang_up("421 4.3.2 Too many connections. Try again shortly.")
+        if not self.port.admit(self):
             return
-        self.port.connections.add(self)
         try:
             await super()._handle_client()
         except ConnectionError:
             pass
         finally:
-            self.port.connections.discard(self)
+            self.port.connections.pop(self, None)
+
+    @property
+    def _party(self) -> str:
+        """Whose share this connection uses."""
+        return self.account_id or self.client_address
+
+    @property
+    def client_address(self) -> str:
+        assert self.session
+        peer: Any = self.session.peer
+        return str((self.session.proxy_data and self.session.proxy_data.src_addr) or (peer and peer[0]))
+
+    @property
+    def _unread(self) -> bytearray:
+        return self._reader._buffer  # type: ignore[attr-defined, no-any-return]
+
+    async def _take_turn(self) -> None:
+        """Reading what has already come never yields, and one account may have hundreds of connections."""
+        async with self.port.turns.of(self._party):
+            await asyncio.sleep(0)
 
     def _timeout_cb(self) -> None:
         self.hang_up("421 4.4.2 Timed out waiting for you.")
@@ -139,6 +176,8 @@ class Dialogue(SMTP, ABC):
             status = status.encode(errors="replace")
         self._writer.write(status + b"\r\n")
         await self._writer.drain()
+        if self._unread:
+            await self._take_turn()
 
     async def handle_exception(self, error: Exception) -> str:
         self._set_post_data_state()
@@ -163,6 +202,7 @@ class Dialogue(SMTP, ABC):
     async def smtp_RCPT(self, arg: str | None) -> None:
         if await self.check_helo_needed() or await self.check_auth_needed("RCPT"):
             return
+        await self._take_turn()  # an international domain can take milliseconds to check
         path = _read_path("TO:", arg)
         if self._sender is None:
             await self.push("503 5.5.1 Send MAIL first.")
@@ -179,48 +219,65 @@ class Dialogue(SMTP, ABC):
         await self.push(b"354 End the message with <CR><LF>.<CR><LF>")
         self._set_post_data_state()
         try:
-            content = await self._read_message()
+            content = await self._unstuffed(await self._read_data())
             self.storing = True
             self._reset_timeout(max(self.port.timeout_seconds, 60))  # the wait is ours now, not the client's
             await self.push(await self.take_message(sender, recipients, content))
         finally:
             self.storing = False
-            self._hold(-self._bytes_held)
+            self._release()
         self._reset_timeout()
 
-    async def _read_message(self) -> bytes:
+    async def _read_data(self) -> bytes:
         """Only CRLF, dot, CRLF ends a message. Any looser reading would allow SMTP smuggling."""
-        data = bytearray(b"\r\n")
-        tail = b"\r\n"
-        refusal = None
-        while tail != b"\r\n.\r\n":
+        self._unread[:0] = b"\r\n"  # DATA's own, which a dot may follow at once
+        data, size, refusal, ended = io.BytesIO(), 0, None, False
+        while not ended:
             try:
-                chunk = await self._reader.readuntil(b".\r\n")
+                chunk, ended = await self._reader.readuntil(_END_OF_DATA), True
             except asyncio.LimitOverrunError as overrun:
+                await self._take_turn()
                 chunk = await self._reader.readexactly(overrun.consumed)
-            tail = (tail + chunk[-5:])[-5:]
             if refusal:
                 continue
-            if len(data) // LARGE_MESSAGE_BYTES != (len(data) + len(chunk)) // LARGE_MESSAGE_BYTES:
+            if size // LARGE_MESSAGE_BYTES != (size + len(chunk)) // LARGE_MESSAGE_BYTES:
                 self._reset_timeout()
-            data += chunk
-            self._hold(len(chunk))
-            if len(data) - 5 > self.port.max_message_bytes:
-                refusal = self._too_large()
-            elif len(data) > LARGE_MESSAGE_BYTES and self.port.bytes_in_flight > MAX_BYTES_IN_FLIGHT:
-                refusal = unavailable("Too many large messages are arriving at once")
-            if refusal:
-                data.clear()
-                self._hold(-self._bytes_held)
+            size += len(chunk)
+            try:
+                self._hold(size - len(_END_OF_DATA))
+                data.write(chunk)
+            except SendyError as error:
+                refusal = error.with_traceback(None)
+                data.close()
+                self._release()
         if refusal:
             raise refusal
+        return data.getvalue()
+
+    async def _unstuffed(self, data: bytes) -> bytes:
         # After a last line that ends in a bare LF, the CRLF before the dot is the client's, not the message's.
-        end = -5 if data[-6:-5] == b"\n" and data[-7:-5] != b"\r\n" else -3
-        return bytes(memoryview(_STUFFED_DOT.sub(b"\n", memoryview(data)[:end]))[2:])
+        end = len(data) - (5 if data[-6:-5] == b"\n" and data[-7:-5] != b"\r\n" else 3)
+        content, before = io.BytesIO(), data[:2]
+        for piece in slices(data, 2, end):
+            if content.tell():
+                await self._take_turn()
+            lines = before + piece
+            content.write(memoryview(_STUFFED_DOT.sub(b"\n", lines))[2:])
+            before = lines[-2:]
+        return content.getvalue()
 
     def _hold(self, size: int) -> None:
-        self._bytes_held += size
-        self.port.bytes_in_flight += size
+        """A small message needs no share: the limit on connections bounds those."""
+        if size > self.port.max_message_bytes:
+            raise self._too_large()
+        if size > max(LARGE_MESSAGE_BYTES, self._bytes_held):
+            self.port.buffers.acquire(self._party, size - self._bytes_held)
+            self._bytes_held = size
+
+    def _release(self) -> None:
+        if self._bytes_held:
+            self.port.buffers.release(self._party, self._bytes_held)
+            self._bytes_held = 0
 
     def _too_large(self) -> SendyError:
         megabytes = self.port.max_message_bytes // 1024**2
@@ -242,9 +299,16 @@ class _Hooks:
 def _read_path(keyword: str, arg: str | None) -> tuple[str, dict[str, str]] | str:
     """The address and its parameters, or the reply that refuses them."""
     match = _PATH.fullmatch(arg, len(keyword)) if arg and arg.upper().startswith(keyword) else None
+    malformed = (
+        f"501 5.1.{3 if keyword == 'TO:' else 7} Write it as {keyword}<ada@example.org>: "
+        "one address with no name, in ASCII or UTF-8."
+    )
     if not match or not match[0].isprintable():
-        return f"501 5.1.{3 if keyword == 'TO:' else 7} Write it as {keyword}<address>, in ASCII or UTF-8."
+        return malformed
     parameters = {name: value for name, _, value in (word.partition("=") for word in match[3].upper().split())}
     if not _HARMLESS_PARAMETERS.issuperset(parameters):
-        return "555 5.5.4 A parameter is not supported."
+        # What looks like a parameter may be the rest of a name, or a second address.
+        is_path = match[1] is not None or "@" in match[2]
+        is_well_formed = is_path and all(map(_KEYWORD.fullmatch, parameters))
+        return "555 5.5.4 A parameter is not supported." if is_well_formed else malformed
     return (match[1] or match[2] or "").strip(), parameters

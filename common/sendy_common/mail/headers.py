@@ -1,16 +1,14 @@
 """Reading a header block without changing a byte of it, and writing headers that read back the same."""
 
-import base64
-import binascii
 import re
-from collections.abc import Iterable, Iterator
-from encodings import normalize_encoding
-from encodings.aliases import aliases
+from collections.abc import Iterator
 from functools import cache
-from itertools import groupby
 from typing import NamedTuple
 
 from sendy_common.errors import invalid
+from sendy_common.mail.slicing import substituted, to_lf
+from sendy_common.mail.words import decode_words as decode_words
+from sendy_common.mail.words import encoded_words
 
 MAX_HEADER_BYTES = 256 * 1024
 MAX_LINE_BYTES = 998  # RFC 5322 2.1.1
@@ -21,11 +19,6 @@ _ANY_NAME = "[!-9;-~]++"
 _BLOCK = re.compile(b"(?:%b%b)*+" % (_ANY_NAME.encode(), _AFTER_NAME))
 _MBOX_LINE = re.compile(rb"From +[^\s:][^\n]*\n")
 _BLANK_LINE = re.compile(rb"\r?\n")
-_ENCODED_WORD = re.compile(r"=\?([\w.:-]{1,40})(?:\*[\w-]{1,40})?\?([bq])\?([^?]*+)\?=", re.ASCII | re.IGNORECASE)
-_ENCODED_WORDS = re.compile(
-    rf"{_ENCODED_WORD.pattern}(?:\s*+{_ENCODED_WORD.pattern})*+".replace("([", "(?:["), re.ASCII | re.IGNORECASE
-)
-_CODECS = {*aliases.values(), "koi8_u", "cp874"}
 _WORDS = re.compile(r"[ \t]*[^ \t]+(?:[ \t]+\Z)?")
 
 
@@ -59,11 +52,12 @@ class Head(NamedTuple):
 
     def without(self, names: str) -> bytes:
         """The block, less these fields."""
-        kept, position = bytearray(), 0
-        for match in field_pattern(names).finditer(self.block):
-            kept += self.block[position : match.start()]
-            position = match.end()
-        return bytes(kept) + self.block[position:]
+        return substituted(field_pattern(names), lambda _: b"", self.block)
+
+    def unfolded(self) -> bytes:
+        """One line for each field, each with a bare LF at its end."""
+        lines = to_lf(self.block).replace(b"\n ", b" ").replace(b"\n\t", b"\t")
+        return lines + b"\n" if lines and not lines.endswith(b"\n") else lines
 
 
 @cache
@@ -96,71 +90,30 @@ def without_mbox_line(content: bytes) -> bytes:
     return content[match.end() :] if match else content
 
 
-def values(fields: Iterable[Field], name: str) -> list[bytes]:
-    return [field.value for field in fields if field.name == name]
-
-
-def first_value(fields: Iterable[Field], name: str) -> bytes:
-    return next((field.value for field in fields if field.name == name), b"")
-
-
 def fold(name: str, value: str) -> str:
     """A header with its line end, folded only at white space that is already there."""
     if len(name) + len(value) + 2 <= FOLD_AT:
         return f"{name}: {value}\r\n"
-    lines = [f"{name}:"]
-    for index, word in enumerate(_WORDS.findall(" " + value.rstrip(" \t"))):
+    lines, line = [], f"{name}:"
+    for index, match in enumerate(_WORDS.finditer(" " + value.rstrip(" \t"))):
+        word = match[0]
         # The first word stays beside the name: some readers take a fold there for part of the value.
-        if index and len(lines[-1]) + len(word) > FOLD_AT:
-            lines.append(word)
-        else:
-            lines[-1] += word
-    return "\r\n".join(lines) + "\r\n"
+        if index and len(line) + len(word) > FOLD_AT:
+            lines.append(line)
+            line = ""
+        line += word
+    return "\r\n".join([*lines, line, ""])
 
 
-def fits(header: bytes) -> bool:
-    return len(header) <= MAX_LINE_BYTES or max(map(len, header.split(b"\r\n"))) <= MAX_LINE_BYTES
-
-
-def encoded_word(text: str) -> str:
-    return f"=?utf-8?b?{base64.b64encode(text.encode()).decode()}?="
-
-
-def encoded_words(text: str) -> str:
-    """RFC 2047 5: each word holds whole characters. 39 bytes leave room for `Subject: ` on the line."""
-    pieces = [""]
-    for character in text:
-        if len((pieces[-1] + character).encode()) > 39:
-            pieces.append("")
-        pieces[-1] += character
-    return " ".join(map(encoded_word, pieces))
-
-
-def decode_words(text: str) -> str:
-    """The text with its encoded words read (RFC 2047 6). One that cannot be read stays as it is, and the result
-    may hold any character."""
-    return _ENCODED_WORDS.sub(_decoded_run, text) if "=?" in text else text
-
-
-def _decoded_run(run: re.Match[str]) -> str:
-    """Neighbours are joined before they are decoded, since some writers part a character between two."""
-    texts = []
-    try:
-        for charset, words in groupby(_ENCODED_WORD.finditer(run[0]), lambda word: word[1].lower()):
-            data = b"".join(
-                binascii.a2b_qp(word[3], header=True) if word[2] in "qQ" else binascii.a2b_base64(word[3] + "==")
-                for word in words
-            )
-            texts.append(data.decode(_codec(charset), "replace"))
-    except (ValueError, LookupError):
-        return run[0]
-    return "".join(texts).encode(errors="replace").decode()
-
-
-def _codec(charset: str) -> str:
-    """Python remembers every name that it is asked for, and has slow codecs that are no charsets, like punycode."""
-    name = normalize_encoding(charset)
-    return aliases.get(name) or (name if name in _CODECS else "utf-8")
+def fits(lines: bytes) -> bool:
+    """Whether every line is short enough, given CRLF line ends."""
+    position = 0
+    while len(lines) - position > MAX_LINE_BYTES:
+        end = lines.rfind(b"\r\n", position, position + MAX_LINE_BYTES + 2)
+        if end < 0:
+            return False
+        position = end + 2
+    return True
 
 
 def text_header(name: str, text: str) -> str:

@@ -1,4 +1,4 @@
-"""The MIME tree of a message (RFC 2046), with either style of line end."""
+"""The MIME tree of a message (RFC 2046), with either style of line end. No body is copied to build it."""
 
 import binascii
 import re
@@ -6,44 +6,49 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from sendy_common.errors import invalid
-from sendy_common.mail.headers import Field, first_value, read_head
+from sendy_common.mail.headers import Field, Head, read_head
+from sendy_common.mail.slicing import SLICE_BYTES, Span
 
 MAX_DEPTH = 20
 MAX_PARTS = 1000
 
 # One parameter at a time, so that `boundary=` inside another's quoted value is passed over.
 PARAMETER = re.compile(rb';\s*([^\s=;"]+)\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^\s;"]*))')
-_TOKEN = re.compile(rb"[^\s;(]*")
+_AFTER_TOKEN = re.compile(rb"[\s;(]")
+_AFTER_BOUNDARY = re.compile(rb"(--)?[ \t]*+(?:\r?\n|\Z)")
 
 
-@dataclass
+@dataclass(slots=True)
 class Part:
-    fields: list[Field]
+    head: Head
     separator: bytes  # the blank line after the fields, if there was one
     content_type: str
+    encoding: str
     boundary: bytes = b""
     # Joined, they are the body: a leaf has one piece, a container has parts with the text between them.
-    pieces: list["bytes | Part"] = field(default_factory=list)
+    pieces: list["Span | Part"] = field(default_factory=list)
 
     @property
-    def encoding(self) -> str:
-        return _token(first_value(self.fields, "content-transfer-encoding"))
+    def fields(self) -> list[Field]:
+        return self.head.fields
 
     @property
-    def body(self) -> bytes | None:
-        """A leaf's body as it travels, or None for a container."""
-        return self.pieces[0] if len(self.pieces) == 1 and isinstance(self.pieces[0], bytes) else None
+    def body(self) -> Span | None:
+        """The body as it travels, or None if it holds parts."""
+        return self.pieces[0] if len(self.pieces) == 1 and isinstance(self.pieces[0], Span) else None
+
+    @property
+    def is_binary(self) -> bool:
+        """If so, a line feed is data and not a line end."""
+        return self.encoding == "binary" and not self.content_type.startswith("text/")
 
     def decoded(self) -> bytes:
-        body = self.body or b""
+        if self.body is None:
+            return b""
         if self.encoding == "quoted-printable":
-            return binascii.a2b_qp(body)
-        if self.encoding == "base64":
-            try:
-                return binascii.a2b_base64(body + b"==")
-            except binascii.Error:
-                return body
-        return body
+            return binascii.a2b_qp(self.body.view)
+        data = decode_base64(self.body) if self.encoding == "base64" else None
+        return bytes(self.body.view) if data is None else data
 
     def walk(self) -> Iterator["Part"]:
         yield self
@@ -53,71 +58,71 @@ class Part:
 
 
 def parse(content: bytes) -> Part:
-    return _Parser().part(content, 0, "text/plain")
+    return _Parser(content).part(0, len(content), 0, "text/plain")
 
 
-def to_lf(content: bytes) -> bytes:
-    return b"".join(piece.replace(b"\r\n", b"\n") for piece in _slices(content))
-
-
-def to_crlf(content: bytes) -> bytes:
-    return b"".join(piece.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for piece in _slices(content))
-
-
-def _slices(content: bytes) -> Iterator[bytes]:
-    """Whole lines. One call on all of a large message would keep other threads waiting."""
-    start = 0
-    while start < len(content):
-        end = content.find(b"\n", start + 256 * 1024) + 1 or len(content)
-        yield content[start:end]
-        start = end
+def decode_base64(body: Span) -> bytes | None:
+    """None if it is not base64."""
+    try:
+        return binascii.a2b_base64(b"".join((body.view, b"==")))
+    except binascii.Error:
+        return None
 
 
 def _token(value: bytes) -> str:
-    return _TOKEN.findall(value)[0].decode("latin-1").lower()  # type: ignore[no-any-return]
+    return _AFTER_TOKEN.split(value, 1)[0].decode("latin-1").lower()
 
 
 class _Parser:
-    def __init__(self) -> None:
+    def __init__(self, content: bytes) -> None:
+        self._content = content
         self._parts = 0
 
-    def part(self, content: bytes, depth: int, default_type: str) -> Part:
+    def part(self, start: int, end: int, depth: int, default_type: str) -> Part:
         self._parts += 1
         if depth > MAX_DEPTH or self._parts > MAX_PARTS:
             raise invalid(f"The message has over {MAX_PARTS} MIME parts, or nests them over {MAX_DEPTH} deep.")
-        head = read_head(content)
-        declared = first_value(head.fields, "content-type")
-        separator = content[sum(len(field.raw) for field in head.fields) : head.body_start]
-        part = Part(head.fields, separator, _token(declared) or default_type)
-        body = content[head.body_start :]
+        head = read_head(self._content, start=start, end=end)
+        declared = head.first_value("content-type")
+        separator = self._content[start + len(head.block) : head.body_start]
+        part = Part(
+            head, separator, _token(declared) or default_type, _token(head.first_value("content-transfer-encoding"))
+        )
         if part.content_type.startswith("multipart/"):
-            parameters = {match[1].lower(): match[2] or match[3] for match in PARAMETER.finditer(declared)}
-            part.boundary = (parameters.get(b"boundary") or b"")[:200]
+            for match in PARAMETER.finditer(declared):
+                if match[1].lower() == b"boundary":
+                    part.boundary = (match[2] or match[3] or b"")[:200]
         if part.boundary:
-            part.pieces = self._split(part, body, depth)
+            part.pieces = self._split(part, end, depth)
         elif part.content_type == "message/rfc822" and part.encoding not in ("base64", "quoted-printable"):
-            part.pieces = [self.part(body, depth + 1, "text/plain")]
+            part.pieces = [self.part(head.body_start, end, depth + 1, "text/plain")]
         else:
-            part.pieces = [body]
+            part.pieces = [Span(self._content, head.body_start, end)]
         return part
 
-    def _split(self, container: Part, body: bytes, depth: int) -> list[bytes | Part]:
+    def _split(self, container: Part, end: int, depth: int) -> list[Span | Part]:
         default_type = "message/rfc822" if container.content_type == "multipart/digest" else "text/plain"
-        pieces: list[bytes | Part] = []
-        position = 0
-        for delimiter in re.finditer(b"--" + re.escape(container.boundary) + rb"(--)?[ \t]*+(?:\r?\n|\Z)", body):
-            start = delimiter.start()
-            if start and body[start - 1] != 0x0A:
-                continue
+        content, position = self._content, container.head.body_start
+        pieces: list[Span | Part] = []
+        for line_feed, rest in self._delimiters(container.boundary, position, end):
             if pieces:
                 # RFC 2046 5.1.1: the line end before a delimiter belongs to the delimiter.
-                start = max(position, start - (2 if body.endswith(b"\r\n", 0, start) else 1))
-                pieces.append(self.part(body[position:start], depth + 1, default_type))
-                position = start
-            if delimiter[1]:
-                return [*pieces, body[position:]]
-            pieces.append(body[position : delimiter.end()])
-            position = delimiter.end()
+                part_end = max(position, line_feed - content.endswith(b"\r", 0, line_feed))
+                pieces.append(self.part(position, part_end, depth + 1, default_type))
+                position = part_end
+            if rest[1]:
+                return [*pieces, Span(content, position, end)]
+            pieces.append(Span(content, position, rest.end()))
+            position = rest.end()
         if not pieces:
-            return [body]
-        return [*pieces, self.part(body[position:], depth + 1, default_type)]
+            return [Span(content, position, end)]
+        return [*pieces, self.part(position, end, depth + 1, default_type)]
+
+    def _delimiters(self, boundary: bytes, start: int, end: int) -> Iterator[tuple[int, re.Match[bytes]]]:
+        """The line feed before each, and the rest of its line. A body always follows a line feed."""
+        opening = b"\n--" + boundary
+        for window in range(start - 1, end, SLICE_BYTES):
+            at, stop = window - 1, min(end, window + SLICE_BYTES + len(opening) - 1)
+            while (at := self._content.find(opening, at + 1, stop)) >= 0:
+                if rest := _AFTER_BOUNDARY.match(self._content, at + len(opening), end):
+                    yield at, rest

@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterable
 
 from sendy_common.errors import SendyError, invalid
-from sendy_common.mail.headers import decode_words
+from sendy_common.mail.slicing import substituted
+from sendy_common.mail.words import decode_words
 
 NAME = "x[-_]smtpapi"
 
 # Readers differ on where a fold leaves a space, and mailers cut the JSON anywhere, so white space counts for nothing.
 _IGNORED = bytes(range(33))
 _ESCAPE = re.compile(rb"\\u00([0-7][0-9a-f])|\\.", re.IGNORECASE)
-# A bracket, or a member's name with the start of its value, or any other string.
+# A bracket, or a string or word. If that is a member's name, its colon follows, and its value if that is empty.
 _TOKEN = re.compile(rb"""[][{}]|(?:"([^"]*+)"|'([^']*+)'|(\w++))(:(?:\[\]|null)?)?""")
 
 
@@ -33,7 +34,7 @@ def _names_recipients(value: str) -> bool:
     """Looser than a JSON parser, so that what a lenient reader would make of broken JSON is caught too."""
     text = value.encode("ascii", "ignore").translate(None, _IGNORED)
     depth = 0
-    for token in _TOKEN.finditer(_ESCAPE.sub(_unescaped, text).lower()):
+    for token in _TOKEN.finditer(substituted(_ESCAPE, _unescaped, text).lower()):
         depth += (token[0] in b"[{") - (token[0] in b"]}")
         if depth <= 1 and token[4] == b":" and (token[1] or token[2] or token[3]) in (b"to", b"cc", b"bcc"):
             return True

@@ -3,21 +3,23 @@
 import base64
 import binascii
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from sendy_common.mail.headers import MAX_LINE_BYTES, Field, encoded_words, first_value, fits, fold
-from sendy_common.mail.parts import Part, parse, to_crlf
-from sendy_common.mail.slicing import slices
+from sendy_common.mail.headers import MAX_LINE_BYTES, Field, fits, fold
+from sendy_common.mail.parts import Part, decode_base64, parse
+from sendy_common.mail.slicing import Span, joined, slices, substituted, to_crlf, to_lf
+from sendy_common.mail.words import encoded_words
 
-# Work on a large message goes in slices, because one long call would keep other threads waiting.
-_SLICE_BYTES = 57 * 4096
-_TIGHT_LIST = re.compile(r"(?<=[>,;])(?=[^ \t,;])")
+_BASE64_LINE_BYTES = 57  # which make 76 characters
+_TIGHT_LIST = re.compile(rb"(?<=[>,;])(?=[^ \t,;])")
+_LONG_LINE = re.compile(rb"^([^\r\n]{%d})[^\r\n]+" % MAX_LINE_BYTES, re.MULTILINE)
+_EIGHT_BIT = bytes(range(128, 256))
 
 
 def make_sendable(content: bytes, *, eight_bit: bool = True) -> bytes:
     """Returns the message with CRLF line ends, no line over 998 bytes, and no NUL or bare CR."""
     if not can_travel(content, eight_bit):
-        content = b"".join(_rewrite(parse(content), eight_bit, is_message=True))
+        content = joined(_rewrite(parse(content), eight_bit, is_message=True))
     return content if content.endswith(b"\r\n") else content + b"\r\n"
 
 
@@ -27,61 +29,69 @@ def dot_stuffed(content: bytes) -> Iterator[bytes]:
         yield (b"\n" + lines).replace(b"\n.", b"\n..")[1:]
 
 
-def encode_base64(data: bytes) -> bytes:
-    lines = (base64.encodebytes(data[at : at + _SLICE_BYTES]) for at in range(0, len(data), _SLICE_BYTES))
-    return b"".join(piece.replace(b"\n", b"\r\n") for piece in lines)
+def encode_base64(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for piece in pieces:
+        data = rest + piece
+        cut = len(data) - len(data) % _BASE64_LINE_BYTES
+        yield base64.encodebytes(data[:cut]).replace(b"\n", b"\r\n")
+        rest = data[cut:]
+    yield base64.encodebytes(rest).replace(b"\n", b"\r\n")
 
 
-def encode_quoted_printable(text: bytes) -> bytes:
+def encode_quoted_printable(pieces: Iterable[bytes]) -> Iterator[bytes]:
     """For text with CRLF line ends and no bare CR."""
-    return binascii.b2a_qp(text.replace(b"\r\n", b"\n")).replace(b"\n", b"\r\n")
-
-
-def has_long_line(content: bytes) -> bool:
-    position = 0
-    while len(content) - position > MAX_LINE_BYTES:
-        end = content.rfind(b"\r\n", position, position + MAX_LINE_BYTES + 2)
-        if end < 0:
-            return True
-        position = end + 2
-    return False
+    unfinished = b""
+    for piece in pieces:
+        lines, line_feed, unfinished = binascii.b2a_qp(binascii.a2b_qp(unfinished) + to_lf(piece)).rpartition(b"\n")
+        yield (lines + line_feed).replace(b"\n", b"\r\n")
+    yield unfinished
 
 
 def can_travel(content: bytes, eight_bit: bool) -> bool:
-    for at in range(0, len(content), _SLICE_BYTES):
-        end = at + _SLICE_BYTES
-        line_feeds, returns = content.count(b"\n", at, end), content.count(b"\r", at, end)
-        pairs = content.count(b"\r\n", at, end + 1)
-        # A pair is counted in the slice that has its CR, though its LF may be in the next.
-        line_feeds += content.startswith(b"\r\n", end - 1) - (at > 0 and content.startswith(b"\r\n", at - 1))
-        if not line_feeds == returns == pairs:
-            return False
-    return b"\0" not in content and not has_long_line(content) and (eight_bit or content.isascii())
+    return all(
+        piece.count(b"\n") == piece.count(b"\r") == piece.count(b"\r\n")
+        and b"\0" not in piece
+        and fits(piece)
+        and (eight_bit or piece.isascii())
+        for piece in slices(content)
+    )
 
 
-def _rewrite(part: Part, eight_bit: bool, *, is_message: bool) -> list[bytes]:
-    fields = [Field(field.name, _fit_header(field)) for field in part.fields]
-    separator = to_crlf(part.separator)
+def _rewrite(part: Part, eight_bit: bool, *, is_message: bool) -> Iterator[bytes]:
+    block = to_crlf(part.head.block)
+    if not can_travel(block, True):
+        block = joined(map(_fit_header, part.head.find()))
     body = part.body
     if body is None or part.boundary:
-        pieces: list[bytes] = []
+        yield block + to_crlf(part.separator)
         for piece in part.pieces:
             if isinstance(piece, Part):
-                pieces += _rewrite(piece, eight_bit, is_message=not part.boundary)
+                yield from _rewrite(piece, eight_bit, is_message=not part.boundary)
             else:
-                pieces.append(_fit_filler(piece, eight_bit))
-        return [*(field.raw for field in fields), separator, *pieces]
+                yield from (_fit_filler(lines, eight_bit) for lines in piece.slices(whole_lines=True))
+    elif all(can_travel(piece, eight_bit) for piece in _text(part, body)):
+        yield block + to_crlf(part.separator)
+        yield from _text(part, body)
+    else:
+        head = part.head._replace(block=block)
+        yield head.without("content-transfer-encoding") + b"Content-Transfer-Encoding: base64\r\n"
+        yield b"MIME-Version: 1.0\r\n\r\n" if is_message and not head.first_value("mime-version") else b"\r\n"
+        yield from encode_base64(_decoded(part, body))
 
-    # In a binary part a line feed is data, not a line end.
-    text = body if part.encoding == "binary" and not part.content_type.startswith("text/") else to_crlf(body)
-    if can_travel(text, eight_bit):
-        return [*(field.raw for field in fields), separator, text]
-    part.pieces = [text]
-    added = b"Content-Transfer-Encoding: base64\r\n"
-    if is_message and not first_value(fields, "mime-version"):
-        added += b"MIME-Version: 1.0\r\n"
-    kept = (field.raw for field in fields if field.name != "content-transfer-encoding")
-    return [*kept, added, b"\r\n", encode_base64(part.decoded())]
+
+def _text(part: Part, body: Span) -> Iterator[bytes]:
+    return body.slices() if part.is_binary else map(to_crlf, body.slices())
+
+
+def _decoded(part: Part, body: Span) -> Iterator[bytes]:
+    if part.encoding == "quoted-printable":
+        for data in map(binascii.a2b_qp, map(to_crlf, body.slices(whole_lines=True))):
+            yield from slices(data)
+    elif part.encoding == "base64" and (decoded := decode_base64(body)) is not None:
+        yield from slices(decoded)
+    else:
+        yield from _text(part, body)
 
 
 def _fit_header(field: Field) -> bytes:
@@ -89,18 +99,21 @@ def _fit_header(field: Field) -> bytes:
     if can_travel(raw, True):
         return raw
     name = field.raw.partition(b":")[0].strip().decode()[:200]
-    value = field.value.replace(b"\r", b" ").replace(b"\0", b" ").decode(errors="surrogateescape")
+    value = field.value.replace(b"\r", b" ").replace(b"\0", b" ")
     # Folding at spaces changes nothing. Nor does a space between the items of a list.
-    is_list = field.name in ("to", "cc", "reply-to", "references", "in-reply-to", "list-unsubscribe")
-    for candidate in (value, _TIGHT_LIST.sub(" ", value) if is_list else value):
-        raw = fold(name, candidate).encode(errors="surrogateescape")
-        if fits(raw):
-            return raw
-    return fold(name, encoded_words(value.encode(errors="surrogateescape").decode(errors="replace"))).encode()
+    raw = _folded(name, value)
+    if not fits(raw) and field.name in ("to", "cc", "reply-to", "references", "in-reply-to", "list-unsubscribe"):
+        raw = _folded(name, substituted(_TIGHT_LIST, lambda _: b" ", value))
+    return raw if fits(raw) else fold(name, encoded_words(value.decode(errors="replace"))).encode()
 
 
-def _fit_filler(filler: bytes, eight_bit: bool) -> bytes:
+def _folded(name: str, value: bytes) -> bytes:
+    return fold(name, value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
+def _fit_filler(lines: bytes, eight_bit: bool) -> bytes:
     """Delimiters with the preamble or epilogue, which no reader shows, so lines may simply be cut."""
-    lines = to_crlf(filler).split(b"\r\n")
-    filler = b"\r\n".join(line.translate(None, b"\r\0")[:MAX_LINE_BYTES] for line in lines)
-    return filler if eight_bit else filler.decode("ascii", "ignore").encode()
+    lines = lines.translate(None, b"\r\0").replace(b"\n", b"\r\n")
+    if not fits(lines):
+        lines = _LONG_LINE.sub(rb"\1", lines)
+    return lines if eight_bit else lines.translate(None, _EIGHT_BIT)

@@ -19,12 +19,14 @@ from sendy_common.fields import new_id
 from sendy_common.limits import MAX_RECIPIENTS
 from sendy_common.logs import log
 from sendy_common.serving import as_refusal
+from sendy_common.shares import Shares
 from sendy_common.smtp_server import Dialogue, Port, refusal_reply
 from sendy_smtp_edge.forwarding import Forwarder
 
 MAX_FAILED_LOGINS = 3  # on one connection
 FREE_FAILURES = 5  # from one address, before each further failure is answered slowly
 MAX_DELAY_SECONDS = 5
+ASSURED_CONNECTIONS = 2
 
 MESSAGES = Counter("sendy_smtp_messages", "Messages offered over SMTP.", ["result"])
 FAILED_LOGINS = Counter("sendy_smtp_failed_logins", "SMTP logins with a wrong key.")
@@ -38,6 +40,10 @@ class Edge:
     keys: KeyCache
     forwarder: Forwarder
     recent_failures: TTLCache[str, int] = field(default_factory=lambda: TTLCache(10_000, 60))
+    logins: Shares = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.logins = Shares("SMTP connections", self.port.max_connections, ASSURED_CONNECTIONS)
 
 
 class SenderDialogue(Dialogue):
@@ -47,6 +53,7 @@ class SenderDialogue(Dialogue):
         self._edge = edge
         self._api_key = ""
         self._failed_logins = 0
+        self._over_share = False
         self._recipient_keys: set[str] = set()
 
     async def _handle_client(self) -> None:
@@ -56,6 +63,7 @@ class SenderDialogue(Dialogue):
             await super()._handle_client()
         finally:
             deadline.cancel()
+            self._log_out()
 
     def _require_login(self) -> None:
         if not self._api_key:
@@ -63,8 +71,13 @@ class SenderDialogue(Dialogue):
 
     async def smtp_AUTH(self, arg: str) -> None:
         mechanism, space, rest = (arg or "").partition(" ")
+        # Printers and scanners log in after HELO, which aiosmtpd would refuse.
+        assert self.session
+        self.session.extended_smtp = True
         await super().smtp_AUTH(mechanism.upper() + space + rest)
-        if self._failed_logins >= MAX_FAILED_LOGINS:
+        if self._over_share:
+            self.hang_up("421 4.7.0 Closing this connection.")
+        elif self._failed_logins >= MAX_FAILED_LOGINS:
             self.hang_up("421 4.7.0 Too many failed logins.")
 
     async def auth_PLAIN(self, _: Any, args: list[str]) -> AuthResult:
@@ -92,22 +105,31 @@ class SenderDialogue(Dialogue):
     async def _log_in(self, password: bytes) -> AuthResult:
         api_key = password.decode(errors="replace").strip()
         try:
-            await self._edge.keys.owner(api_key)
+            owner = await self._edge.keys.owner(api_key)
         except Exception as error:
             refusal = as_refusal(error)
             if refusal.name != "unauthenticated":
                 return AuthResult(success=False, handled=False, message=refusal_reply(refusal, "454 4.7.0"))
             await self._slow_down()
             return AuthResult(success=False, handled=False, message="535 5.7.8 Use a current API key as the password.")
-        self._api_key = api_key
+        self._log_out()  # STARTTLS allows a second login
+        try:
+            self._edge.logins.acquire(owner.account_id, 1)
+        except SendyError:
+            self._over_share = True
+            reply = "451 4.7.0 This account has its share of connections. Use one that is open, or try again shortly."
+            return AuthResult(success=False, handled=False, message=reply)
+        self._api_key, self.account_id = api_key, owner.account_id
         return AuthResult(success=True)
+
+    def _log_out(self) -> None:
+        if self.account_id:
+            self._edge.logins.release(self.account_id, 1)
+        self._api_key = self.account_id = ""
 
     async def _slow_down(self) -> None:
         """Only failures wait, so a bad neighbour behind the same address locks nobody out."""
-        assert self.session
-        proxied = self.session.proxy_data and self.session.proxy_data.src_addr
-        peer: Any = self.session.peer
-        address = str(proxied or peer[0])
+        address = self.client_address
         failures = self._edge.recent_failures[address] = self._edge.recent_failures.get(address, 0) + 1
         self._failed_logins += 1
         FAILED_LOGINS.inc()
@@ -134,14 +156,10 @@ class SenderDialogue(Dialogue):
         logs.request_id.set(request_id)
         try:
             owner = await self._edge.keys.owner(self._api_key)  # again, in case it has been revoked
-            submission = MimeSubmission(
-                account_id=owner.account_id,
-                envelope_sender=sender,
-                recipients=recipients,
-                content=content,
-                request_id=request_id,
+            envelope = MimeSubmission(
+                account_id=owner.account_id, envelope_sender=sender, recipients=recipients, request_id=request_id
             )
-            *others, last = await self._edge.forwarder.forward(submission, len(content))
+            *others, last = await self._edge.forwarder.forward(envelope, content)
         except Exception as error:
             refusal = as_refusal(error)
             MESSAGES.labels(refusal.name).inc()

@@ -1,45 +1,67 @@
-"""Passes finished messages to intake: small ones in batches, large ones alone."""
+"""Passes finished messages to intake: small ones in batches, large ones alone.
+
+A batch is answered only when its slowest message is, so each account has batches of its own.
+"""
 
 import asyncio
 from collections.abc import Sequence
+from weakref import WeakValueDictionary
 
 from sendy.intake.v1.internal_pb2 import MimeResult, MimeSubmission, SubmitMimeRequest
 from sendy.intake.v1.internal_pb2_grpc import MimeServiceStub
 from sendy_common.batcher import Batcher
 from sendy_common.errors import SendyError, unavailable
 from sendy_common.limits import LARGE_MESSAGE_BYTES
+from sendy_common.shares import Turns
 
 INTAKE_SECONDS = 25
 MAX_BATCH_BYTES = 1024 * 1024
-LARGE_AT_ONCE = 2
+RECIPIENT_BYTES = 1024  # what a recipient weighs, which keeps a batch to about 1,000 jobs
+# A large message is copied several times on its way out. One account can never have every turn.
+LARGE_AT_ONCE = 3
+LARGE_AT_ONCE_FOR_AN_ACCOUNT = 2
+
+Message = tuple[MimeSubmission, bytes]  # the envelope and the content, apart until they are sent to spare a copy
 
 
 class Forwarder:
     def __init__(self, intake: MimeServiceStub) -> None:
         self._intake = intake
         self._large_turns = asyncio.Semaphore(LARGE_AT_ONCE)
-        self._batcher: Batcher[tuple[MimeSubmission, int], MimeResult] = Batcher(
-            lambda items: self._submit([submission for submission, _ in items]),
-            weigh=lambda item: item[1],
-            max_batch_weight=MAX_BATCH_BYTES,
-            max_waiting_weight=64 * MAX_BATCH_BYTES,
-        )
+        self._own_large_turns = Turns(LARGE_AT_ONCE_FOR_AN_ACCOUNT)
+        self._batchers: WeakValueDictionary[str, Batcher[Message, MimeResult]] = WeakValueDictionary()
 
-    async def forward(self, submission: MimeSubmission, size_bytes: int) -> Sequence[str]:
+    async def forward(self, envelope: MimeSubmission, content: bytes) -> Sequence[str]:
         """Returns the job ids."""
-        if size_bytes > LARGE_MESSAGE_BYTES:
-            async with self._large_turns:
-                [result] = await self._submit([submission])
+        if len(content) > LARGE_MESSAGE_BYTES:
+            async with self._own_large_turns.of(envelope.account_id), self._large_turns:
+                [result] = await self._submit([(envelope, content)])
         else:
-            result = await self._batcher.submit((submission, size_bytes))
+            result = await self._batcher_of(envelope.account_id).submit((envelope, content))
         if result.error_name:
             raise SendyError(result.error_name, result.error_message)
         return result.job_ids
 
-    async def _submit(self, submissions: list[MimeSubmission]) -> Sequence[MimeResult]:
+    def _batcher_of(self, account_id: str) -> Batcher[Message, MimeResult]:
+        """It lasts as long as it has work."""
+        if (batcher := self._batchers.get(account_id)) is None:
+            batcher = self._batchers[account_id] = Batcher(
+                self._submit, weigh=_weight, max_batch_weight=MAX_BATCH_BYTES, max_waiting_weight=64 * MAX_BATCH_BYTES
+            )
+        return batcher
+
+    async def _submit(self, messages: list[Message]) -> Sequence[MimeResult]:
+        request = SubmitMimeRequest(submissions=[envelope for envelope, _ in messages])
+        for submission, (_, content) in zip(request.submissions, messages, strict=True):
+            submission.content = content
         try:
-            response = await self._intake.SubmitMime(SubmitMimeRequest(submissions=submissions), timeout=INTAKE_SECONDS)
+            response = await self._intake.SubmitMime(request, timeout=INTAKE_SECONDS)
         except Exception as error:
             # Always an outage: the batcher must not repeat messages without keys, which would make new jobs.
             raise unavailable("The message could not be stored") from error
         return response.results
+
+
+def _weight(message: Message) -> int:
+    envelope, content = message
+    return len(content) + RECIPIENT_BYTES * len(envelope.recipients)

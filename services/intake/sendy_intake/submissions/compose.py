@@ -5,43 +5,67 @@ display names, and can be made to write a header that the caller never named.
 """
 
 import re
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from email.utils import format_datetime
+from itertools import chain
 from urllib.parse import quote
 
 from sendy_common.errors import invalid
-from sendy_common.mail.headers import MAX_HEADER_BYTES, encoded_word, fits, fold, text_header
-from sendy_common.mail.transport import can_travel, encode_base64, encode_quoted_printable, has_long_line
+from sendy_common.mail.headers import MAX_HEADER_BYTES, fits, fold, text_header
+from sendy_common.mail.slicing import SLICE_BYTES, joined, slices, to_lf
+from sendy_common.mail.transport import can_travel, encode_base64, encode_quoted_printable
+from sendy_common.mail.words import MAX_WORD_BYTES, encoded_word, encoded_words, split_name, with_name
 from sendy_intake.submissions.letter import Attachment, Letter, Mailbox
 
 # These hold URLs, ids, dates or addresses, which mean nothing once they are encoded words (RFC 2047 5).
 _STRUCTURED = re.compile(
     r"list-(?!id).*|references|in-reply-to|message-id|date|sender|resent-.*|disposition-notification-to"
 )
+# These hold a name before an address or an id, and only the name may be encoded.
+_NAMED = re.compile(
+    r"list-id|sender|resent-(from|sender|to|cc)|(disposition-notification|return-receipt|errors|mail-(followup|reply))-to"
+)
+_ONE_NAMED = re.compile(r'("(?:[^"\\]|\\.)*+"\s*|[^<>@]*)<[!-;=?-~]{1,255}>')
 _TIGHT_ITEMS = re.compile(r"(?<=>)(,?)(?=<)")
-_ATOMS = re.compile(r"[\w!#$%&'*+/^`{|}~-]+( [\w!#$%&'*+/^`{|}~-]+)*", re.ASCII)
+_PLAIN_FILENAME = re.compile(r"(?!.*=\?)[ !#-\[\]-~]*")
+_HAS_NAME = re.compile(r"; *name=", re.IGNORECASE)
+_WHOLE_ESCAPES = re.compile(r".{1,60}(?<!%)(?<!%.)(?!%[89AB])")
+_UNESCAPED = bytes(range(32, 127)).replace(b"=", b"\t\r\n")  # by quoted-printable
 
-Pieces = list[bytes]
+Pieces = Iterable[bytes]  # made as they are written, so that no body is held twice
 
 
 def compose(letter: Letter, email_id: str, message_id: str, date: datetime) -> bytes:
-    given = {name.lower() for name, _ in letter.headers}
-    headers = [
-        _address_header("From", [letter.sender]),
-        _address_header("To", letter.to) or "To: undisclosed-recipients:;\r\n",
-        _address_header("Cc", letter.cc),
-        _address_header("Reply-To", letter.reply_to),
-        text_header("Subject", letter.subject),
-        "" if "date" in given else f"Date: {format_datetime(date)}\r\n",
-        "" if "message-id" in given else f"Message-ID: {message_id}\r\n",
-        *(_custom_header(name, value) for name, value in letter.headers),
-        "MIME-Version: 1.0\r\n",
-    ]
-    head = "".join(headers).encode()
-    if len(head) > MAX_HEADER_BYTES - 4096:  # leaving room for the content headers and the signature
+    head = ""
+    for header in _headers(letter, message_id, date):
+        head += header
+        if len(head) > MAX_HEADER_BYTES:
+            break
+    block = head.encode()
+    if len(block) > MAX_HEADER_BYTES - 4096:  # leaving room for the content headers and the signature
         raise invalid(f"The addresses and `headers` come to over {MAX_HEADER_BYTES // 1024} KB. Shorten them.")
-    pieces = _body(letter, email_id.replace("-", ""))
-    return b"".join([head, *pieces, b"" if pieces[-1].endswith(b"\r\n") else b"\r\n"])
+    return joined(_with_line_end(chain([block], _body(letter, email_id.replace("-", "")))))
+
+
+def _headers(letter: Letter, message_id: str, date: datetime) -> Iterator[str]:
+    given = {name.lower() for name, _ in letter.headers}
+    yield _address_header("From", [letter.sender])
+    yield _address_header("To", letter.to) or "To: undisclosed-recipients:;\r\n"
+    yield _address_header("Cc", letter.cc)
+    yield _address_header("Reply-To", letter.reply_to)
+    yield text_header("Subject", letter.subject)
+    yield "" if "date" in given else f"Date: {format_datetime(date)}\r\n"
+    yield "" if "message-id" in given else f"Message-ID: {message_id}\r\n"
+    yield from (_custom_header(name, value) for name, value in letter.headers)
+    yield "MIME-Version: 1.0\r\n"
+
+
+def _with_line_end(pieces: Pieces) -> Pieces:
+    for piece in filter(None, pieces):
+        yield piece
+    if not piece.endswith(b"\r\n"):
+        yield b"\r\n"
 
 
 def _address_header(name: str, mailboxes: list[Mailbox]) -> str:
@@ -51,19 +75,15 @@ def _address_header(name: str, mailboxes: list[Mailbox]) -> str:
 
 
 def _mailbox(mailbox: Mailbox) -> str:
-    name = mailbox.name
-    if not name:
-        return mailbox.address.text
-    if not name.isascii() or "=?" in name or len(name) > 400:
-        # One word, however long: readers disagree on whether a space stands between two in a name.
-        name = encoded_word(name)
-    elif not _ATOMS.fullmatch(name):
-        name = '"' + name.replace("\\", "\\\\").replace('"', '\\"') + '"'
-    gap = " " if len(name) + len(mailbox.address.text) < 64 else "\r\n "
-    return f"{name}{gap}<{mailbox.address.text}>"
+    return with_name(mailbox.name, mailbox.address.text) if mailbox.name else mailbox.address.text
 
 
 def _custom_header(name: str, value: str) -> str:
+    needs_encoding = not value.isascii() or "=?" in value
+    if needs_encoding and _NAMED.fullmatch(name.lower()) and _ONE_NAMED.fullmatch(value):
+        named = split_name(value)
+        if named and len(named[0].encode()) <= MAX_WORD_BYTES:
+            return f"{name}: {with_name(*named)}\r\n"
     if not _STRUCTURED.fullmatch(name.lower()):
         return text_header(name, value)
     if not value.isascii():
@@ -91,52 +111,82 @@ def _multipart(subtype: str, unique: str, parts: list[Pieces]) -> Pieces:
     # The email's id is in it, and the sender cannot know that before it is written.
     boundary = f"=_{subtype}_{unique}"
     root = ' type="text/html";' if subtype == "related" else ""  # RFC 2387 3.1
-    pieces = [f'Content-Type: multipart/{subtype};{root}\r\n boundary="{boundary}"\r\n'.encode()]
+    pieces: list[Pieces] = [[f'Content-Type: multipart/{subtype};{root}\r\n boundary="{boundary}"\r\n'.encode()]]
+    delimiter = [f"\r\n--{boundary}\r\n".encode()]
     for part in parts:
-        pieces += [f"\r\n--{boundary}\r\n".encode(), *part]
-    return [*pieces, f"\r\n--{boundary}--\r\n".encode()]
+        pieces += [delimiter, part]
+    return chain(*pieces, [f"\r\n--{boundary}--\r\n".encode()])
 
 
 def _text(subtype: str, text: str) -> Pieces:
-    body = text.encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\n", b"\r\n")
-    if body.isascii() and b"\0" not in body and not has_long_line(body):
+    body: Pieces = _lines(text)
+    if text.isascii() and all(b"\0" not in lines and fits(lines) for lines in _lines(text)):
         encoding = "7bit"
-    elif len(body) > len(text) * 1.3:  # mostly not Latin letters, which quoted-printable would triple
-        encoding, body = "base64", encode_base64(body)
-    else:
+    elif _is_mostly_plain(text):
         encoding, body = "quoted-printable", encode_quoted_printable(body)
-    head = f"Content-Type: text/{subtype}; charset=utf-8\r\nContent-Transfer-Encoding: {encoding}\r\n\r\n"
-    return [head.encode(), body]
+    else:
+        encoding, body = "base64", encode_base64(body)
+    yield f"Content-Type: text/{subtype}; charset=utf-8\r\nContent-Transfer-Encoding: {encoding}\r\n\r\n".encode()
+    yield from body
+
+
+def _lines(text: str) -> Iterator[bytes]:
+    """In UTF-8 with CRLF line ends, sliced as `slices` does."""
+    start = 0
+    while start < len(text):
+        end = start + SLICE_BYTES
+        if end < len(text):
+            end = max(text.rfind("\n", start, end + 1), text.rfind("\r", start, end)) + 1 or end
+        yield to_lf(text[start:end].encode()).replace(b"\r", b"\n").replace(b"\n", b"\r\n")
+        start = end
+
+
+def _is_mostly_plain(text: str) -> bool:
+    """Quoted-printable triples all else, such as letters that are not Latin."""
+    size = escaped = 0
+    for lines in _lines(text):
+        size += len(lines)
+        escaped += len(lines.translate(None, _UNESCAPED))
+    return size <= len(text) * 1.3 and escaped <= size / 2
 
 
 def _file(file: Attachment) -> Pieces:
-    content_type, encoding, body = file.content_type, "base64", None
+    content_type, encoding = file.content_type, "base64"
     if content_type.lower().startswith("message/"):
         # RFC 2046 5.2.1 forbids encoding a message, so one that cannot travel goes as a plain file.
         if can_travel(file.content, eight_bit=False):
-            encoding, body = "7bit", file.content
+            encoding = "7bit"
         else:
             content_type = "application/octet-stream"
+    name = "" if _HAS_NAME.search(content_type) else _name(file.filename)
     headers = [
-        fold("Content-Type", content_type),
+        f"{fold('Content-Type', content_type).rstrip()}{name}\r\n",
         f"Content-Transfer-Encoding: {encoding}\r\n",
         f"Content-Disposition: {'inline' if file.content_id else 'attachment'}{_filename(file.filename)}\r\n",
         f"Content-ID: <{file.content_id}>\r\n" if file.content_id else "",
     ]
-    return ["".join(headers).encode() + b"\r\n", body or encode_base64(file.content)]
+    yield "".join(headers).encode() + b"\r\n"
+    yield from [file.content] if encoding == "7bit" else encode_base64(slices(file.content))
+
+
+def _name(name: str) -> str:
+    """For Outlook and others that do not read RFC 2231, but do read encoded words in this parameter."""
+    if not name:
+        return ""
+    if len(name.encode()) > MAX_WORD_BYTES:
+        name = encoded_words(name).replace(" ", "\r\n ")
+    elif not _PLAIN_FILENAME.fullmatch(name):
+        name = encoded_word(name)
+    return f';\r\n name="{name}"'
 
 
 def _filename(name: str) -> str:
     if not name:
         return ""
-    if name.isascii() and len(name) <= 60 and not re.search(r'["\\\t]|=\?', name):
+    if len(name) <= 60 and _PLAIN_FILENAME.fullmatch(name):
         return f';\r\n filename="{name}"'
     # RFC 2231 4.1. Each piece holds whole characters, because some readers decode them one by one.
-    pieces = ["utf-8''"]
-    for character in name:
-        if len(pieces[-1]) > 48:
-            pieces.append("")
-        pieces[-1] += quote(character, safe="")
+    pieces = _WHOLE_ESCAPES.findall("utf-8''" + quote(name, safe=""))
     if len(pieces) == 1:
         return f";\r\n filename*={pieces[0]}"
     return "".join(f";\r\n filename*{number}*={piece}" for number, piece in enumerate(pieces))

@@ -14,6 +14,7 @@ from sendy_common.limits import MAX_RECIPIENTS
 MAX_SUBJECT_LENGTH = 4096
 MAX_MESSAGE_ID_LENGTH = 600
 MAX_TAGS_LENGTH = 8192  # tags ride on every event
+MAX_TAGS = MAX_TAGS_LENGTH // 28  # more could not fit, however short
 
 _KEY = re.compile(r"[ -~]{1,256}")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')  # RFC 8941 3.3.3
@@ -85,6 +86,7 @@ def distinct_recipients(addresses: Iterable[Address]) -> list[Address]:
 def tags_as_json(field: str, tags: Sequence[tuple[str, str]]) -> str:
     if not tags:
         return "[]"
+    tags = tags[: MAX_TAGS + 1]
     for name, value in tags:
         one_line(f"{field} name", name, 256, required=True)
         one_line(f"{field} value", value, 256)

@@ -7,13 +7,16 @@ A fingerprint is a version byte, a SHA-256 of the recipients, and a SHA-256 of a
 """
 
 import hashlib
+import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import partial
 
 from sendy_common.addresses import Address
-from sendy_common.mail.headers import Field, values
-from sendy_common.mail.parts import PARAMETER, Part, parse, to_crlf, to_lf
+from sendy_common.mail.headers import MAX_HEADER_BYTES
+from sendy_common.mail.parts import PARAMETER, Part, parse
+from sendy_common.mail.slicing import SLICE_BYTES, Span, joined, slices, substituted, to_crlf, to_lf
 from sendy_intake.submissions.letter import Letter, Mailbox
 
 VERSION = b"\x01"
@@ -23,7 +26,11 @@ _RECIPIENTS = slice(1, 33)
 IGNORED_HEADERS = frozenset(
     ("date", "message-id", "received", "return-path", "dkim-signature", "x-mailer", "user-agent")
 ) | {"sendy-idempotency-key"}
-_CID_URL = re.compile(rb"cid:([^\s\"'<>()\[\]]+)", re.IGNORECASE)
+_IGNORED_NAMES = "|".join(sorted(IGNORED_HEADERS))
+_CID_SCHEME = re.compile(rb"cid:(?=[^\s\"'<>()\[\]])", re.IGNORECASE)
+_CID = re.compile(rb"[^\s\"'<>()\[\]]+")
+
+Update = Callable[[bytes], None]
 
 
 def same_recipients(one: bytes, other: bytes) -> bool:
@@ -37,23 +44,60 @@ def of_letters(letters: Sequence[Letter]) -> bytes:
 
 def of_mime(envelope_sender: str, recipients: Iterable[Address], content: bytes) -> bytes:
     message = parse(content)
-    message.fields = [field for field in message.fields if field.name not in IGNORED_HEADERS]
-    positions: dict[bytes, bytes] = {}
+    message.head = message.head._replace(block=message.head.without(_IGNORED_NAMES))
+    positions = _Positions(len(content))
     for part in message.walk():
-        for content_id in values(part.fields, "content-id"):
-            positions.setdefault(content_id.strip(b"<>"), b"\0%d" % len(positions))
-    content_digest = _digest([envelope_sender, *_part_content(message, positions)])
-    return VERSION + _digest(sorted({address.key for address in recipients})) + content_digest
+        for field in part.head.find("content-id"):
+            positions.add(field.value.strip(b"<>"))
+    digest = hashlib.sha256()
+    _add(digest.update, envelope_sender)
+    _add_part(digest.update, message, positions)
+    return VERSION + _digest(sorted({address.key for address in recipients})) + digest.digest()
+
+
+class _Positions:
+    """Numbers Content-IDs in order. They are packed in buckets, since a dict of short ones takes ten times their
+    size. A record is LF, `<`, the id, LF, and its number; no id holds a line feed."""
+
+    def __init__(self, message_bytes: int) -> None:
+        self._buckets = [bytearray() for _ in range(message_bytes // 2048 + 1)]
+        self.count = 0
+
+    def add(self, content_id: bytes) -> None:
+        if self.get(content_id) is None:
+            self._bucket(content_id).extend(b"\n<%b\n%d;" % (content_id, self.count))
+            self.count += 1
+
+    def get(self, content_id: bytes) -> bytes | None:
+        if len(content_id) > MAX_HEADER_BYTES:
+            return None
+        bucket = self._bucket(content_id)
+        if (start := bucket.find(b"\n<%b\n" % content_id)) < 0:
+            return None
+        start += len(content_id) + 3
+        return b"\0" + bucket[start : bucket.index(b";", start)]
+
+    def _bucket(self, content_id: bytes) -> bytearray:
+        return self._buckets[hash(content_id) % len(self._buckets)]
 
 
 def _digest(items: Iterable[str | bytes]) -> bytes:
-    """Each item follows its length, so no two lists hash alike by running together."""
     digest = hashlib.sha256()
     for item in items:
-        data = item.encode() if isinstance(item, str) else item
-        digest.update(b"%d:" % len(data))
-        digest.update(data)
+        _add(digest.update, item)
     return digest.digest()
+
+
+def _add(update: Update, item: str | bytes) -> None:
+    """Each item follows its length, so no two lists hash alike by running together."""
+    if isinstance(item, str):
+        item = item.encode() if len(item) <= SLICE_BYTES else joined(_utf8(item))
+    update(b"%d:" % len(item))
+    update(item)
+
+
+def _utf8(text: str) -> Iterator[bytes]:
+    return (text[at : at + SLICE_BYTES].encode() for at in range(0, len(text), SLICE_BYTES))
 
 
 def _letter_recipients(letter: Letter) -> Iterator[str]:
@@ -91,42 +135,75 @@ def _time(moment: datetime | None) -> str:
     return moment.isoformat(timespec="microseconds") if moment else ""
 
 
-def _part_content(part: Part, positions: dict[bytes, bytes]) -> Iterator[str | bytes]:
-    yield f"{len(part.fields)} {len(part.pieces)}"
-    for field in part.fields:
-        yield field.name
-        yield _field_value(field, part, positions)
-    if part.body is not None and not part.boundary:
-        yield _leaf(part, part.body, positions)
-        return
+def _add_part(update: Update, part: Part, positions: _Positions) -> None:
+    fields = part.head.unfolded()
+    _add(update, b"%d %d" % (fields.count(b"\n"), len(part.pieces)))
+    for line in io.BytesIO(fields):
+        name, _, value = line.partition(b":")
+        name, value = name.rstrip().lower(), value.strip(b" \t\n")
+        if name == b"content-id":
+            value = positions.get(value.strip(b"<>")) or b""
+        elif name == b"content-type" and part.boundary:
+            value = substituted(PARAMETER, partial(_parameter, positions), value)
+        update(b"%d:%b%d:%b" % (len(name), name, len(value), value))  # as `_add` would, in half the time
     for piece in part.pieces:
         if isinstance(piece, Part):
-            yield from _part_content(piece, positions)
+            _add_part(update, piece, positions)
+        elif part.boundary:
+            _add(update, _stripped(_filler(piece, b"--" + part.boundary)))
         else:
-            yield to_crlf(piece).replace(b"--" + part.boundary, b"--").strip()
+            _add(update, _leaf(part, piece, positions))
 
 
-def _field_value(field: Field, part: Part, positions: dict[bytes, bytes]) -> bytes:
-    if field.name == "content-id":
-        return positions[field.value.strip(b"<>")]
-    if field.name != "content-type" or not part.boundary:
-        return field.value
-
-    # The length of a boundary decides its quoting and folding, so those do not count either.
-    def parameter(match: re.Match[bytes]) -> bytes:
-        name, value = match[1].lower(), match[2] or match[3] or b""
-        if name == b"start":
-            value = positions.get(value.strip(b"<>"), value)
-        return b";" + name + (b"" if name == b"boundary" else b"=" + value)
-
-    return PARAMETER.sub(parameter, field.value)
+def _parameter(positions: _Positions, match: re.Match[bytes]) -> bytes:
+    """The length of a boundary decides its quoting and folding, so those do not count either."""
+    name, value = match[1].lower(), match[2] or match[3] or b""
+    if name == b"start":
+        value = positions.get(value.strip(b"<>")) or value
+    return b";" + name + (b"" if name == b"boundary" else b"=" + value)
 
 
-def _leaf(part: Part, body: bytes, positions: dict[bytes, bytes]) -> bytes:
-    if part.encoding == "binary" and not part.content_type.startswith("text/"):
-        return body
-    if not positions or not part.content_type.startswith("text/"):
-        return to_lf(body)
+def _filler(filler: Span, delimiter: bytes) -> Iterator[bytes]:
+    """With CRLF line ends and no boundary, even one that two slices share."""
+    undecided = b""
+    for piece in filler.slices():
+        *between, last = (undecided + to_crlf(piece)).split(delimiter)
+        cut = max(0, len(last) - len(delimiter) + 1)
+        yield b"--".join([*between, last[:cut]])
+        undecided = last[cut:]
+    yield undecided
+
+
+def _stripped(pieces: Iterable[bytes]) -> bytes:
+    whole, end = io.BytesIO(), 0
+    for piece in pieces:
+        kept = piece if end else piece.lstrip()
+        if text := kept.rstrip():
+            end = whole.tell() + len(text)
+        whole.write(kept)
+    whole.truncate(end)
+    return whole.getvalue()
+
+
+def _leaf(part: Part, body: Span, positions: _Positions) -> bytes:
+    if part.is_binary:
+        return bytes(body.view)
+    if not positions.count or not part.content_type.startswith("text/"):
+        return joined(map(to_lf, body.slices()))
     # Text refers to Content-IDs, and its encoding may have split one across lines.
-    text = part.decoded() if part.encoding == "base64" else part.decoded().replace(b"\r\n", b"\n")
-    return _CID_URL.sub(lambda url: b"cid:" + positions.get(url[1], url[1]), text)
+    text = part.decoded() if part.encoding == "base64" else joined(map(to_lf, slices(part.decoded())))
+    return joined(_with_positions(text, positions))
+
+
+def _with_positions(text: bytes, positions: _Positions) -> Iterator[bytes]:
+    at = 0
+    while at < len(text):
+        scheme = _CID_SCHEME.search(text, at, at + SLICE_BYTES + len("cid:"))
+        if scheme and (content_id := _CID.match(text, scheme.end())):
+            yield text[at : scheme.start()] + b"cid:"
+            named = content_id[0]
+            yield positions.get(named) or named
+            at = content_id.end()
+        else:
+            yield text[at : at + SLICE_BYTES]
+            at += SLICE_BYTES

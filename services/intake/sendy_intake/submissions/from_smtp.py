@@ -1,106 +1,107 @@
 """Drafts a submission that came by SMTP. Only the header block is edited; the rest stays as it came."""
 
-import email.policy
+import re
 from contextlib import suppress
-from email.errors import InvalidHeaderDefect
 from email.utils import formatdate
-from functools import lru_cache
+from itertools import islice
 
 from sendy.intake.v1.internal_pb2 import MimeSubmission
 from sendy_common.addresses import Address, parse_address
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import new_id, quoted, storable
-from sendy_common.mail.headers import Field, Head, first_value, read_head, values, without_mbox_line
+from sendy_common.mail import smtpapi
+from sendy_common.mail.headers import Head, field_pattern, read_head, without_mbox_line
+from sendy_common.mail.slicing import joined, slices, substituted
 from sendy_common.mail.transport import make_sendable
+from sendy_common.mail.words import decode_words
 from sendy_intake.submissions import fingerprint
 from sendy_intake.submissions.draft import (
     MAX_MESSAGE_ID_LENGTH,
     MAX_SUBJECT_LENGTH,
+    MAX_TAGS,
     Draft,
     DraftEmail,
     distinct_recipients,
     read_key,
     tags_as_json,
 )
-from sendy_intake.submissions.letter import Mailbox
+from sendy_intake.submissions.from_header import MAX_FROM_BYTES, Sender, read_sender
 
-MAX_FROM_BYTES = 2000
+_EDITED = field_pattern("bcc|sendy-[!-9;-~]*+|date|message-id|from")
 
 
 def draft_from_smtp(submission: MimeSubmission) -> Draft:
-    content = without_mbox_line(submission.content)
-    head = _checked_head(content)
-    keys = [value.decode("latin-1") for value in values(head.fields, "sendy-idempotency-key")]
+    content, head = _checked(without_mbox_line(submission.content))
+    keys = [value.decode("latin-1") for value in _values(head, "sendy-idempotency-key", 2)]
     key = read_key("Sendy-Idempotency-Key", keys, may_be_quoted=False) if keys else ""
     recipients = distinct_recipients(parse_address("RCPT TO", each) for each in submission.recipients)
-    sender = _sender(head.fields)
+    sender, mended_from = _sender(head)
+    tags_json = tags_as_json("Sendy-Tag", [_tag(value) for value in _values(head, "sendy-tag", MAX_TAGS + 1)])
+    # Without a key nothing is ever compared, so the work is spared.
+    mark = fingerprint.of_mime(submission.envelope_sender.lower(), recipients, content) if key else b""
     email_id = new_id()
-    message_id = _text(first_value(head.fields, "message-id")) or f"<{email_id}@{sender.address.domain}>"
-    draft = DraftEmail(
+    message_id = _text(head.first_value("message-id")) or f"<{email_id}@{sender.address.domain}>"
+    # Under the same name, so that the message as it came is freed.
+    content = b"".join((_edited(head, mended_from, message_id), memoryview(content)[head.body_start :]))
+    email = DraftEmail(
         id=email_id,
         sender=str(sender),
         domain=sender.address.domain,
         envelope_sender=_return_address(submission.envelope_sender, sender.address),
         recipients=recipients,
-        subject=storable(_decoded(first_value(head.fields, "subject")), MAX_SUBJECT_LENGTH),
+        subject=storable(_decoded(head.first_value("subject")), MAX_SUBJECT_LENGTH),
         message_id=storable(message_id, MAX_MESSAGE_ID_LENGTH),
-        tags_json=tags_as_json("Sendy-Tag", [_tag(value) for value in values(head.fields, "sendy-tag")]),
-        content=make_sendable(_edited(content, head, message_id)),
+        tags_json=tags_json,
+        content=make_sendable(content),
     )
-    # Without a key nothing is ever compared, so the work is spared.
-    mark = fingerprint.of_mime(submission.envelope_sender.lower(), recipients, content) if key else b""
-    return Draft(submission.account_id, "smtp" if key else "none", key, mark, [draft], submission.request_id)
+    refusal = smtpapi.refusal((field.name, _text(field.value)) for field in head.find(smtpapi.NAME))
+    space = "smtp" if key else "none"
+    return Draft(submission.account_id, space, key, mark, [email], submission.request_id, refusal=refusal)
 
 
-def _checked_head(content: bytes) -> Head:
+def _checked(content: bytes) -> tuple[bytes, Head]:
     head = read_head(content)
-    if not head.well_formed:
-        line = content[head.body_start : head.body_start + 200].splitlines()[0]
-        raise invalid(f"This line is not a header: {quoted(_text(line))}. Put a blank line before the body.")
-    block = content[: head.body_start]
-    if b"\0" in block or block.count(b"\r") != block.count(b"\r\n"):
-        raise invalid("A header holds a NUL or a bare carriage return. Remove it.")
-    return head
+    # A program that turns each LF into CRLF, given CRLF, does so to every line. If the headers are free of it, a
+    # carriage return in the body is the sender's own.
+    if b"\r\r\n" in content[: head.body_start + (0 if head.well_formed else 3)]:
+        content = joined(lines.replace(b"\r\r\n", b"\r\n") for lines in slices(content, whole_lines=True))
+        head = read_head(content)
+    line = b"" if head.well_formed else content[head.body_start : head.body_start + 200].partition(b"\n")[0]
+    if b"\0" in head.block or head.block.count(b"\r") != head.block.count(b"\r\n") or line.startswith(b"\r"):
+        raise invalid("A header holds a NUL or a stray carriage return. End each line with one CR and one LF.")
+    if line:
+        raise invalid(f"This line is not a header: {quoted(_text(line).rstrip())}. Put a blank line before the body.")
+    return content, head
 
 
-def _edited(content: bytes, head: Head, message_id: str) -> bytes:
-    kept = [
-        field
-        for field in head.fields
-        if field.name != "bcc"
-        and not field.name.startswith("sendy-")
-        and (field.name not in ("date", "message-id") or field.value)
-    ]
-    names = {field.name for field in kept}
-    added = "" if "date" in names else f"Date: {formatdate(usegmt=True)}\r\n"
-    added += "" if "message-id" in names else f"Message-ID: {message_id}\r\n"
-    lines = (field.raw if field.raw.endswith(b"\n") else field.raw + b"\r\n" for field in kept)
-    return b"".join([*lines, added.encode(), b"\r\n", memoryview(content)[head.body_start :]])
+def _values(head: Head, name: str, at_most: int) -> list[bytes]:
+    return [field.value for field in islice(head.find(name), at_most)]
 
 
-def _sender(fields: list[Field]) -> Mailbox:
-    given = values(fields, "from")
+def _edited(head: Head, mended_from: str, message_id: str) -> bytes:
+    """The header block to send, with its blank line."""
+    missing = {b"date", b"message-id"}
+
+    def edit(field: re.Match[bytes]) -> bytes:
+        name = field[1].lower()
+        if name == b"from":
+            return mended_from.encode() or field[0]
+        if name in (b"date", b"message-id") and field[0].partition(b":")[2].strip(b" \t\r\n"):
+            missing.discard(name)
+            return field[0]
+        return b""
+
+    block = substituted(_EDITED, edit, head.block if head.block.endswith(b"\n") else head.block + b"\r\n")
+    added = f"Date: {formatdate(usegmt=True)}\r\n" if b"date" in missing else ""
+    added += f"Message-ID: {message_id}\r\n" if b"message-id" in missing else ""
+    return block + added.encode() + b"\r\n"
+
+
+def _sender(head: Head) -> Sender:
+    given = _values(head, "from", 2)
     if len(given) != 1 or len(given[0]) > MAX_FROM_BYTES:
         raise invalid(f"The message needs exactly one `From` header, of up to {MAX_FROM_BYTES} bytes.")
-    return _parse_sender(_text(given[0]))
-
-
-@lru_cache(maxsize=2000)
-def _parse_sender(value: str) -> Mailbox:
-    """Strict, because the domain read here must be the one that the recipient's mail reader shows."""
-    try:
-        header = email.policy.default.header_factory("From", value)
-        [address] = header.addresses
-        doubts = [defect for defect in header.defects if isinstance(defect, InvalidHeaderDefect)]
-        # Harmless, and common from libraries that put a long name in several encoded words.
-        if any("encoded word" not in str(doubt) for doubt in doubts) or "=?" in address.addr_spec:
-            raise ValueError
-        name, addr_spec = address.display_name, address.addr_spec
-    except Exception:  # the parser raises all manner of errors on bad input
-        raise invalid(f"`From` must be one address, like Ada <ada@example.com>, not {quoted(value)}.") from None
-    if addr_spec.rpartition("@")[2] not in value:  # it was hidden in an encoded word
-        raise invalid(f"`From` must show its address unencoded, not as {quoted(value)}.")
-    return Mailbox(storable(name), parse_address("From", addr_spec))
+    return read_sender(_text(given[0]))
 
 
 def _return_address(envelope_sender: str, sender: Address) -> str:
@@ -124,8 +125,4 @@ def _text(value: bytes) -> str:
 
 
 def _decoded(value: bytes) -> str:
-    text = _text(value[: 2 * MAX_SUBJECT_LENGTH])
-    if "=?" in text:
-        with suppress(Exception):  # as above
-            text = str(email.policy.default.header_factory("Subject", text))
-    return text.encode(errors="replace").decode()
+    return decode_words(_text(value[: 2 * MAX_SUBJECT_LENGTH]))
