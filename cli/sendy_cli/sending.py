@@ -1,4 +1,4 @@
-"""`sendy send`, `email` and `cancel`."""
+"""`sendy send`, `email`, `emails`, `reschedule` and `cancel`."""
 
 import base64
 import shlex
@@ -12,10 +12,11 @@ import typer
 from sendy_cli import output
 from sendy_cli.api import RETRIES, Api, as_account
 from sendy_cli.exits import Exit, fail
-from sendy_cli.options import USERS, AsJson, time_option
+from sendy_cli.options import DEFAULT_LIMIT, USERS, AsJson, Limit, time_option
 from sendy_cli.output import Item
 
 POLL_SECONDS = 0.5
+_OF_THE_CALL = ("replayed", "warnings")  # which a look-up does not repeat
 
 app = typer.Typer()
 Addresses = Annotated[list[str] | None, typer.Option(metavar="ADDRESS", help="May be repeated.")]
@@ -77,8 +78,9 @@ def send(
         with as_account() as api:
             given = {name: value for name, value in request.items() if value}
             email = api.call("POST", "/emails", json=given, headers={"Idempotency-Key": key}, retries=retries)
+            _warn(email)
             if wait is not None:
-                email = _once_ended(api, email, wait) | {"replayed": email["replayed"]}
+                email = _once_ended(api, email, wait) | {name: email[name] for name in _OF_THE_CALL if name in email}
     except (typer.Exit, KeyboardInterrupt) as stop:
         if not isinstance(stop, typer.Exit) or stop.exit_code == Exit.TRY_AGAIN:
             output.note(f"The email may be queued. To be sure without sending twice, {again}")
@@ -95,6 +97,30 @@ def show_email(email_id: EmailId, as_json: AsJson = False) -> None:
     """Show an email with its jobs."""
     with as_account() as api:
         _show_email(api.get(f"/emails/{email_id}"), as_json)
+
+
+@app.command("emails", rich_help_panel=USERS)
+def list_emails(limit: Limit = DEFAULT_LIMIT, as_json: AsJson = False) -> None:
+    """List emails, newest first."""
+    with as_account() as api:
+        emails = api.newest("/emails", limit)
+    columns = ["id", "created_at", "status", "last_event", "to", "subject"]
+    output.show_list(emails if as_json else [*map(_readable, emails)], as_json, columns)
+
+
+@app.command(rich_help_panel=USERS)
+def reschedule(
+    email_id: EmailId,
+    scheduled_at: Annotated[str, time_option("The new time.")],
+    as_json: AsJson = False,
+) -> None:
+    """Move an email's jobs that have had no attempt. Exits with 1 if it was too late for any."""
+    with as_account() as api:
+        email = api.call("PATCH", f"/emails/{email_id}", json={"scheduled_at": scheduled_at}, retries=RETRIES)
+    _warn(email)
+    _show_email(email, as_json)
+    if late := sum(job["status"] != "queued" or job["attempts"] > 0 for job in email["jobs"]):
+        fail(Exit.FELL_SHORT, f"It was too late for {late} of {len(email['jobs'])} jobs.")
 
 
 @app.command(rich_help_panel=USERS)
@@ -129,7 +155,9 @@ def _body(option: str, text: str | None, file: typer.FileBinaryRead | None) -> s
 
 
 def _file(path: Path) -> dict[str, str]:
-    return {"filename": path.name, "content": base64.b64encode(path.read_bytes()).decode()}
+    if not (content := path.read_bytes()):
+        fail(Exit.BAD_INPUT, f"{path} is empty, so it cannot be attached. Leave it out.")
+    return {"filename": path.name, "content": base64.b64encode(content).decode()}
 
 
 def _unfinished(email: Item) -> int:
@@ -146,8 +174,17 @@ def _once_ended(api: Api, email: Item, seconds: float) -> Item:
     return email
 
 
+def _warn(email: Item) -> None:
+    for warning in email.get("warnings", []):
+        output.note(f"Warning: {warning}")
+
+
+def _readable(email: Item) -> Item:
+    return email | {"to": ", ".join(email.get("to", []))}
+
+
 def _show_email(email: Item, as_json: bool) -> None:
-    output.show(email, as_json, without=["jobs"])
+    output.show(email if as_json else _readable(email), as_json, without=["jobs", "warnings"])
     if not as_json:
         print()
         output.show_list(email["jobs"], False, ["id", "recipient", "status", "delivery_status", "error"])

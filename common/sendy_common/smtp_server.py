@@ -22,6 +22,7 @@ from sendy_common.shares import Shares, Turns
 
 MAX_COMMAND_BYTES = 2048
 MAX_BYTES_IN_FLIGHT = 200 * 1024 * 1024
+SPARED_STRANGERS = 8  # the newest connections, which may be about to log in
 STEPS_AT_ONCE = 8  # for each account, in one round of the event loop
 
 _PATH = re.compile(r'\s*(?:<(?:@[^:>]*:)?((?:"(?:[^"\\]|\\.)*"|[^>"])*)>|([^\s<>]+))(.*)')
@@ -60,9 +61,10 @@ class Port:
     def admit(self, newcomer: "Dialogue") -> bool:
         """When full, the oldest connection that has not logged in gives way, or idle ones could shut everyone out."""
         if len(self.connections) >= self.max_connections:
-            stranger = next((each for each in self.connections if not (each.account_id or each.storing)), None)
-            (stranger or newcomer).hang_up("421 4.3.2 Too many connections. Try again shortly.")
-            if stranger is None:
+            strangers = [each for each in self.connections if not (each.account_id or each.storing)]
+            leaver = strangers[0] if len(strangers) > SPARED_STRANGERS else newcomer
+            leaver.hang_up("421 4.3.2 Too many connections. Try again shortly.")
+            if leaver is newcomer:
                 return False
         self.connections[newcomer] = None
         return True
@@ -139,24 +141,21 @@ class Dialogue(SMTP, ABC):
         finally:
             self.port.connections.pop(self, None)
 
-    @property
     def _party(self) -> str:
         """Whose share this connection uses."""
-        return self.account_id or self.client_address
+        return self.account_id or self.client_address()
 
-    @property
     def client_address(self) -> str:
         assert self.session
         peer: Any = self.session.peer
         return str((self.session.proxy_data and self.session.proxy_data.src_addr) or (peer and peer[0]))
 
-    @property
     def _unread(self) -> bytearray:
         return self._reader._buffer  # type: ignore[attr-defined, no-any-return]
 
     async def _take_turn(self) -> None:
         """Reading what has already come never yields, and one account may have hundreds of connections."""
-        async with self.port.turns.of(self._party):
+        async with self.port.turns.of(self._party()):
             await asyncio.sleep(0)
 
     def _timeout_cb(self) -> None:
@@ -176,7 +175,7 @@ class Dialogue(SMTP, ABC):
             status = status.encode(errors="replace")
         self._writer.write(status + b"\r\n")
         await self._writer.drain()
-        if self._unread:
+        if self._unread():
             await self._take_turn()
 
     async def handle_exception(self, error: Exception) -> str:
@@ -230,7 +229,7 @@ class Dialogue(SMTP, ABC):
 
     async def _read_data(self) -> bytes:
         """Only CRLF, dot, CRLF ends a message. Any looser reading would allow SMTP smuggling."""
-        self._unread[:0] = b"\r\n"  # DATA's own, which a dot may follow at once
+        self._unread()[:0] = b"\r\n"  # DATA's own, which a dot may follow at once
         data, size, refusal, ended = io.BytesIO(), 0, None, False
         while not ended:
             try:
@@ -271,12 +270,12 @@ class Dialogue(SMTP, ABC):
         if size > self.port.max_message_bytes:
             raise self._too_large()
         if size > max(LARGE_MESSAGE_BYTES, self._bytes_held):
-            self.port.buffers.acquire(self._party, size - self._bytes_held)
+            self.port.buffers.acquire(self._party(), size - self._bytes_held)
             self._bytes_held = size
 
     def _release(self) -> None:
         if self._bytes_held:
-            self.port.buffers.release(self._party, self._bytes_held)
+            self.port.buffers.release(self._party(), self._bytes_held)
             self._bytes_held = 0
 
     def _too_large(self) -> SendyError:

@@ -103,6 +103,54 @@ def test_an_international_address_travels_with_smtputf8(account, provider):
     assert "SMTPUTF8" in provider.wait_for(to).options
 
 
+def test_a_login_after_helo_works(account, stranger):
+    stranger.helo("printer")
+    assert stranger.docmd("AUTH PLAIN", encoded(f"\0anyone\0{account.key}"))[0] == 235
+    stranger.sendmail(account.sender, [unique_address()], account.message())
+    account.wait_for_credits(99)
+
+
+def test_a_name_or_second_address_in_the_envelope_is_a_fault_of_the_address(account):
+    paths = ["<Ada L <a@example.org>>", "Ada <a@example.org>", "Ada L", "<<a@example.org>>", "<a@x.org>, <b@x.org>"]
+    with account.smtp() as client:
+        assert client.docmd(f"MAIL FROM:<Shop <{account.sender}>>")[1].startswith(b"5.1.7 ")
+        client.mail(account.sender)
+        for path in paths:
+            code, text = client.docmd(f"RCPT TO:{path}")
+            assert (code, text[:5]) == (501, b"5.1.3") and b"address" in text, path
+        assert client.docmd("RCPT TO:<a@example.org> RRVS=2026")[0] == 555
+        assert b"double quotes" in client.docmd("RCPT TO:<taro..y@example.org>")[1]
+        assert client.docmd('RCPT TO:<"taro..y"@example.org>')[0] == 250
+
+
+def test_a_loosely_written_message_arrives_mended_and_replays(account, provider):
+    to = unique_address()
+    message = f"From: Shop, Inc. <{account.sender}>\nSendy-Idempotency-Key: k\n\nOne\n\nTwo\n".encode()
+    job_ids = job_ids_in(account.submit(message.replace(b"\n", b"\r\r\n"), [to]))
+
+    content = provider.wait_for(to).content
+    assert f'\r\nFrom: "Shop, Inc." <{account.sender}>\r\n'.encode() in content
+    assert content.endswith(b"\r\n\r\nOne\r\n\r\nTwo\r\n")
+    assert job_ids_in(account.submit(message.replace(b"\n", b"\r\n"), [to])) == job_ids
+
+
+def test_recipients_named_for_sendgrid_are_refused(account):
+    code, text = account.submit(account.message('X-SMTPAPI: {"to": ["b@example.org"]}'), [unique_address()])
+    assert code == 554 and "X-SMTPAPI" in text
+    assert job_ids_in(account.submit(account.message('X-SMTPAPI: {"category": "to"}'), [unique_address()]))
+
+
+def test_dots_survive_in_a_message_of_many_slices_and_an_empty_message_ends(account, provider):
+    to, body = unique_address(), (b".\r\n..\r\n.a.\r\n" + b"." * 700 + b"\r\n") * 500
+    with account.smtp() as client:
+        client.mail(account.sender)
+        client.rcpt(to)
+        client.docmd("DATA")
+        assert b"`From`" in client.docmd(".")[1]
+        client.sendmail(account.sender, [to], account.message(body=body))
+    assert provider.wait_for(to).content.endswith(b"\r\n\r\n" + body)
+
+
 def test_the_greeting_comes_with_200_connections_open_and_one_in_mid_upload(stack, account):
     with ExitStack() as exits:
         uploader = exits.enter_context(account.smtp())

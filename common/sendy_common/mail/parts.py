@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from sendy_common.errors import invalid
 from sendy_common.mail.headers import Field, Head, read_head
 from sendy_common.mail.slicing import SLICE_BYTES, Span
+from sendy_common.mail.words import decode_text
 
 MAX_DEPTH = 20
 MAX_PARTS = 1000
@@ -50,6 +51,10 @@ class Part:
         data = decode_base64(self.body) if self.encoding == "base64" else None
         return bytes(self.body.view) if data is None else data
 
+    def text(self, max_bytes: int | None = None) -> str:
+        charset = _parameter(self.head.first_value("content-type"), b"charset")
+        return decode_text(self.decoded()[:max_bytes], charset.decode("ascii", "ignore"))
+
     def walk(self) -> Iterator["Part"]:
         yield self
         for piece in self.pieces:
@@ -67,6 +72,15 @@ def decode_base64(body: Span) -> bytes | None:
         return binascii.a2b_base64(b"".join((body.view, b"==")))
     except binascii.Error:
         return None
+
+
+def _parameter(header: bytes, name: bytes) -> bytes:
+    """Its last value."""
+    value = b""
+    for match in PARAMETER.finditer(header):
+        if match[1].lower() == name:
+            value = match[2] or match[3] or b""
+    return value
 
 
 def _token(value: bytes) -> str:
@@ -89,9 +103,7 @@ class _Parser:
             head, separator, _token(declared) or default_type, _token(head.first_value("content-transfer-encoding"))
         )
         if part.content_type.startswith("multipart/"):
-            for match in PARAMETER.finditer(declared):
-                if match[1].lower() == b"boundary":
-                    part.boundary = (match[2] or match[3] or b"")[:200]
+            part.boundary = _parameter(declared, b"boundary")[:200]
         if part.boundary:
             part.pieces = self._split(part, end, depth)
         elif part.content_type == "message/rfc822" and part.encoding not in ("base64", "quoted-printable"):

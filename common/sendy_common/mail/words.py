@@ -46,16 +46,17 @@ def _decoded_run(run: re.Match[bytes]) -> bytes:
                 data += binascii.a2b_qp(word[3], header=True) if is_q else binascii.a2b_base64(word[3] + b"==")
             except binascii.Error:
                 data += word[0]
-        text += _decoded(data, charset.decode()).encode(errors="replace")
+        text += decode_text(data, charset.decode()).encode(errors="replace")
     return bytes(text)
 
 
-def _decoded(data: bytearray, charset: str) -> str:
+def decode_text(data: bytes | bytearray, charset: str) -> str:
+    """An unknown charset is read as UTF-8."""
     # Python remembers every name that it is asked for, and has slow codecs that are no charsets, like punycode.
-    name = normalize_encoding(charset)
+    name = normalize_encoding(charset[:40].lower())
     try:
         return data.decode(aliases.get(name) or (name if name in _CODECS else "utf-8"), "replace")
-    except LookupError:
+    except (LookupError, RuntimeError):  # the ISO-2022 codecs raise the second on some escapes
         return data.decode(errors="replace")
 
 

@@ -129,7 +129,7 @@ class SenderDialogue(Dialogue):
 
     async def _slow_down(self) -> None:
         """Only failures wait, so a bad neighbour behind the same address locks nobody out."""
-        address = self.client_address
+        address = self.client_address()
         failures = self._edge.recent_failures[address] = self._edge.recent_failures.get(address, 0) + 1
         self._failed_logins += 1
         FAILED_LOGINS.inc()
