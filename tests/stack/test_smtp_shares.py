@@ -42,6 +42,7 @@ def test_an_account_gets_half_of_the_connections_and_idle_strangers_give_way(sta
         one_more.user, one_more.password = "anyone", account.key
         with pytest.raises(smtplib.SMTPAuthenticationError, match=r"451.*share of connections"):
             one_more.auth("PLAIN", one_more.auth_plain)
+        assert one_more.getreply()[0] == 421
 
         for _ in range(2 * MAX_CONNECTIONS):
             idle = exits.enter_context(socket.create_connection(("127.0.0.1", small_port), 30))

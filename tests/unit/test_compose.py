@@ -2,8 +2,11 @@
 
 import email
 import email.policy
+import re
 from datetime import UTC, datetime
+from email.header import decode_header, make_header
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -77,6 +80,47 @@ def test_bodies_and_files_read_back(text, html, content, stem):
         assert lines_of(message.get_body([subtype]).get_content()) == lines_of(original)
     [file] = message.iter_attachments()
     assert (file.get_filename(), file.get_content()) == (filename, content)
+
+
+@settings(max_examples=30)
+@given(st.lists(st.tuples(BODIES, st.sampled_from([1, 70_000])), min_size=1, max_size=3))
+def test_a_repetitive_body_of_many_slices_reads_back(runs):
+    text = "a" + "".join(unit * (size // (len(unit) + 1) + 1) for unit, size in runs) + "\n"
+    message = composed(text=text)
+
+    assert lines_of(message.get_content()) == lines_of(text)
+    if message["Content-Transfer-Encoding"] != "7bit":
+        assert max(map(len, message.get_payload().splitlines())) <= 77
+
+
+@pytest.mark.parametrize("filename", ["a.pdf", "Prüfung.pdf", "long name " * 20 + ".pdf", 'a"b\\.pdf', "請" * 400])
+def test_a_file_is_also_named_in_its_content_type(filename):
+    [file] = composed(attachments=[{"filename": filename, "content": b"1"}]).iter_attachments()
+    name = re.search(r'\sname="([^"]*)"', dict(file.raw_items())["Content-Type"])[1]
+
+    assert str(make_header(decode_header(name))) == file.get_filename() == filename
+
+
+def test_a_name_in_the_declared_type_is_not_repeated():
+    given = {"filename": "a.pdf", "content": b"1", "content_type": "application/pdf; name=b.pdf"}
+    [file] = composed(attachments=[given]).iter_attachments()
+    assert dict(file.raw_items())["Content-Type"] == "application/pdf; name=b.pdf"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "written"),
+    [
+        ("List-Id", "Café <news.example.com>", "=?utf-8?b?Q2Fmw6k=?= <news.example.com>"),
+        ("list-id", '"Café"<news.example.com>', "=?utf-8?b?Q2Fmw6k=?= <news.example.com>"),
+        ("List-Id", "=?iso-8859-1?q?Caf=E9?= <news.example.com>", "=?utf-8?b?Q2Fmw6k=?= <news.example.com>"),
+        ("List-Id", "=?utf-8?q?a=0D=0Ab?= <news.example.com>", "=?utf-8?b?YQ0KYg==?= <news.example.com>"),
+        ("List-Id", "News <news.example.com>", "News <news.example.com>"),
+        ("Sender", "Café <a@example.com>", "=?utf-8?b?Q2Fmw6k=?= <a@example.com>"),
+        ("Disposition-Notification-To", "Café <a@example.com>", "=?utf-8?b?Q2Fmw6k=?= <a@example.com>"),
+    ],
+)
+def test_only_the_name_before_an_id_or_address_is_encoded(name, value, written):
+    assert dict(composed(headers={name: value}).raw_items())[name] == written
 
 
 def test_a_long_unquoted_name_with_a_comma_is_one_address():

@@ -2,13 +2,17 @@
 
 import binascii
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sendy.intake.v1.emails_pb2 import SendEmailRequest
+from sendy.intake.v1.internal_pb2 import MimeSubmission
 from sendy_common.addresses import parse_address
 from sendy_intake.submissions import fingerprint
+from sendy_intake.submissions.from_smtp import draft_from_smtp
 from sendy_intake.submissions.letter import read_letter
+from tests.support.costly import SHAPES
 
 REQUEST = {
     "from": "Shop <hi@example.com>",
@@ -24,6 +28,36 @@ REQUEST = {
     "tags": [{"name": "kind", "value": "welcome"}],
     "scheduled_at": {"seconds": 1_800_000_000, "nanos": 1000},
     "expires_at": {"seconds": 1_800_000_060},
+}
+# The last 8 bytes, as the first release computed them for 150,000 bytes of each shape.
+COSTLY = {
+    "ordinary text": "17fa97068930e326",
+    "runs of spaces": "2d9ec1662387879e",
+    "bare line feeds": "27ab4871449c85fb",
+    "line feeds that must be encoded": "424bf013d2abf119",
+    "bare returns": "cbfcf15bd56797ed",
+    "dots": "1b73c7d218296ff1",
+    "one line": "1fabd801c00f0bdd",
+    "one quoted-printable line": "6415b29cdd2400cd",
+    "one base64 line": "67ac0e64a2e11be6",
+    "false base64": "5ab378cc1b576756",
+    "references to an image": "c69f56d43f2b3e47",
+    "one reference": "3e0207821e24f92f",
+    "line feeds after the last boundary": "eaf6401ab3f59ecd",
+    "boundaries in one line": "2e48d8b784887315",
+    "near boundaries, nested": "4d63e3dfd8bdf297",
+    "many parts": "faa4f711bad94ffe",
+    "tiny part headers": "c6986015f671a8c8",
+    "part headers to mend": "9ca596f6129baae2",
+    "part headers to fold": "507271f1ec26987f",
+    "part headers to space out": "667262d8c3ffd240",
+    "parameters": "1437127fec062866",
+    "content ids": "83da08ec7349dfc0",
+    "cc lines": "6c48f359d89d5e7d",
+    "bcc lines": "b67ef00b469cc8c2",
+    "folds": "1c2fbc7b5d9e0ea4",
+    "encoded words": "2c145aa172516767",
+    "escapes for SendGrid": "5241c01921a300ab",
 }
 TOKENS = st.text("abcdef0123456789", min_size=8, max_size=60)
 
@@ -61,6 +95,12 @@ def test_golden_fingerprints():
         "01202e4c93e8d0e371adc310c53e13e16ca71be9b483d49aaa4eefbb012c5c22be"
         "3eae40854bedcf18b891d6e906824527b2e2cd078564a312719c01eddcc4308c"
     )
+
+
+@pytest.mark.parametrize("shape", COSTLY)
+def test_golden_fingerprints_of_costly_messages(shape):
+    submission = MimeSubmission(recipients=["a@example.org"], content=SHAPES[shape](150_000))
+    assert draft_from_smtp(submission).fingerprint[-8:].hex() == COSTLY[shape]
 
 
 def test_every_field_of_a_request_counts():

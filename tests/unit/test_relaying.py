@@ -2,6 +2,7 @@
 
 import base64
 import email
+import re
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -9,7 +10,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sendy_common.mail.transport import can_travel, make_sendable
+from sendy_common.mail.slicing import SLICE_BYTES
+from sendy_common.mail.transport import can_travel, dot_stuffed, make_sendable
 from sendy_dispatcher import dkim
 from tests.support.signatures import verifies
 
@@ -28,12 +30,25 @@ HEADERS = st.lists(st.builds(lambda name, value: name + b":" + b"".join(value) +
 @given(HEADERS, BODIES)
 def test_dkimpy_verifies_the_signature_and_notices_a_change(headers, body):
     message = make_sendable(b"From: a@example.com\r\n" + b"".join(headers) + b"\r\n" + body)
-    signed = dkim.prepare(message, KEY).sign() + message
+    signed = dkim.Signable(message).unsigned(KEY).sign() + message
 
     assert can_travel(signed, eight_bit=True)
     assert verifies(signed, RECORDS)
     assert not verifies(signed + b"more\r\n", RECORDS)
     assert not verifies(b"Subject: another\r\n" + signed, RECORDS)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(BODIES, st.sampled_from([1, 3000, 70_000])), max_size=3), st.booleans())
+def test_a_repetitive_body_of_many_slices_decodes_the_same_and_is_signed(runs, eight_bit):
+    body = b"".join(unit * (size // (len(unit) + 1) + 1) for unit, size in runs) + b"\r\n"
+    message = make_sendable(b"From: a@example.com\r\n\r\n" + body, eight_bit=eight_bit)
+
+    head, _, sent = message.partition(b"\r\n\r\n")
+    assert can_travel(message, eight_bit)
+    assert (base64.b64decode(sent) if b"base64" in head else sent) == re.sub(rb"\r?\n", b"\r\n", body)
+    assert verifies(dkim.Signable(message).unsigned(KEY).sign() + message, RECORDS)
+    assert b"".join(dot_stuffed(message)) == re.sub(rb"(?m)^\.", b"..", message)
 
 
 @settings(max_examples=30)
@@ -67,7 +82,7 @@ def test_only_parts_that_cannot_travel_are_encoded_and_all_decode_the_same(bodie
 
 @pytest.mark.parametrize("shift", range(-2, 3))
 def test_a_line_end_that_straddles_two_slices_is_seen_whole(shift):
-    start = (b"x" * 62 + b"\r\n") * 3647 + b"x" * (63 + shift)
+    start = (b"x" * 62 + b"\r\n") * (SLICE_BYTES // 64 - 1) + b"x" * (63 + shift)
     assert can_travel(start + b"\r\nmore\r\n", eight_bit=True)
     assert not can_travel(start + b"\nmore\r\n", eight_bit=True)
     assert not can_travel(start + b"\rmore\r\n", eight_bit=True)
