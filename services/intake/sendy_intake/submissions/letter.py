@@ -14,8 +14,8 @@ from sendy_common.addresses import Address, parse_address
 from sendy_common.errors import invalid
 from sendy_common.fields import has_control, moment, one_line, quoted
 from sendy_common.limits import MAX_RECIPIENTS
-from sendy_common.mail.headers import decode_words
 from sendy_common.mail.parts import MAX_PARTS
+from sendy_common.mail.words import decode_words
 from sendy_intake.submissions.draft import MAX_SUBJECT_LENGTH
 
 MAX_NAME_BYTES = 700  # still fits on one line as an encoded word

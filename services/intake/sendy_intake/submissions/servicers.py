@@ -26,9 +26,6 @@ from sendy_intake.submissions.intake import Intake
 from sendy_intake.submissions.policy import MAX_SCHEDULE
 from sendy_intake.submissions.submit import Receipt
 
-# Addresses, headers, tags and files. One address can take half a millisecond to check, however short it is.
-INLINE_PIECES = 20
-
 
 @dataclass
 class Emails:
@@ -85,15 +82,11 @@ class Emails:
         return await self.get_email(request, caller)
 
     async def _send(self, requests: Sequence[pb.SendEmailRequest], caller: Caller, *, batch: bool) -> Receipt:
-        jobs = pieces = 0
-        for each in requests[:MAX_BATCH_EMAILS]:
-            recipients = len(each.to) + len(each.cc) + len(each.bcc)
-            jobs += min(recipients, MAX_RECIPIENTS)
-            pieces += recipients + len(each.reply_to) + len(each.headers) + len(each.tags) + len(each.attachments)
         make = partial(draft_from_api, caller, requests, batch=batch)
-        return await self.intake.submit(
-            caller.account_id, make, jobs=jobs, size_bytes=caller.request_bytes, costly=pieces > INLINE_PIECES
+        jobs = sum(
+            min(len(each.to) + len(each.cc) + len(each.bcc), MAX_RECIPIENTS) for each in requests[:MAX_BATCH_EMAILS]
         )
+        return await self.intake.submit(caller.account_id, make, jobs=jobs, size_bytes=caller.request_bytes)
 
 
 def _annotate(emails: Sequence[pb.Email], receipt: Receipt, caller: Caller) -> None:
@@ -110,9 +103,10 @@ class Mime:
     async def submit_mime(
         self, request: internal_pb2.SubmitMimeRequest, caller: Caller
     ) -> internal_pb2.SubmitMimeResponse:
-        # A large message comes alone, so in a batch of several all are small.
-        size_bytes = caller.request_bytes if len(request.submissions) == 1 else 0
-        results = await asyncio.gather(*(self._submit(each, size_bytes) for each in request.submissions))
+        # Reading `content` copies it, but a large message comes alone.
+        alone = len(request.submissions) == 1
+        sizes = [caller.request_bytes] if alone else [len(each.content) for each in request.submissions]
+        results = await asyncio.gather(*map(self._submit, request.submissions, sizes))
         return internal_pb2.SubmitMimeResponse(results=results)
 
     async def _submit(self, submission: internal_pb2.MimeSubmission, size_bytes: int) -> internal_pb2.MimeResult:
