@@ -6,18 +6,18 @@ This finds the addresses and their lines. Whether an address is valid is for the
 import csv
 import io
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sendy_common.spreadsheet import cell_text
+from sendy_cli.list_entries import AddressList, BadRow, UnreadableList, bare_address, is_address
+from sendy_cli.list_json import read_json
+from sendy_cli.list_reasons import plain
 
 SEPARATORS = ",;\t|"
 SAMPLE_LINES = 100  # the headings, or else the first address, must come this early
 
-# Names are as `_plain` leaves them. The best comes first: beside "Email", "Address" is a street.
+# Names are as `plain` leaves them. The best comes first: beside "Email", "Address" is a street.
 ADDRESS_HEADINGS = (
     "recipientemail",
     "recipientaddress",
@@ -33,42 +33,14 @@ ADDRESS_HEADINGS = (
     "address",
     "addresses",
 )
-REASON_HEADINGS = {"reason", "suppressionreason", "type", "bouncetype", "source", "status", "event"}
-REASONS = {
-    **dict.fromkeys(("hardbounce", "hardbounced", "bounce", "bounced", "bouncerule", "permanent"), "hard_bounce"),
-    **dict.fromkeys(("complaint", "complained", "spamcomplaint", "spamreport", "spam", "abuse"), "complaint"),
-    **dict.fromkeys(("manual", "manualsuppression", "manuallyadded", "unsubscribe", "unsubscribed", "unsub"), "manual"),
-}
 
-_LIKE_AN_ADDRESS = re.compile(r"[^\s,;|@]+@[^\s,;|@]+")
-_WITH_A_NAME = re.compile(r"[^<>@]*<([^<>]+)>")
-
-
-class UnreadableList(Exception):
-    """Nothing can be taken from the file without guessing."""
-
-
-class Entry(NamedTuple):
-    line: int
-    address: str
-    reason: str | None
-
-
-class BadRow(NamedTuple):
-    line: int
-    message: str
-
-
-@dataclass
-class AddressList:
-    entries: list[Entry] = field(default_factory=list)
-    bad_rows: list[BadRow] = field(default_factory=list)
-    title_lines: int = 0
+_LIKE_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*["{\[\]])')
 
 
 class _Row(NamedTuple):
     line: int
     cells: list[str]
+    last_line: int
 
 
 class _Layout(NamedTuple):
@@ -81,35 +53,66 @@ class _Layout(NamedTuple):
 def read_list(text: str, heading: str | None = None) -> AddressList:
     if "\0" in text:
         raise UnreadableList("The file is not plain text. Save it as CSV in UTF-8, or give its --encoding.")
-    lines = io.StringIO(text.replace("\ufeff", ""), newline=None).readlines()
+    text = text.replace("\ufeff", "")
+    wanted = [plain(heading)] if heading else ADDRESS_HEADINGS
+    if _LIKE_JSON.match(text):
+        return read_json(text, wanted)
+    lines = io.StringIO(text, newline=None).readlines()
+    if text.startswith(("```", "//", "#")) and _LIKE_JSON.match("".join(lines[1:3])):
+        raise UnreadableList("JSON begins on line 2. Remove whatever stands before and after it.")
     samples = {separator: list(_rows(lines[:SAMPLE_LINES], separator)) for separator in SEPARATORS}
-    layout = _by_headings(samples, [_plain(heading)] if heading else ADDRESS_HEADINGS)
+    layout = _by_headings(samples, wanted)
     if heading and not layout:
         raise UnreadableList(f"No column has the heading {heading!r}.")
-    layout = layout or _by_content(samples)
-    reason_columns = [index for index, name in enumerate(layout.headings) if name in REASON_HEADINGS]
+    return _read_table(lines, layout or _by_content(samples))
 
+
+def _read_table(lines: list[str], layout: _Layout) -> AddressList:
     found = AddressList()
-    for line, cells in _rows(lines, layout.separator, check_quotes=True):
-        address = _address(cells[layout.column]) if layout.column < len(cells) else ""
-        unheaded = [
-            cell for index, cell in enumerate(cells) if index >= len(layout.headings) and index != layout.column
-        ]
-        if line < layout.first_line and _is_address(address):
-            found.bad_rows.append(BadRow(line, "It is above the headings. Move it below them."))
+    unread: dict[int, int] = {}  # other columns that hold addresses, each with the first such line
+    for line, cells, last_line in _rows(lines, layout.separator, check_quotes=True):
+        address = _address_in(cells, layout)
+        addresses = {at: bare_address(cell) for at, cell in enumerate(cells) if "@" in cell and is_address(cell)}
+        others = [column for column, each in addresses.items() if each != address]
+        if line < layout.first_line and (is_address(address) or (others and not layout.headings)):
+            message = "It is above the headings. Move it below them." if layout.headings else _no_address(layout)
+            found.bad_rows.append(BadRow(line, message))
         elif line < layout.first_line:
             found.title_lines += 1
-        elif "@" not in address and [*map(_plain, cells)] == layout.headings:
-            continue  # also where two exports were joined
+        elif "@" not in address and [*map(plain, cells)] == layout.headings:
+            pass  # also where two exports were joined
         elif not address:
-            found.bad_rows.append(BadRow(line, f"There is no address in column {layout.column + 1}."))
-        elif any(map(_is_address, unheaded)):
+            found.bad_rows.append(BadRow(line, _no_address(layout)))
+        elif others and others[-1] >= len(layout.headings):
             found.bad_rows.append(BadRow(line, "There are several addresses. Put each on a line of its own."))
         else:
-            said = [cells[index] for index in reason_columns if index < len(cells)] or unheaded
-            reason = next(filter(None, (REASONS.get(_plain(cell)) for cell in said)), None)
-            found.entries.append(Entry(line, address, reason))
+            found.add(line, address, layout.headings, cells)
+            for column in others:
+                unread.setdefault(column, line)
+        if last_line > line:
+            found.bad_rows += _swallowed(line, lines[line - 1 : last_line], address, layout)
+    found.notes += (
+        f"Column {column + 1} holds addresses too, as on line {line}. They are not imported."
+        for column, line in unread.items()
+    )
     return found
+
+
+def _no_address(layout: _Layout) -> str:
+    return f"There is no address in column {layout.column + 1}."
+
+
+def _address_in(cells: list[str], layout: _Layout) -> str:
+    return bare_address(cells[layout.column]) if layout.column < len(cells) else ""
+
+
+def _swallowed(start: int, lines: list[str], address: str, layout: _Layout) -> Iterator[BadRow]:
+    """Two stray quotes make good CSV, with the rows between them inside one cell."""
+    for line, text in enumerate(lines, start):
+        cells = [cell.strip() for cell in text.replace('"', "").split(layout.separator)]
+        in_place = cells[layout.column :] if layout.column else cells[:1]  # text before it may hold separators
+        if any(is_address(cell) and bare_address(cell) != address for cell in in_place):
+            yield BadRow(line, f"Its address is inside a quote that line {start} opens. Close that quote.")
 
 
 def _rows(lines: list[str], separator: str, *, check_quotes: bool = False) -> Iterator[_Row]:
@@ -120,9 +123,9 @@ def _rows(lines: list[str], separator: str, *, check_quotes: bool = False) -> It
         for cells in reader:
             if check_quotes and reader.line_num > start + 1:
                 # A cell may hold line breaks, but a stray quote would swallow the rows below it unseen.
-                list(csv.reader(lines[start : reader.line_num], delimiter=separator, strict=True))
+                list(csv.reader(lines[start : reader.line_num], reader.dialect, strict=True))
             if any(stripped := [cell.strip() for cell in cells]):
-                yield _Row(start + 1, stripped)
+                yield _Row(start + 1, stripped, reader.line_num)
             start = reader.line_num
     except csv.Error:
         raise UnreadableList(f"Line {start + 1} has a quote that is not closed, or is far too long.") from None
@@ -132,13 +135,13 @@ def _by_headings(samples: dict[str, list[_Row]], wanted: Sequence[str]) -> _Layo
     """A title may read like a heading, so the row with most addresses below wins, then the nearest and widest."""
     candidates = []
     for separator, rows in samples.items():
-        for position, (line, cells) in enumerate(rows):
-            names = [*map(_plain, cells)]
+        for position, (line, cells, _) in enumerate(rows):
+            names = [*map(plain, cells)]
             column = next((names.index(name) for name in wanted if name in names), None)
             if column is None or any("@" in cell for cell in cells):
                 continue
             below = ("".join(row.cells[column : column + 1]) for row in rows[position + 1 :])
-            hits = [distance for distance, cell in enumerate(below) if _is_address(cell)]
+            hits = [distance for distance, cell in enumerate(below) if is_address(cell)]
             candidates.append(((-len(hits), hits[:1], -len(names)), _Layout(separator, column, line, names)))
     if not candidates:
         return None
@@ -150,7 +153,7 @@ def _by_headings(samples: dict[str, list[_Row]], wanted: Sequence[str]) -> _Layo
 
 def _by_content(samples: dict[str, list[_Row]]) -> _Layout:
     counts = {
-        separator: Counter(index for row in rows for index, cell in enumerate(row.cells) if _is_address(cell))
+        separator: Counter(index for row in rows for index, cell in enumerate(row.cells) if is_address(cell))
         for separator, rows in samples.items()
     }
     separator = max(counts, key=lambda each: max(counts[each].values(), default=0))
@@ -159,18 +162,5 @@ def _by_content(samples: dict[str, list[_Row]]) -> _Layout:
     (column, most), *others = counts[separator].most_common(2)
     if others and others[0][1] * 2 > most:
         raise UnreadableList("Several columns hold addresses. Give the heading of the right one with --column.")
-    first_line = next(line for line, cells in samples[separator] if "@" in "".join(cells[column : column + 1]))
+    first_line = next(line for line, cells, _ in samples[separator] if "@" in "".join(cells[column : column + 1]))
     return _Layout(separator, column, first_line, [])
-
-
-def _plain(text: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
-
-
-def _address(cell: str) -> str:
-    named = _WITH_A_NAME.fullmatch(cell)
-    return cell_text(named[1].strip() if named else cell).removeprefix("mailto:")
-
-
-def _is_address(cell: str) -> bool:
-    return _LIKE_AN_ADDRESS.fullmatch(_address(cell)) is not None

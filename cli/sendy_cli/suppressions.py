@@ -9,10 +9,11 @@ from typing import Annotated
 
 import typer
 
-from sendy_cli import output
-from sendy_cli.address_list import BadRow, UnreadableList, read_list
-from sendy_cli.api import PAGE_SIZE, RETRIES, as_account, segment
+from sendy_cli import importing, output
+from sendy_cli.address_list import read_list
+from sendy_cli.api import RETRIES, as_account, segment
 from sendy_cli.exits import Exit, fail
+from sendy_cli.list_entries import UnreadableList
 from sendy_cli.options import DEFAULT_LIMIT, AsJson, Limit, group
 from sendy_common.spreadsheet import safe_cell
 
@@ -65,11 +66,15 @@ def remove(address: str, as_json: AsJson = False) -> None:
 
 @app.command("import")
 def import_entries(
-    file: Annotated[typer.FileBinaryRead, typer.Argument(help="CSV or one address a line. - is standard input.")],
+    file: Annotated[
+        typer.FileBinaryRead, typer.Argument(help="CSV, a provider's JSON, or one address a line. - is standard input.")
+    ],
     column: Annotated[str | None, typer.Option(help="The heading above the addresses, if it is not found.")] = None,
     reason: Annotated[Reason, typer.Option(help="For rows that give no reason that Sendy knows.")] = Reason.MANUAL,
     encoding: Annotated[str, typer.Option(help="Such as utf-16 or cp1252.")] = "utf-8",
     as_json: AsJson = False,
+    include_soft: Annotated[bool, typer.Option("--include-soft", help="Add soft bounces too, with --reason.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be added, and change nothing.")] = False,
 ) -> None:
     """Add a list from another provider or a spreadsheet. Safe to run again. Exits with 1 if any row is bad."""
     try:
@@ -80,30 +85,10 @@ def import_entries(
         fail(Exit.BAD_INPUT, f"The file is not {encoding} text. Save it as CSV in UTF-8, or give its --encoding.")
     except UnreadableList as error:
         fail(Exit.BAD_INPUT, str(error))
-    if listed.title_lines:
-        output.note(f"Lines passed over as titles: {listed.title_lines}")
-
-    added, already_listed, bad_rows = 0, 0, list(listed.bad_rows)
-    with as_account() as api, output.progress("Importing", len(listed.entries)) as advance:
-        for start in range(0, len(listed.entries), PAGE_SIZE):
-            part = listed.entries[start : start + PAGE_SIZE]
-            entries = [{"address": entry.address, "reason": entry.reason or reason} for entry in part]
-            result = api.call("POST", "/suppression-imports", json={"entries": entries}, retries=RETRIES)
-            added += result["added"]
-            already_listed += result["already_listed"]
-            bad_rows += (BadRow(part[each["index"]].line, each["message"]) for each in result["rejected"])
-            advance(len(part))
-
-    bad_rows.sort()
-    for row in [] if as_json else bad_rows:
-        output.note(f"Line {row.line}: {row.message}")
-    output.report(
-        {"added": added, "already_listed": already_listed, "rejected": [row._asdict() for row in bad_rows]},
-        as_json,
-        f"{added} added, {already_listed} already listed, {len(bad_rows)} rejected.",
-    )
-    if bad_rows:
-        raise typer.Exit(Exit.FELL_SHORT)
+    if include_soft:
+        listed.entries += (entry._replace(reason=None) for entry in listed.soft_bounces)
+        listed.soft_bounces = []
+    importing.run(listed, reason.value, dry_run=dry_run, as_json=as_json)
 
 
 @app.command()

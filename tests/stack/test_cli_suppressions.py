@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 
 import pytest
 
@@ -62,6 +63,7 @@ def test_an_export_holds_no_formula_and_imports_back_unchanged(sendy, stack, acc
     assert other.suppressed() == account.suppressed()
 
 
+@pytest.mark.slow
 def test_a_list_of_100_000_imports_and_exports_again(sendy):
     reasons = {"HardBounce": "hard_bounce", "SpamComplaint": "complaint"}
     rows = [(f"user{n}@host{n % 500}.example", "HardBounce" if n % 7 else "SpamComplaint") for n in range(100_000)]
@@ -71,3 +73,32 @@ def test_a_list_of_100_000_imports_and_exports_again(sendy):
     assert (result["added"], [row["line"] for row in result["rejected"]]) == (100_000, [100_002])
     out = [(row["address"], row["reason"]) for row in exported(sendy)]
     assert sorted(out) == sorted((address, reasons[reason]) for address, reason in rows)
+
+
+SENDGRID = (
+    "status,reason,email,created\n5.1.1,550 5.1.1 No such user,gone@example.org,1700000000\n"
+    "4.2.2,452 4.2.2 Mailbox full,full@example.org,1700000000\n"
+)
+
+
+def test_a_soft_bounce_is_skipped_aloud_unless_it_is_asked_for(sendy, account):
+    result = sendy("suppressions", "import", "-", stdin=SENDGRID)
+    assert result.stdout == "1 added, 0 already listed, 0 rejected, 1 skipped as soft bounces.\n"
+    assert "Line 3: full@example.org is a soft bounce" in result.stderr
+    assert account.suppressed() == {"gone@example.org": "hard_bounce"}
+
+    sendy("suppressions", "import", "-", "--include-soft", stdin=SENDGRID)
+    assert account.suppressed() == {"gone@example.org": "hard_bounce", "full@example.org": "manual"}
+
+
+def test_a_dry_run_changes_nothing_and_foretells_the_import(sendy, account):
+    sendy("suppressions", "add", "old@example.org")
+    addresses = ["Old@example.org", "new@münchen.example", "NEW@xn--mnchen-3ya.example", "broken"]
+    listed = json.dumps({"Suppressions": [{"EmailAddress": a, "SuppressionReason": "HardBounce"} for a in addresses]})
+
+    shown = sendy("suppressions", "import", "-", "--dry-run", stdin=listed, exits=1)
+    assert "new@xn--mnchen-3ya.example  hard_bounce\nDry run: 1 would be added, 2 already listed" in shown.stdout
+    assert "Entry 4: " in shown.stderr
+    foretold = sendy.json("suppressions", "import", "-", "--dry-run", stdin=listed, exits=1)
+    assert account.suppressed() == {"old@example.org": "manual"}
+    assert sendy.json("suppressions", "import", "-", stdin=listed, exits=1).items() <= foretold.items()
