@@ -11,11 +11,20 @@ from sendy_cli.options import DEFAULT_LIMIT, AccountId, AsJson, Limit, Yes, conf
 app = group("Open, pause, limit and close accounts.")
 
 
+def _names_option(help_text: str) -> object:
+    return typer.Option(metavar="NAME,...", help=help_text)
+
+
+def _names(given: list[str] | None) -> list[str] | None:
+    return [name.strip() for name in ",".join(given).split(",") if name.strip()] if given else None
+
+
 @app.command("list")
 def list_accounts(limit: Limit = DEFAULT_LIMIT, as_json: AsJson = False) -> None:
     """List open accounts."""
+    columns = ["id", "name", "paused", "rate_limit", "providers", "bulk_providers", "created_at"]
     with as_operator() as api:
-        output.show_list(api.newest("/accounts", limit), as_json, ["id", "name", "paused", "rate_limit", "created_at"])
+        output.show_list(api.newest("/accounts", limit), as_json, columns)
 
 
 @app.command()
@@ -39,9 +48,12 @@ def update(
     paused: Annotated[bool | None, typer.Option("--pause/--resume", help="A paused account's jobs wait.")] = None,
     rate_limit: Annotated[int | None, typer.Option(min=0, help="Jobs a second. 0 is no limit.")] = None,
     as_json: AsJson = False,
+    providers: Annotated[list[str] | None, _names_option("Its providers, best first. '' is the default ones.")] = None,
+    bulk_providers: Annotated[list[str] | None, _names_option("The same for bulk mail. '' is its --providers.")] = None,
 ) -> None:
-    """Rename, pause, resume or limit an account."""
-    fields = {"name": name, "paused": paused, "rate_limit": rate_limit}
+    """Rename, pause, resume, limit or route an account."""
+    fields: dict[str, object] = {"name": name, "paused": paused, "rate_limit": rate_limit}
+    fields |= {"providers": _names(providers), "bulk_providers": _names(bulk_providers)}
     changes = {field: value for field, value in fields.items() if value is not None}
     with as_operator() as api:
         output.show(api.call("PATCH", f"/accounts/{account}", json=changes), as_json)

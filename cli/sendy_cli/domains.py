@@ -40,7 +40,7 @@ def show(domain: Domain, account: ForAccount = None, as_json: AsJson = False) ->
 
 @app.command()
 def verify(domain: Domain, as_json: AsJson = False) -> None:
-    """Check the DNS records now. Exits with 1 if the domain is not verified."""
+    """Check the DNS records now. Shows what is wrong with each, and exits with 1 if the domain is not verified."""
     _check(domain, "verify", as_json)
 
 

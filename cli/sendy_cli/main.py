@@ -15,6 +15,7 @@ from sendy_cli import (
     output,
     running,
     sending,
+    set_aside,
     suppressions,
 )
 from sendy_cli.options import OPERATORS, USERS
@@ -34,3 +35,4 @@ app.add_typer(suppressions.app, name="suppressions", rich_help_panel=USERS)
 app.add_typer(keys.app, name="keys", rich_help_panel=USERS)
 app.add_typer(accounts.app, name="accounts", rich_help_panel=OPERATORS)
 app.add_typer(blocks.app, name="blocks", rich_help_panel=OPERATORS)
+app.add_typer(set_aside.app, name="set-aside", rich_help_panel=OPERATORS)

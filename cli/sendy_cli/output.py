@@ -66,6 +66,8 @@ def cell(item: Item, name: str) -> str:
         value = f"{value['code']}: {value['message']}"
     elif name == "tags":
         value = ", ".join(f"{tag['name']}={tag['value']}" for tag in value)
+    elif isinstance(value, list):
+        value = ", ".join(map(str, value))
     elif name == "time" or name.endswith("_at"):
         value = _FRACTION_OF_SECOND.sub("", value)
     return harmless(str(value))

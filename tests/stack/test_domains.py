@@ -4,9 +4,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+import psycopg
 import pytest
 
 from tests.support.account import ok, refused, unique_address
+from tests.support.command import Command
 from tests.support.provider import Step
 from tests.support.signatures import verifies
 from tests.support.waiting import eventually
@@ -183,3 +185,47 @@ def test_a_long_queue_is_failed_in_batches_even_if_the_domain_comes_straight_bac
 def test_dkim_keys_are_encrypted_at_rest(stack, account):
     [(stored,)] = stack.sql("intake", "SELECT sealed_private_key FROM domains WHERE account_id = $1", account.id)
     assert stored.startswith(b"gAAAA")  # a Fernet token
+
+
+def records_by_purpose(domain):
+    return {record["purpose"]: record for record in domain["records"]}
+
+
+def test_a_flawed_key_record_verifies_no_domain_and_the_api_and_the_command_say_why(owner, dns_server):
+    domain = add(owner)
+    dkim = records_by_purpose(domain)["dkim"]
+    assert (dkim["problem"], "split" in dkim["note"]) == ("", True)
+    dns_server.publish(domain)
+    dns_server.records[dkim["name"]].append(dkim["value"][:255])
+
+    assert "2 TXT records" in Command.of(owner)("domains", "verify", owner.domain, exits=1).stdout
+    [listed] = ok(owner.api.get("/domains"))["data"]
+    dkim = records_by_purpose(listed)["dkim"]
+    assert (listed["status"], dkim["found"], "2 TXT records" in dkim["problem"]) == ("pending", False, True)
+    dns_server.records[dkim["name"]].pop()
+    assert records_by_purpose(ok(act(owner, domain)))["dkim"] | {"found": False} == dkim | {"problem": ""}
+
+
+def test_a_verified_domain_keeps_that_through_a_flaw_but_not_without_its_key(owner, domain, dns_server):
+    dkim = records_by_purpose(domain)["dkim"]
+    dns_server.records[dkim["name"]] = [dkim["value"][1:]]
+    flawed = ok(act(owner, domain))
+    assert (flawed["status"], records_by_purpose(flawed)["dkim"]["found"]) == ("verified", False)
+    assert "'=DKIM1'" in records_by_purpose(flawed)["dkim"]["problem"]
+
+    dns_server.records[dkim["name"]] = [dkim["value"][:255]]
+    assert ok(act(owner, domain))["status"] == "unverified"
+
+
+def test_closing_an_account_locks_its_domains_in_the_order_that_sends_do(stack, account):
+    ok(stack.admin.post(f"/accounts/{account.id}/domains", json={"name": f"second.{account.domain}"}))
+    [(first,), (second,)] = stack.sql("intake", "SELECT id FROM domains WHERE account_id = $1 ORDER BY id", account.id)
+    stack.sql("intake", "UPDATE domains SET checked_at = now() WHERE id = $1", first)  # now it is stored last
+    waiting = "SELECT 1 FROM pg_stat_activity WHERE $1 = ANY(pg_blocking_pids(pid))"
+
+    with ThreadPoolExecutor() as pool, psycopg.connect(stack.database_url("intake")) as send:
+        send.execute("SELECT FROM domains WHERE id = %s FOR SHARE", [first])
+        closing = pool.submit(stack.admin.delete, f"/accounts/{account.id}")
+        eventually(lambda: stack.sql("intake", waiting, send.info.backend_pid))
+        send.execute("SELECT FROM domains WHERE id = %s FOR SHARE NOWAIT", [second])
+    ok(closing.result())

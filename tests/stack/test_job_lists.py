@@ -1,6 +1,10 @@
 """Finding jobs, and forgetting them."""
 
-from tests.support.account import job_ids_in, ok, unique_address
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.support.account import job_ids_in, ok, refused, unique_address
 from tests.support.provider import Step
 
 
@@ -38,7 +42,53 @@ def test_an_erased_address_leaves_no_trace_in_its_jobs_but_its_key_still_matches
     email = ok(account.post(body, "secret-key"), 202)
     job_id = account.wait(email["jobs"][0]["id"], "failed")["id"]
 
-    assert ok(stack.admin.post("/erasures", json={"address": to.upper()})) == {"jobs": 1}
+    assert ok(stack.admin.post("/erasures", json={"address": to.upper()})) == {"jobs": 1, "warnings": []}
     assert "secret" not in str([account.job(job_id), account.timeline(job_id)])
     assert not stack.sql("intake", "SELECT FROM bodies WHERE email_id = $1", email["id"])
     assert ok(account.post(body, "secret-key"), 202)["jobs"][0]["id"] == job_id
+
+
+def test_erasure_also_forgets_which_tags_an_email_had(stack, account):
+    to = unique_address()
+    email = account.send(to=to, tags=[{"name": "user", "value": "7"}])
+    indexed = "SELECT 1 FROM email_tags WHERE email_id = $1"
+    assert stack.sql("intake", indexed, email["id"])
+    ok(stack.admin.post("/erasures", json={"address": to}))
+    assert not stack.sql("intake", indexed, email["id"])
+
+
+@pytest.mark.parametrize("member", ["account_id", "acount_id", "adress"])
+def test_an_erasure_that_may_mean_less_than_it_would_do_erases_nothing(stack, account, member):
+    to = unique_address()
+    job_id = account.send_job(to=to)
+    assert member in refused(
+        stack.admin.post("/erasures", json={"address": to, member: account.id}), 400, "invalid_request"
+    )
+    assert account.job(job_id)["recipient"] == to
+
+
+def test_an_erasure_names_a_member_that_it_ignored(stack):
+    [warning] = ok(stack.admin.post("/erasures", json={"address": unique_address(), "ticket": "7"}))["warnings"]
+    assert "`ticket`" in warning
+
+
+def pages_of(account, path, **query):
+    cursor = ""
+    while True:
+        response = account.api.get(path, params=query | {"cursor": cursor})
+        yield ok(response)["data"], len(response.content)
+        if not (cursor := response.json()["next_cursor"]):
+            return
+
+
+def test_a_page_of_large_jobs_or_emails_ends_early_and_the_next_one_goes_on(stack):
+    account = stack.new_account(credits=200)
+    tags = [{"name": f"t{n}", "value": "請" * 250} for n in range(28)]
+    later = (datetime.now(UTC) + timedelta(days=1)).isoformat()
+    emails = [account.send(to=[unique_address() for _ in range(40)], tags=tags, scheduled_at=later) for _ in range(3)]
+
+    for path, made in (("/jobs", [job for email in emails for job in email["jobs"]]), ("/emails", emails)):
+        pages, sizes = zip(*pages_of(account, path, limit=1000), strict=True)
+        assert [item["id"] for page in pages for item in page] == [item["id"] for item in reversed(made)]
+        assert len(pages) == 2
+        assert max(sizes) < 2.5 * 2**20

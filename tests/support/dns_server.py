@@ -6,6 +6,7 @@ import threading
 import dns.message
 import dns.rcode
 import dns.rrset
+from dns.rdtypes.ANY.TXT import TXT
 
 
 class DnsServer(socketserver.UDPServer):
@@ -13,11 +14,12 @@ class DnsServer(socketserver.UDPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"127.0.0.1:{self.server_address[1]}"
         self.records = {}
+        self.aliases = {}  # CNAMEs, which it does not follow, like a server that is not recursive
         self.faults = {}  # by domain: "servfail" or "silent"
         self.queries = []
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
         return self
 
     def __exit__(self, *_):
@@ -46,10 +48,14 @@ class _Handler(socketserver.BaseRequestHandler):
             return
         if fault:
             response.set_rcode(dns.rcode.SERVFAIL)
+        elif target := self.server.aliases.get(name):
+            response.answer.append(dns.rrset.from_text(f"{name}.", 60, "IN", "CNAME", f"{target}."))
         elif values := self.server.records.get(name):
             # A TXT string holds 255 bytes, so a DKIM key comes in pieces.
-            texts = [" ".join(f'"{value[at : at + 255]}"' for at in range(0, len(value), 255)) for value in values]
-            response.answer.append(dns.rrset.from_text_list(f"{name}.", 60, "IN", "TXT", texts))
+            pieces = [[text[at : at + 255] for at in range(0, len(text) or 1, 255)] for text in map(str.encode, values)]
+            response.answer.append(
+                dns.rrset.from_rdata_list(f"{name}.", 60, [TXT("IN", "TXT", each) for each in pieces])
+            )
         else:
             response.set_rcode(dns.rcode.NXDOMAIN)
-        connection.sendto(response.to_wire(), self.client_address)
+        connection.sendto(response.to_wire(max_size=8192), self.client_address)

@@ -33,6 +33,8 @@ async def delete(visit: Visit) -> Done:
 
 
 def _checked(domain: pb.Domain) -> Done:
+    if domain.status == "verified" and any(record.problem for record in domain.records):
+        return Done(f"{domain.name} is verified. The records marked below still need attention.")
     if domain.status == "verified":
         return Done(f"{domain.name} is verified.")
     found = [record.found for record in domain.records if record.required]

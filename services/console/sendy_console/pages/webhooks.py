@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from sendy.webhooks.v1 import webhooks_pb2 as pb
 from sendy_common import api
-from sendy_common.kafka import EVENT_TYPES
+from sendy_common.events import EVENT_TYPES
 from sendy_console.visit import Done, Page, Visit
 
 STATUSES = api.allowed_values(pb.Delivery.DESCRIPTOR.fields_by_name["status"])

@@ -3,6 +3,9 @@
 import secrets
 from dataclasses import dataclass
 from operator import itemgetter
+from typing import Any
+
+from google.protobuf.struct_pb2 import ListValue
 
 from sendy.common.v1.types_pb2 import Deleted, IdRequest, PageRequest
 from sendy.intake.v1 import admin_pb2 as pb
@@ -16,6 +19,7 @@ from sendy_intake.accounts import store
 from sendy_intake.jobs import store as job_store
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.stops import drain_stops
+from sendy_intake.providers.names import check_names
 
 MAX_NAME_LENGTH = 200
 
@@ -25,12 +29,18 @@ async def as_account(db: Database, account_id: str) -> Caller:
     return Caller((await store.get_account(db, account_id))["id"])
 
 
+def _texts(field: str, given: ListValue) -> list[str]:
+    if not all(value.HasField("string_value") for value in given.values):
+        raise invalid(f"`{field}` must be a list of providers' names, each a string.")
+    return [value.string_value for value in given.values]
+
+
 @dataclass
 class Identity:
     db: Database
 
     async def owner(self, sha256: bytes) -> KeyOwner:
-        row = await store.find_key_owner(self.db, sha256)
+        row = await store.find_key_owner(self.db.send_path, sha256)
         if row is None:
             raise unknown_key()
         return KeyOwner(**row)
@@ -56,7 +66,8 @@ class ApiKeys:
 
     async def list_api_keys(self, request: PagedRequest, caller: Caller) -> ApiKeyList:
         page = Page.of(request)
-        rows, cursor = page.cut(await store.list_keys(self.db, caller.account_id, page), itemgetter("id"))
+        async with self.db.search(caller.account_id) as tx:
+            rows, cursor = page.cut(await store.list_keys(tx, caller.account_id, page), itemgetter("id"))
         return ApiKeyList(data=[ApiKey(**row) for row in rows], next_cursor=cursor)
 
     async def delete_api_key(self, request: IdRequest | pb.AccountItemRequest, caller: Caller) -> Deleted:
@@ -76,21 +87,27 @@ class AccountAdmin:
 
     async def list_accounts(self, request: PageRequest, _: Caller) -> pb.AccountList:
         page = Page.of(request)
-        rows, cursor = page.cut(await store.list_accounts(self.db, page), itemgetter("id"))
+        async with self.db.search("") as tx:
+            rows, cursor = page.cut(await store.list_accounts(tx, page), itemgetter("id"))
         return pb.AccountList(data=[pb.Account(**row) for row in rows], next_cursor=cursor)
 
     async def get_account(self, request: IdRequest, _: Caller) -> pb.Account:
         return pb.Account(**await store.get_account(self.db, request.id))
 
     async def update_account(self, request: pb.UpdateAccountRequest, _: Caller) -> pb.Account:
-        name = one_line("name", request.name, MAX_NAME_LENGTH, required=True) if request.HasField("name") else None
-        paused = request.paused if request.HasField("paused") else None
-        rate_limit = request.rate_limit if request.HasField("rate_limit") else None
-        if (name, paused, rate_limit) == (None, None, None):
-            raise invalid("The update is empty. Give `paused`, `rate_limit` or `name`.")
+        changes: dict[str, Any] = {
+            name: getattr(request, name) for name in ("name", "paused", "rate_limit") if request.HasField(name)
+        }
+        if "name" in changes:
+            one_line("name", request.name, MAX_NAME_LENGTH, required=True)
         if request.rate_limit < 0:
             raise invalid("`rate_limit` cannot be negative. Use 0 for no limit.")
-        return pb.Account(**await store.update_account(self.db, request.id, name, paused, rate_limit))
+        for route in ("providers", "bulk_providers"):
+            if request.HasField(route):
+                changes[route] = await check_names(self.db, route, _texts(route, getattr(request, route)))
+        if not changes:
+            raise invalid("The update is empty. Give `paused`, `rate_limit`, `name`, `providers` or `bulk_providers`.")
+        return pb.Account(**await store.update_account(self.db, request.id, changes))
 
     async def delete_account(self, request: IdRequest, caller: Caller) -> Deleted:
         account = await as_account(self.db, request.id)

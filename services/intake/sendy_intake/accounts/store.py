@@ -1,11 +1,18 @@
 """The SQL of accounts and API keys."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import case, delete, func, insert, select, update
+
 from sendy_common.database import Queries, Row
 from sendy_common.errors import not_found
 from sendy_common.fields import Page, new_id, path_id
+from sendy_intake.tables import accounts, api_keys, domains
 
-_ACCOUNT = "id, name, paused, rate_limit, created_at"
-_KEY = "id, name, scope, created_at"
+_ACCOUNT = accounts.c["id", "name", "paused", "rate_limit", "created_at", "providers", "bulk_providers"]
+_KEY = api_keys.c["id", "name", "scope", "created_at"]
+_OPEN = accounts.c.closed_at.is_(None)
 
 
 def _found(row: Row | None, what: str) -> Row:
@@ -15,90 +22,66 @@ def _found(row: Row | None, what: str) -> Row:
 
 
 async def add_account(db: Queries, name: str) -> Row:
-    [account] = await db.fetch(f"INSERT INTO accounts (id, name) VALUES ($1, $2) RETURNING {_ACCOUNT}", new_id(), name)
+    [account] = await db.fetch(insert(accounts).values(id=new_id(), name=name).returning(*_ACCOUNT))
     return account
 
 
 async def get_account(db: Queries, account_id: str) -> Row:
-    query = f"SELECT {_ACCOUNT} FROM accounts WHERE id = $1 AND closed_at IS NULL"
-    return _found(await db.fetchrow(query, path_id(account_id, "account")), "account")
+    query = select(*_ACCOUNT).where(accounts.c.id == path_id(account_id, "account"), _OPEN)
+    return _found(await db.fetchrow(query), "account")
 
 
 async def list_accounts(db: Queries, page: Page) -> list[Row]:
-    return await db.fetch(
-        f"SELECT {_ACCOUNT} FROM accounts WHERE id < $1 AND closed_at IS NULL ORDER BY id DESC LIMIT $2",
-        page.before,
-        page.fetch,
-    )
+    older = select(*_ACCOUNT).where(accounts.c.id < page.before, _OPEN)
+    return await db.fetch(older.order_by(accounts.c.id.desc()).limit(page.fetch))
 
 
-async def update_account(
-    db: Queries, account_id: str, name: str | None, paused: bool | None, rate_limit: int | None
-) -> Row:
-    """A new rate limit starts free of debt."""
-    row = await db.fetchrow(
-        f"""
-        UPDATE accounts SET name = coalesce($2, name), paused = coalesce($3, paused),
-            rate_limit = coalesce($4, rate_limit),
-            rate_clear_at = CASE WHEN rate_limit <> $4 THEN now() ELSE rate_clear_at END
-        WHERE id = $1 AND closed_at IS NULL RETURNING {_ACCOUNT}
-        """,
-        path_id(account_id, "account"),
-        name,
-        paused,
-        rate_limit,
-    )
-    return _found(row, "account")
+async def update_account(db: Queries, account_id: str, changes: Mapping[str, Any]) -> Row:
+    """`changes` is by column. A new rate limit starts free of debt."""
+    change = update(accounts).where(accounts.c.id == path_id(account_id, "account"), _OPEN).values(**changes)
+    if "rate_limit" in changes:
+        is_new = accounts.c.rate_limit != changes["rate_limit"]
+        change = change.values(rate_clear_at=case((is_new, func.now()), else_=accounts.c.rate_clear_at))
+    return _found(await db.fetchrow(change.returning(*_ACCOUNT)), "account")
 
 
-async def close_account(db: Queries, account_id: str) -> None:
-    await db.execute(
-        """
-        WITH revoked AS (DELETE FROM api_keys WHERE account_id = $1),
-            freed AS (DELETE FROM domains WHERE account_id = $1)
-        UPDATE accounts SET closed_at = now(), paused = false WHERE id = $1
-        """,
-        account_id,
-    )
+async def close_account(tx: Queries, account_id: str) -> None:
+    # Domains first and in id order, as a send locks them.
+    owned = domains.c.account_id == account_id
+    await tx.execute(select(domains.c.id).where(owned).order_by(domains.c.id).with_for_update())
+    await tx.execute(delete(domains).where(owned))
+    await tx.execute(delete(api_keys).where(api_keys.c.account_id == account_id))
+    await tx.execute(update(accounts).where(accounts.c.id == account_id).values(closed_at=func.now(), paused=False))
 
 
 async def add_key(db: Queries, account_id: str, name: str, scope: str, sha256: bytes) -> Row:
-    [key] = await db.fetch(
-        f"INSERT INTO api_keys (id, account_id, name, scope, sha256) VALUES ($1, $2, $3, $4, $5) RETURNING {_KEY}",
-        new_id(),
-        account_id,
-        name,
-        scope,
-        sha256,
-    )
+    new = insert(api_keys).values(id=new_id(), account_id=account_id, name=name, scope=scope, sha256=sha256)
+    [key] = await db.fetch(new.returning(*_KEY))
     return key
 
 
 async def get_key(db: Queries, account_id: str, key_id: str) -> Row:
-    query = f"SELECT {_KEY} FROM api_keys WHERE account_id = $1 AND id = $2"
-    return _found(await db.fetchrow(query, account_id, path_id(key_id, "API key")), "API key")
+    query = select(*_KEY).where(api_keys.c.account_id == account_id, api_keys.c.id == path_id(key_id, "API key"))
+    return _found(await db.fetchrow(query), "API key")
 
 
 async def list_keys(db: Queries, account_id: str, page: Page) -> list[Row]:
-    return await db.fetch(
-        f"SELECT {_KEY} FROM api_keys WHERE account_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
-        account_id,
-        page.before,
-        page.fetch,
-    )
+    older = select(*_KEY).where(api_keys.c.account_id == account_id, api_keys.c.id < page.before)
+    return await db.fetch(older.order_by(api_keys.c.id.desc()).limit(page.fetch))
 
 
 async def delete_key(db: Queries, account_id: str, key_id: str) -> None:
-    query = "DELETE FROM api_keys WHERE account_id = $1 AND id = $2"
-    if not await db.execute(query, account_id, path_id(key_id, "API key")):
+    own = delete(api_keys).where(api_keys.c.account_id == account_id, api_keys.c.id == path_id(key_id, "API key"))
+    if not await db.execute(own):
         raise not_found("API key")
 
 
-async def find_key_owner(db: Queries, sha256: bytes) -> Row | None:
-    return await db.fetchrow(
+async def find_key_owner(send_path: Queries, sha256: bytes) -> Row | None:
+    return await send_path.fetchrow(
         """
-        SELECT account_id, scope, accounts.name AS account_name
-        FROM api_keys JOIN accounts ON accounts.id = account_id WHERE sha256 = $1 AND closed_at IS NULL
+        SELECT account_id, scope, owner.name AS account_name FROM api_keys,
+            LATERAL (SELECT name, closed_at FROM accounts WHERE accounts.id = account_id OFFSET 0) owner
+        WHERE sha256 = $1 AND closed_at IS NULL
         """,
         sha256,
     )

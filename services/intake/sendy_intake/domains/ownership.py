@@ -1,7 +1,8 @@
 """Who holds a domain. One account at a time does, from its verification until a deletion or transfer."""
 
 import asyncio
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from cryptography.fernet import Fernet
@@ -10,13 +11,15 @@ from sendy_common.database import Database, Queries, Row
 from sendy_common.errors import SendyError, invalid, is_unavailable, not_found, unavailable
 from sendy_common.fields import new_id
 from sendy_common.logs import log
+from sendy_common.shares import Turns
 from sendy_intake.domains import store
-from sendy_intake.domains.records import REQUIRED, Dns, new_proofs
+from sendy_intake.domains.records import REQUIRED, Dns, Finding, new_proofs
 from sendy_intake.jobs import store as job_store
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.stops import drain_stops
 
-RECHECK_BATCH = 8
+RECHECK_BATCH = 32
+CHECKS_AT_A_TIME = 4  # of those that one account asks for
 
 
 @dataclass
@@ -25,9 +28,17 @@ class Ownership:
     queue: Queue
     dns: Dns
     sealer: Fernet
+    # An RSA key takes a core for a tenth of a second, so one thread makes them all, for each account in turn.
+    _key_maker: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1), init=False)
+    _key_turns: Turns = field(default_factory=lambda: Turns(1), init=False)
+    _check_turns: Turns = field(default_factory=lambda: Turns(CHECKS_AT_A_TIME), init=False)
+
+    async def _new_proofs(self, account_id: str) -> store.Proofs:
+        async with self._key_turns.of(account_id):
+            return await asyncio.get_running_loop().run_in_executor(self._key_maker, new_proofs, self.sealer)
 
     async def add(self, account_id: str, name: str) -> Row:
-        proofs = await asyncio.to_thread(new_proofs, self.sealer)
+        proofs = await self._new_proofs(account_id)
         async with self.db.transaction() as tx:
             own = await _live_row(tx, await store.lock_name(tx, name), account_id)
             if own:
@@ -36,7 +47,7 @@ class Ownership:
 
     async def place(self, account_id: str, name: str, *, transfer: bool) -> Row:
         """The operator gives an account a trusted domain, taking it from its holder if it is a transfer."""
-        proofs = await asyncio.to_thread(new_proofs, self.sealer)
+        proofs = await self._new_proofs(account_id)
         async with self.db.transaction() as tx:
             rows = await store.lock_name(tx, name)
             own, rival = await _live_row(tx, rows, account_id), _rival(rows, account_id)
@@ -49,12 +60,17 @@ class Ownership:
             if rival:
                 await _take_from(tx, rival)
             own = own or await store.add(tx, account_id, name, proofs)
-            placed = await store.trust(tx, own["id"])
+            await store.trust(tx, own["id"])
+            placed = await store.get(tx, account_id, own["id"])
         if rival:
             await drain_stops(self.queue)
         return placed
 
-    async def verify(self, domain: Row, *, claim: bool = False) -> Row:
+    async def verify(self, account_id: str, domain_id: str, *, claim: bool = False) -> Row:
+        async with self._check_turns.of(account_id):
+            return await self._check(await store.get(self.db, account_id, domain_id), claim=claim)
+
+    async def _check(self, domain: Row, *, claim: bool = False) -> Row:
         seen = await self.dns.check(domain)
         async with self.db.transaction() as tx:
             rival = _rival(await store.lock_name(tx, domain["name"]), domain["account_id"])
@@ -65,9 +81,8 @@ class Ownership:
             status = _status_after(domain, seen)
             if rival and status == "verified":
                 await _take_from(tx, rival)
-            # A record that DNS gave no answer about stays as it was.
-            found = [each for each, there in seen.items() if there or (there is None and each in domain["found"])]
-            checked = await store.record_check(tx, domain["id"], status, found)
+            await store.record_check(tx, domain["id"], status, *_found_and_problems(domain, seen))
+            checked = await store.get(tx, domain["account_id"], domain["id"])
         if status != domain["status"]:
             log.info("domain status changed", domain=domain["name"], account_id=domain["account_id"], status=status)
         if rival:
@@ -76,7 +91,7 @@ class Ownership:
 
     async def recheck(self, every: timedelta) -> bool:
         domains = await store.take_due_for_recheck(self.db, every, RECHECK_BATCH)
-        results = await asyncio.gather(*map(self.verify, domains), return_exceptions=True)
+        results = await asyncio.gather(*map(self._check, domains), return_exceptions=True)
         for domain, result in zip(domains, results, strict=True):
             if isinstance(result, BaseException):
                 if not isinstance(result, SendyError):
@@ -115,8 +130,17 @@ def _refuse_if_barred(domain: Row, rival: Row | None, claim: bool) -> None:
         raise invalid(f"The transfer of {name} voided these records. Add the domain again to get new ones.")
 
 
-def _status_after(domain: Row, seen: dict[str, bool | None]) -> str:
-    required = [seen[purpose] for purpose in REQUIRED]
+def _found_and_problems(domain: Row, seen: dict[str, Finding]) -> tuple[list[str], dict[str, str]]:
+    """A record that DNS gave no answer about stays found if it was."""
+    found = [
+        purpose for purpose, each in seen.items() if each.found or (each.found is None and purpose in domain["found"])
+    ]
+    return found, {purpose: each.problem for purpose, each in seen.items() if purpose not in found}
+
+
+def _status_after(domain: Row, seen: dict[str, Finding]) -> str:
+    verified = domain["status"] == "verified"
+    required = [(verified and seen[purpose].keeps_verification) or seen[purpose].found for purpose in REQUIRED]
     if domain["trusted"] or all(required):
         return "verified"
     if False not in required:

@@ -3,30 +3,34 @@
 import asyncio
 import base64
 import secrets
-from collections.abc import Callable
+from collections.abc import Awaitable
 from typing import NamedTuple
 
-import dns.asyncresolver
-import dns.exception
-import dns.name
-import dns.resolver
 from cryptography.fernet import Fernet
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 from sendy_common.database import Row
-from sendy_common.settings import split_host_port
+from sendy_intake.domains import dkim, dmarc, spf
+from sendy_intake.domains.flaws import Flaw, seen
+from sendy_intake.domains.resolver import NoAnswer, Resolver
 from sendy_intake.domains.store import Proofs
 
-DNS_SECONDS = 4
 REQUIRED = ("ownership", "dkim")
+ADVICE_SECONDS = 6  # for all the look-ups of SPF or DMARC together
+
+_SPLITTING = (
+    "The value is longer than the 255 characters that one DNS string holds. "
+    "If your DNS host refuses it or cuts it short, split it into two quoted strings in the same record."
+)
+_NO_PROVIDER = "There is no value to copy, as this service has not named its provider. Ask its operator for one."
 
 
 class Record(NamedTuple):
     purpose: str
     name: str
     value: str
-    matches: Callable[[str], bool]
+    note: str = ""
 
 
 def new_proofs(sealer: Fernet) -> Proofs:
@@ -41,47 +45,67 @@ def new_proofs(sealer: Fernet) -> Proofs:
 def records_of(domain: Row, spf_include: str | None = None) -> list[Record]:
     if domain["status"] == "transferred":
         return []
-    name, key = domain["name"], f"p={domain['public_key']}"
-    token = f"sendy-verification={domain['token']}"
-    spf = f"v=spf1 include:{spf_include or 'your-provider.example'} ~all"
+    name, selector = domain["name"], domain["selector"]
     return [
-        Record("ownership", f"_sendy.{name}", token, lambda text: text.strip() == token),
-        Record(
-            "dkim",
-            f"{domain['selector']}._domainkey.{name}",
-            f"v=DKIM1; k=rsa; {key}",
-            lambda text: key in "".join(text.split()).split(";"),  # RFC 6376 3.2: white space is ignored
-        ),
-        Record("spf", name, spf, lambda text: text.lower().startswith("v=spf1")),
-        Record("dmarc", f"_dmarc.{name}", "v=DMARC1; p=none", lambda text: text.lower().startswith("v=dmarc1")),
+        Record("ownership", f"_sendy.{name}", f"sendy-verification={domain['token']}"),
+        Record("dkim", f"{selector}._domainkey.{name}", f"v=DKIM1; k=rsa; p={domain['public_key']}", _SPLITTING),
+        Record("spf", name, f"v=spf1 include:{spf_include} ~all")
+        if spf_include
+        else Record("spf", name, "", _NO_PROVIDER),
+        Record("dmarc", f"_dmarc.{name}", "v=DMARC1; p=none"),
     ]
 
 
+class Finding(NamedTuple):
+    found: bool | None  # None when DNS gave no answer
+    problem: str = ""
+    keeps_verification: bool = False  # though flawed, it is enough for a domain that is already verified
+
+
 class Dns:
-    def __init__(self, server: str | None) -> None:
-        self._server = server
+    def __init__(self, server: str | None, spf_include: str | None = None) -> None:
+        self._resolver = Resolver(server)
+        self._spf_include = spf_include
 
-    async def check(self, domain: Row) -> dict[str, bool | None]:
-        """For each purpose: found, definitely absent, or None when DNS gave no answer."""
+    async def check(self, domain: Row) -> dict[str, Finding]:
+        """By purpose."""
         records = records_of(domain)
-        found = await asyncio.gather(*map(self._find, records))
-        return {record.purpose: answer for record, answer in zip(records, found, strict=True)}
+        findings = await asyncio.gather(*(_judged(record, self._find(domain, record)) for record in records))
+        return {record.purpose: finding for record, finding in zip(records, findings, strict=True)}
 
-    async def _find(self, record: Record) -> bool | None:
+    async def _find(self, domain: Row, record: Record) -> Finding:
+        if record.purpose == "ownership":
+            return await self._ownership(record)
+        if record.purpose == "dkim":
+            return await self._dkim(record, domain["public_key"])
+        async with asyncio.timeout(ADVICE_SECONDS):
+            if record.purpose == "spf":
+                await spf.check(self._resolver, domain["name"], self._spf_include)
+            else:
+                await dmarc.check(self._resolver, domain["name"])
+        return Finding(True)
+
+    async def _ownership(self, record: Record) -> Finding:
+        place, texts = await self._resolver.txt(record.name)
+        if not texts:
+            raise Flaw(f"There is no TXT record at {place}.")
+        if record.value not in map(str.strip, texts):
+            raise Flaw(f"No record at {place} is this domain's token. It has {seen(texts)}.")
+        return Finding(True)
+
+    async def _dkim(self, record: Record, public_key: str) -> Finding:
+        answer = await self._resolver.txt(record.name)
         try:
-            resolver = await self._resolver()
-            answer = await resolver.resolve(f"{record.name}.", "TXT", lifetime=DNS_SECONDS)
-        except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer, dns.name.NameTooLong):
-            return False
-        except (dns.exception.DNSException, OSError):
-            return None
-        return any(record.matches(b"".join(each.strings).decode(errors="replace")) for each in answer)
+            dkim.check(answer, public_key)
+        except Flaw as flaw:
+            return Finding(False, str(flaw), dkim.holds_key(answer, public_key))
+        return Finding(True)
 
-    async def _resolver(self) -> dns.asyncresolver.Resolver:
-        resolver = dns.asyncresolver.Resolver(configure=self._server is None)
-        if self._server:
-            host, resolver.port = split_host_port(self._server)
-            addresses = await asyncio.get_running_loop().getaddrinfo(host, resolver.port)
-            resolver.nameservers = list({str(address[4][0]) for address in addresses})
-        resolver.use_edns(payload=1232)
-        return resolver
+
+async def _judged(record: Record, finding: Awaitable[Finding]) -> Finding:
+    try:
+        return await finding
+    except Flaw as flaw:
+        return Finding(False, str(flaw))
+    except (NoAnswer, TimeoutError) as error:
+        return Finding(None, f"DNS gave no answer about {str(error) or record.name}.")

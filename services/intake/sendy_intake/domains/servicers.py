@@ -16,6 +16,7 @@ from sendy_intake.domains.ownership import Ownership
 from sendy_intake.domains.records import REQUIRED, records_of
 
 Named = IdRequest | admin_pb2.AccountItemRequest
+MAX_DOMAINS_IN_A_PAGE = 250  # with its problems, one can take several KB
 
 
 @dataclass
@@ -29,7 +30,9 @@ class Domains:
 
     async def list_domains(self, request: PagedRequest, caller: Caller) -> pb.DomainList:
         page = Page.of(request)
-        rows, cursor = page.cut(await store.list_for(self.db, caller.account_id, page), itemgetter("id"))
+        page = Page(page.before, min(page.size, MAX_DOMAINS_IN_A_PAGE))
+        async with self.db.search(caller.account_id) as tx:
+            rows, cursor = page.cut(await store.list_for(tx, caller.account_id, page), itemgetter("id"))
         return pb.DomainList(data=map(self.view, rows), next_cursor=cursor)
 
     async def get_domain(self, request: Named, caller: Caller) -> pb.Domain:
@@ -40,13 +43,13 @@ class Domains:
         return Deleted(deleted=True)
 
     async def verify_domain(self, request: IdRequest, caller: Caller) -> pb.Domain:
-        return self.view(await self.ownership.verify(await store.get(self.db, caller.account_id, request.id)))
+        return self.view(await self.ownership.verify(caller.account_id, request.id))
 
     async def claim_domain(self, request: IdRequest, caller: Caller) -> pb.Domain:
-        domain = await store.get(self.db, caller.account_id, request.id)
-        return self.view(await self.ownership.verify(domain, claim=True))
+        return self.view(await self.ownership.verify(caller.account_id, request.id, claim=True))
 
     def view(self, domain: Row) -> pb.Domain:
+        problems = domain.get("problems") or {}
         records = [
             pb.DnsRecord(
                 purpose=record.purpose,
@@ -55,6 +58,8 @@ class Domains:
                 value=record.value,
                 required=record.purpose in REQUIRED,
                 found=record.purpose in domain["found"],
+                problem="" if record.purpose in domain["found"] else problems.get(record.purpose, ""),
+                note=record.note,
             )
             for record in records_of(domain, self.spf_include)
         ]

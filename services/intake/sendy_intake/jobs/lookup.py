@@ -1,18 +1,26 @@
 """Finds jobs for a caller. An empty account id stands for the operator, who sees every account's."""
 
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from operator import attrgetter
+from typing import TypeVar
 
 from sendy.intake.v1 import jobs_pb2 as pb
+from sendy.intake.v1.emails_pb2 import Email
 from sendy_common.addresses import parse_address
-from sendy_common.database import Database
+from sendy_common.database import Database, Queries
 from sendy_common.errors import invalid, not_found
 from sendy_common.fields import Page, field_id, moment, one_line, page_size, path_id
+from sendy_common.limits import MAX_RECIPIENTS
 from sendy_intake.jobs import search_store, store
 from sendy_intake.jobs.lifecycle import Job
-from sendy_intake.jobs.views import job_view, timeline_entry
+from sendy_intake.jobs.search_sources import Filters
+from sendy_intake.jobs.views import email_view, job_view, timeline_entry
 
+MAX_PAGE_BYTES = 2 * 1024 * 1024  # half of what a gRPC client takes by default
+MAX_JOBS_IN_A_PAGE_OF_EMAILS = 2000
 _EARLIEST, _LATEST = datetime(2000, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+
+View = TypeVar("View", pb.Job, Email)
 
 
 async def get_job(db: Database, account_id: str, job_id: str) -> Job:
@@ -35,8 +43,45 @@ async def list_jobs(db: Database, account_id: str, request: pb.ListJobsRequest) 
         return pb.JobList()
     filters.account_id = filters.account_id or account_id
     async with db.search(account_id) as tx:
-        jobs, cursor = page.cut(await search_store.search(tx, filters, page), attrgetter("id"))
-    return pb.JobList(data=map(job_view, jobs), next_cursor=cursor)
+        found = await search_store.search(tx, filters, page.before, page.fetch)
+        views = await _page_of(tx, [[job_id] for job_id in found.job_ids[: page.size]], lambda jobs: job_view(*jobs))
+    return pb.JobList(data=views, next_cursor=views[-1].id if len(views) < len(found.job_ids) else found.stopped_at)
+
+
+async def list_emails(db: Database, account_id: str, page: Page) -> tuple[list[Email], str]:
+    """A page of emails, and the next cursor, which is an email's id."""
+    filters = Filters(account_id, first_of_email=True)
+    async with db.search(account_id) as tx:
+        before = await search_store.first_job_of(tx, account_id, page.before) or page.before
+        found = await search_store.search(tx, filters, before, page.fetch, MAX_JOBS_IN_A_PAGE_OF_EMAILS)
+        views = await _page_of(tx, await search_store.jobs_beside(tx, found.job_ids[: page.size]), email_view)
+    more = found.stopped_at or len(views) < len(found.job_ids)
+    return views, views[-1].id if more else ""
+
+
+async def _page_of(tx: Queries, items: list[list[str]], view_of: Callable[[list[Job]], View]) -> list[View]:
+    """Each item is the ids of its jobs. Gives as many as fit in a page, and always the first."""
+    views: list[View] = []
+    room = MAX_PAGE_BYTES
+    for part in _parts(items):
+        jobs = {job.id: job for job in await store.get(tx, [job_id for item in part for job_id in item])}
+        for item in part:
+            view = view_of([jobs[job_id] for job_id in item])
+            room -= view.ByteSize()
+            if room < 0 and views:
+                return views
+            views.append(view)
+    return views
+
+
+def _parts(items: list[list[str]]) -> Iterator[list[list[str]]]:
+    """Little is read past the end of a page, and the event loop serves others in between."""
+    start, jobs = 0, 0
+    for end, item in enumerate(items, 1):
+        jobs += len(item)
+        if jobs >= MAX_RECIPIENTS or end == len(items):
+            yield items[start:end]
+            start, jobs = end, 0
 
 
 async def list_events(db: Database, account_id: str, request: pb.ListJobEventsRequest) -> pb.Timeline:
@@ -44,13 +89,14 @@ async def list_events(db: Database, account_id: str, request: pb.ListJobEventsRe
     page = Page(request.cursor or str(job.sequence + 1), page_size(request.limit))
     if not (page.before.isascii() and page.before.isdigit() and len(page.before) < 10):
         raise invalid("`cursor` must be the `next_cursor` of an earlier page.")
-    found = await search_store.timeline(db, job.id, int(page.before), page.fetch)
+    async with db.search(account_id) as tx:
+        found = await search_store.timeline(tx, job.id, int(page.before), page.fetch)
     events, cursor = page.cut(found, lambda event: str(event.sequence))
     return pb.Timeline(data=map(timeline_entry, events), next_cursor=cursor)
 
 
-def _filters(request: pb.ListJobsRequest) -> search_store.Filters:
-    filters = search_store.Filters(
+def _filters(request: pb.ListJobsRequest) -> Filters:
+    filters = Filters(
         account_id=request.account_id and field_id("account_id", request.account_id),
         status=request.status,
         delivery_status=request.delivery_status,

@@ -7,6 +7,8 @@ from sendy_common.fields import LOWEST_ID
 from sendy_intake.jobs import lifecycle, retention_store, store
 from sendy_intake.jobs.queue import Queue
 
+ERASURE_BATCH = 200  # few, since reports on these jobs wait for its locks
+
 
 async def prune(db: Database, body_days: float, event_days: float) -> None:
     for delete_batch, days in (
@@ -22,7 +24,7 @@ async def prune(db: Database, body_days: float, event_days: float) -> None:
 async def erase(queue: Queue, recipient_key: str) -> int:
     """Returns how many jobs were erased. One in mid-attempt is canceled if it comes back to the queue."""
     erased = 0
-    while job_ids := await retention_store.find_by_recipient(queue.db, recipient_key):
+    while job_ids := await retention_store.find_by_recipient(queue.db, recipient_key, ERASURE_BATCH):
         async with queue.db.transaction() as tx:
             jobs = await store.lock(tx, job_ids)
             for job in jobs:

@@ -3,79 +3,53 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from sqlalchemy import Column, any_, delete, func, or_, select, update
+
 from sendy_common.database import Queries
 from sendy_common.fields import first_id_at
 from sendy_intake.jobs.store import BATCH_JOBS
+from sendy_intake.tables import bodies, emails, job_events, jobs
+
+_OF_THE_EMAIL = jobs.c.id == any_(emails.c.job_ids)
 
 
 async def delete_old_bodies(db: Queries, after_id: str, cutoff: datetime) -> str | None:
     """Looks at one batch of bodies, and returns the last id seen."""
-    last: str | None = await db.fetchval(
-        """
-        WITH seen AS (
-            SELECT email_id FROM bodies WHERE email_id > $1 AND email_id < $2 ORDER BY email_id LIMIT $4
-        ), deleted AS (
-            DELETE FROM bodies WHERE email_id = ANY(ARRAY(
-                SELECT email_id FROM seen WHERE (
-                    SELECT max(coalesce(ended_at, 'infinity')) FROM jobs
-                    WHERE id = ANY((SELECT job_ids FROM emails WHERE emails.id = seen.email_id)::uuid[])
-                ) < $3))
-        )
-        SELECT email_id FROM seen ORDER BY email_id DESC LIMIT 1
-        """,
-        after_id,
-        first_id_at(cutoff),
-        cutoff,
-        BATCH_JOBS,
-    )
-    return last
+    seen = await _next_batch(db, bodies.c.email_id, after_id, cutoff)
+    if not seen:
+        return None
+    still_needed = select(func.bool_or(or_(jobs.c.ended_at.is_(None), jobs.c.ended_at >= cutoff))).where(_OF_THE_EMAIL)
+    done = select(emails.c.id).where(emails.c.id.in_(seen), ~still_needed.scalar_subquery())
+    await db.execute(delete(bodies).where(bodies.c.email_id == any_(func.array(done.scalar_subquery()))))
+    return seen[-1]
 
 
 async def delete_old_timelines(db: Queries, after_id: str, cutoff: datetime) -> str | None:
     """Looks at one batch of timelines, and returns the last job id seen."""
-    last: str | None = await db.fetchval(
-        """
-        WITH seen AS (
-            SELECT DISTINCT job_id FROM job_events WHERE job_id > $1 AND job_id < $2 ORDER BY job_id LIMIT $4
-        ), deleted AS (
-            DELETE FROM job_events WHERE job_id = ANY(ARRAY(
-                SELECT id FROM jobs
-                WHERE id = ANY(ARRAY(SELECT job_id FROM seen)) AND ended_at IS NOT NULL AND updated_at < $3))
-        )
-        SELECT job_id FROM seen ORDER BY job_id DESC LIMIT 1
-        """,
-        after_id,
-        first_id_at(cutoff),
-        cutoff,
-        BATCH_JOBS,
-    )
-    return last
+    seen = await _next_batch(db, job_events.c.job_id, after_id, cutoff)
+    if not seen:
+        return None
+    done = select(jobs.c.id).where(jobs.c.id.in_(seen), jobs.c.ended_at.is_not(None), jobs.c.updated_at < cutoff)
+    await db.execute(delete(job_events).where(job_events.c.job_id == any_(func.array(done.scalar_subquery()))))
+    return seen[-1]
 
 
-async def find_by_recipient(db: Queries, recipient_key: str) -> list[str]:
-    rows = await db.fetch(
-        "SELECT id FROM jobs WHERE recipient_key = $1 ORDER BY id LIMIT $2", recipient_key, BATCH_JOBS
-    )
+async def _next_batch(db: Queries, column: Column[str], after_id: str, cutoff: datetime) -> list[str]:
+    old = select(column).where(column > after_id, column < first_id_at(cutoff))
+    return [row[column.name] for row in await db.fetch(old.distinct().order_by(column).limit(BATCH_JOBS))]
+
+
+async def find_by_recipient(db: Queries, recipient_key: str, limit: int) -> list[str]:
+    rows = await db.fetch(select(jobs.c.id).where(jobs.c.recipient_key == recipient_key).limit(limit))
     return [row["id"] for row in rows]
 
 
 async def erase(tx: Queries, job_ids: Sequence[str]) -> None:
     """A body goes too, unless another recipient is still waiting for it."""
-    await tx.execute(
-        """
-        WITH erased AS (
-            UPDATE jobs SET recipient = '', recipient_key = '', error_message = '' WHERE id = ANY($1)
-            RETURNING email_id
-        ), timelines AS (
-            UPDATE job_events SET detail = '', error_message = '' WHERE job_id = ANY($1)
-        ), blanked AS (
-            UPDATE emails SET subject = '', tags = '[]', idempotency_key = ''
-            WHERE id = ANY(ARRAY(SELECT email_id FROM erased))
-            RETURNING id, job_ids
-        )
-        DELETE FROM bodies WHERE email_id = ANY(ARRAY(
-            SELECT id FROM blanked WHERE NOT EXISTS (
-                SELECT FROM jobs WHERE id = ANY(job_ids) AND id <> ALL($1) AND ended_at IS NULL)))
-        """,
-        list(job_ids),
-    )
+    nameless = update(jobs).where(jobs.c.id.in_(job_ids)).values(recipient="", recipient_key="", error_message="")
+    email_ids = [row["email_id"] for row in await tx.fetch(nameless.returning(jobs.c.email_id))]
+    await tx.execute(update(job_events).where(job_events.c.job_id.in_(job_ids)).values(detail="", error_message=""))
+    await tx.execute(update(emails).where(emails.c.id.in_(email_ids)).values(subject="", tags=[], idempotency_key=""))
+    waiting = select(func.count()).where(_OF_THE_EMAIL, jobs.c.id.not_in(job_ids), jobs.c.ended_at.is_(None))
+    done = select(emails.c.id).where(emails.c.id.in_(email_ids), waiting.scalar_subquery() == 0)
+    await tx.execute(delete(bodies).where(bodies.c.email_id == any_(func.array(done.scalar_subquery()))))

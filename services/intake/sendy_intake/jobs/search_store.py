@@ -1,98 +1,128 @@
 """The SQL behind job lists, timelines and queue figures."""
 
-import json
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+from sqlalchemy import Float, Select, and_, cast, extract, func, select, true
 
 from sendy_common.database import Queries, Row
-from sendy_common.fields import Page, first_id_at
-from sendy_intake.jobs.lifecycle import Event, Job
-from sendy_intake.jobs.store import SELECT_JOB, WITH_EMAIL, as_jobs
+from sendy_common.fields import LOWEST_ID
+from sendy_intake.jobs.lifecycle import Event
+from sendy_intake.jobs.search_sources import (
+    OUT_OF_STEP,
+    Filters,
+    Source,
+    email_conditions,
+    sources_for,
+)
+from sendy_intake.tables import accounts, emails, job_events, jobs, outbox
 
-# A job's id is made when its key is claimed, which is never this long before the job itself.
-_ID_SLACK = timedelta(hours=1)
+# A search that has looked at this many jobs ends its page there, full or not.
+MAX_EXAMINED = 50_000
+_GROWTH = 4
+# Statistics cannot tell where in time a value's jobs lie, so each source is made to use its own index.
+_BY_INDEX_ONLY = select(
+    *(func.set_config(f"enable_{way}", "off", True) for way in ("seqscan", "bitmapscan", "sort", "incremental_sort"))
+)
+
+
+class Found(NamedTuple):
+    job_ids: list[str]  # newest first
+    stopped_at: str = ""  # if the search gave up, every match from this id up is there
 
 
 @dataclass
-class Filters:
-    account_id: str = ""
-    status: str = ""
-    delivery_status: str = ""
-    recipient_key: str = ""
-    idempotency_key: str = ""
-    message_id: str = ""
-    tag: tuple[str, str] | None = None
-    created_after: datetime | None = None
-    created_before: datetime | None = None
+class _Span:
+    lowest: str
+    before: str
 
 
-async def search(db: Queries, filters: Filters, page: Page) -> list[Job]:
-    after, before = filters.created_after, filters.created_before
-    of_job = {
-        "id < {}": page.before,
-        "account_id = {}": filters.account_id,
-        "status = {}": filters.status,
-        "delivery_status = {}": filters.delivery_status,
-        "recipient_key = {}": filters.recipient_key,
-        "created_at > {}": after,
-        "created_at < {}": before,
-        "id >= {}": after and first_id_at(after - _ID_SLACK),
-        "id <= {}": before and first_id_at(before + _ID_SLACK),
-    }
-    tag = filters.tag and json.dumps([{"name": filters.tag[0], "value": filters.tag[1]}])
-    of_email = {
-        "idempotency_key = {}": filters.idempotency_key,
-        "message_id IN ({0}, '<' || {0} || '>')": filters.message_id,
-        "tags @> {}::jsonb AND tags <> '[]'": tag,
-    }
-    arguments: list[Any] = [page.fetch]
+async def search(tx: Queries, filters: Filters, before: str, wanted: int, max_examined: int = MAX_EXAMINED) -> Found:
+    """Goes back in time by growing steps. Each follows the source that gets furthest with its jobs, which is that
+    of the filter that is rarest just there, and checks those jobs against all the filters."""
+    await tx.execute(_BY_INDEX_ONLY)
+    lowest, highest = filters.ids_within(OUT_OF_STEP)
+    span = _Span(lowest, min(before.lower(), highest))
+    sources, step, examined = sources_for(filters), wanted, 0
+    job_ids: list[str] = []
+    while len(job_ids) < wanted and span.lowest < span.before:
+        if examined >= max_examined:
+            return Found(job_ids, span.before)
+        reach, source = await _furthest(tx, sources, span, step)
+        matches = _matches(filters, source.candidates(span.before, step), _Span(reach, span.before))
+        job_ids += (row["id"] for row in await tx.fetch(matches.limit(wanted - len(job_ids))))
+        span.before, examined = reach, examined + step
+        step = min(step * _GROWTH, max_examined - examined)
+    return Found(job_ids)
 
-    def where(conditions: dict[str, Any]) -> str:
-        clauses = []
-        for template, value in conditions.items():
-            if value:
-                arguments.append(value)
-                clauses.append(template.format(f"${len(arguments)}"))
-        return " AND ".join(clauses)
 
-    job_clauses = where(of_job)
-    if email_clauses := where(of_email):
-        # Said both ways, so that the planner may start from a rare match or from the newest jobs.
-        job_clauses += f""" AND EXISTS (SELECT FROM emails
-            WHERE emails.id = jobs.email_id AND jobs.id = ANY(emails.job_ids) AND {email_clauses})"""
-    found = f"SELECT * FROM jobs WHERE {job_clauses} ORDER BY id DESC LIMIT $1"
-    return as_jobs(await db.fetch(f"{SELECT_JOB} FROM ({found}) {WITH_EMAIL} ORDER BY j.id DESC", *arguments))
+async def _furthest(tx: Queries, sources: list[Source], span: _Span, step: int) -> tuple[str, Source]:
+    best = (span.before, sources[0])
+    for source in sources:
+        reach = max(await tx.fetchval(source.reach(span.before, step)) or LOWEST_ID, span.lowest)
+        if reach < best[0]:
+            best = (reach, source)
+        if reach == span.lowest:
+            break
+    return best
+
+
+def _matches(filters: Filters, candidates: Select[Any], span: _Span) -> Select[Any]:
+    offered = candidates.subquery()
+    within = select(offered.c.id).where(offered.c.id >= span.lowest, offered.c.id < span.before)
+    candidate = within.distinct().order_by(offered.c.id.desc()).subquery()
+    columns = jobs.c["email_id", "account_id", "status", "delivery_status", "recipient_key", "created_at"]
+    # OFFSET 0 keeps the filters out of the look-up, which is then always by id.
+    job = select(*columns).where(jobs.c.id == candidate.c.id).offset(0).lateral()
+    query = select(candidate.c.id).join_from(candidate, job, true()).order_by(candidate.c.id.desc())
+    for name in ("account_id", "status", "delivery_status", "recipient_key"):
+        if value := getattr(filters, name):
+            query = query.where(job.c[name] == value)
+    query = query.where(*filters.in_time(job.c.created_at))
+    of_email = email_conditions(filters)
+    if filters.tag:
+        of_email.append(emails.c.tags.contains([{"name": filters.tag[0], "value": filters.tag[1]}]))
+    if filters.first_of_email:
+        of_email.append(emails.c.job_ids[1] == candidate.c.id)
+    if of_email:
+        verdict = select(and_(*of_email)).where(emails.c.id == job.c.email_id).correlate_except(emails)
+        query = query.where(verdict.scalar_subquery())
+    return query
+
+
+async def jobs_beside(db: Queries, job_ids: list[str]) -> list[list[str]]:
+    """For each job, newest first, all the jobs of its email."""
+    of_email = select(emails.c.job_ids).where(emails.c.id == jobs.c.email_id).scalar_subquery()
+    query = select(of_email.label("job_ids")).select_from(jobs).where(jobs.c.id.in_(job_ids))
+    return [row["job_ids"] for row in await db.fetch(query.order_by(jobs.c.id.desc()))]
+
+
+async def first_job_of(db: Queries, account_id: str, email_id: str) -> str | None:
+    first = select(jobs.c.id).join_from(emails, jobs, jobs.c.id == emails.c.job_ids[1])
+    job_id: str | None = await db.fetchval(first.where(emails.c.id == email_id, jobs.c.account_id == account_id))
+    return job_id
 
 
 async def timeline(db: Queries, job_id: str, before_sequence: int, limit: int) -> list[Event]:
-    rows = await db.fetch(
-        """
-        SELECT job_id, sequence, id, type, status, delivery_status, error_code, error_message, provider, detail, time
-        FROM job_events WHERE job_id = $1 AND sequence < $2 ORDER BY sequence DESC LIMIT $3
-        """,
-        job_id,
-        before_sequence,
-        limit,
+    query = select(*(job_events.c[field.name] for field in fields(Event))).where(
+        job_events.c.job_id == job_id, job_events.c.sequence < before_sequence
     )
-    return [Event(**row) for row in rows]
+    return [Event(**row) for row in await db.fetch(query.order_by(job_events.c.sequence.desc()).limit(limit))]
 
 
 async def queue_figures(db: Queries) -> Row:
+    """One pass over an index of the queued jobs."""
+    paused = select(accounts.c.id).where(accounts.c.paused)
+    due = and_(jobs.c.next_attempt_at <= func.now(), jobs.c.account_id.not_in(paused))
+    wait = extract("epoch", func.now() - func.min(jobs.c.next_attempt_at).filter(due))
+    processing = select(func.count()).where(jobs.c.status == "processing").correlate(None)
     [figures] = await db.fetch(
-        """
-        WITH waiting AS (
-            SELECT account_id, count(*) AS queued, count(*) FILTER (WHERE next_attempt_at <= now()) AS due,
-                min(next_attempt_at) AS first_due_at
-            FROM jobs WHERE status = 'queued' GROUP BY 1
-        )
-        SELECT coalesce(sum(queued), 0)::integer AS queued,
-            coalesce(sum(due) FILTER (WHERE NOT paused), 0)::integer AS due,
-            greatest(extract(epoch FROM now() - min(first_due_at) FILTER (WHERE NOT paused)), 0)::float8
-                AS oldest_due_seconds,
-            (SELECT count(*) FROM jobs WHERE status = 'processing') AS processing,
-            (SELECT coalesce(sum(size), 0) FROM outbox) AS unpublished_events
-        FROM waiting JOIN accounts ON accounts.id = account_id
-        """
+        select(
+            func.count().label("queued"),
+            func.count().filter(due).label("due"),
+            cast(func.coalesce(wait, 0), Float).label("oldest_due_seconds"),
+            processing.scalar_subquery().label("processing"),
+            select(func.coalesce(func.sum(outbox.c.size), 0)).scalar_subquery().label("unpublished_events"),
+        ).where(jobs.c.status == "queued")
     )
     return figures

@@ -47,8 +47,12 @@ class JobAdmin(Jobs):
         )
         return job_view(await self.outcomes.hear(feedback))
 
-    async def create_erasure(self, request: admin_pb2.CreateErasureRequest, _: Caller) -> admin_pb2.Erasure:
-        return admin_pb2.Erasure(jobs=await retention.erase(self.queue, parse_address("address", request.address).key))
+    async def create_erasure(self, request: admin_pb2.CreateErasureRequest, caller: Caller) -> admin_pb2.Erasure:
+        if request.HasField("account_id"):
+            raise invalid("`account_id` is not supported: an erasure covers every account. Nothing was erased.")
+        erased = await retention.erase(self.queue, parse_address("address", request.address).key)
+        return admin_pb2.Erasure(jobs=erased, warnings=[sentence for _, sentence in caller.ignored])
 
     async def get_queue(self, request: admin_pb2.GetQueueRequest, _: Caller) -> admin_pb2.Queue:
-        return admin_pb2.Queue(**await search_store.queue_figures(self.db))
+        async with self.db.search("") as tx:
+            return admin_pb2.Queue(**await search_store.queue_figures(tx))

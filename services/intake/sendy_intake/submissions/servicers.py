@@ -53,10 +53,8 @@ class Emails:
             raise invalid("Give `cursor` or `after`, not both.")
         cursor = request.after and field_id("after", request.after)
         page = Page.of(PageRequest(limit=request.limit, cursor=cursor or request.cursor))
-        jobs, next_cursor = await lookup.list_emails(self.queue.db, caller.account_id, page)
-        reply = pb.EmailPage(next_cursor=next_cursor, has_more=bool(next_cursor))
-        await add_email_views(reply.data, jobs)
-        return reply
+        emails, next_cursor = await lookup.list_emails(self.queue.db, caller.account_id, page)
+        return pb.EmailPage(data=emails, next_cursor=next_cursor, has_more=bool(next_cursor))
 
     async def update_email(self, request: pb.UpdateEmailRequest, caller: Caller) -> pb.Email:
         if not request.HasField("scheduled_at"):

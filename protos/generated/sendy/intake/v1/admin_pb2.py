@@ -23,6 +23,7 @@ _sym_db = _symbol_database.Default()
 
 
 from google.api import annotations_pb2 as google_dot_api_dot_annotations__pb2
+from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__pb2
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
@@ -31,7 +32,7 @@ from sendy.intake.v1 import domains_pb2 as sendy_dot_intake_dot_v1_dot_domains__
 from sendy.intake.v1 import jobs_pb2 as sendy_dot_intake_dot_v1_dot_jobs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsendy/intake/v1/admin.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\x1a\x1esendy/intake/v1/api_keys.proto\x1a\x1dsendy/intake/v1/domains.proto\x1a\x1asendy/intake/v1/jobs.proto\"w\n\x07\x41\x63\x63ount\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06paused\x18\x03 \x01(\x08\x12\x12\n\nrate_limit\x18\x04 \x01(\x05\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"2\n\x14\x43reateAccountRequest\x12\x1a\n\x04name\x18\x01 \x01(\tB\x0c\xe8\xf3\x18\x01\xfa\xf3\x18\x04Shop\"\x86\x01\n\x14UpdateAccountRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x06paused\x18\x02 \x01(\x08H\x00\x88\x01\x01\x12\x17\n\nrate_limit\x18\x03 \x01(\x05H\x01\x88\x01\x01\x12\x11\n\x04name\x18\x04 \x01(\tH\x02\x88\x01\x01\x42\t\n\x07_pausedB\r\n\x0b_rate_limitB\x07\n\x05_name\"J\n\x0b\x41\x63\x63ountList\x12&\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x18.sendy.intake.v1.Account\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"\x19\n\x05Purge\x12\x10\n\x08\x63\x61nceled\x18\x01 \x01(\x05\"G\n\x12\x41\x63\x63ountPageRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"4\n\x12\x41\x63\x63ountItemRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\"]\n\x17\x43reateAccountKeyRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12 \n\x05scope\x18\x03 \x01(\tB\x11\xe2\xf3\x18\tfull send\xe8\xf3\x18\x01\"X\n\x1a\x43reateTrustedDomainRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12&\n\x04name\x18\x02 \x01(\tB\x18\xe8\xf3\x18\x01\xfa\xf3\x18\x10mail.example.com\"?\n\x15TransferDomainRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\naccount_id\x18\x02 \x01(\tB\x04\xe8\xf3\x18\x01\"\x87\x01\n\x15\x43reateJobEventRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12R\n\x0f\x64\x65livery_status\x18\x02 \x01(\tB9\xe2\xf3\x18\x31\x64\x65layed soft_bounced delivered bounced complained\xe8\xf3\x18\x01\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"@\n\x14\x43reateErasureRequest\x12(\n\x07\x61\x64\x64ress\x18\x01 \x01(\tB\x17\xe8\xf3\x18\x01\xfa\xf3\x18\x0f\x61\x64\x61@example.org\"\x17\n\x07\x45rasure\x12\x0c\n\x04jobs\x18\x01 \x01(\x05\"\x11\n\x0fGetQueueRequest\"p\n\x05Queue\x12\x0e\n\x06queued\x18\x01 \x01(\x05\x12\x0b\n\x03\x64ue\x18\x02 \x01(\x05\x12\x12\n\nprocessing\x18\x03 \x01(\x05\x12\x1a\n\x12oldest_due_seconds\x18\x04 \x01(\x01\x12\x1a\n\x12unpublished_events\x18\x05 \x01(\x05\x32\xcc\t\n\x13\x41\x63\x63ountAdminService\x12o\n\rCreateAccount\x12%.sendy.intake.v1.CreateAccountRequest\x1a\x18.sendy.intake.v1.Account\"\x1d\x82\xd3\xe4\x93\x02\x17\"\x12/v1/admin/accounts:\x01*\x12\x66\n\x0cListAccounts\x12\x1c.sendy.common.v1.PageRequest\x1a\x1c.sendy.intake.v1.AccountList\"\x1a\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/admin/accounts\x12\x63\n\nGetAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.intake.v1.Account\"\x1f\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/admin/accounts/{id}\x12t\n\rUpdateAccount\x12%.sendy.intake.v1.UpdateAccountRequest\x1a\x18.sendy.intake.v1.Account\"\"\x82\xd3\xe4\x93\x02\x1c\x32\x17/v1/admin/accounts/{id}:\x01*\x12\x66\n\rDeleteAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\"\x1f\x82\xd3\xe4\x93\x02\x19*\x17/v1/admin/accounts/{id}\x12l\n\x0cPurgeAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x16.sendy.intake.v1.Purge\"(\x82\xd3\xe4\x93\x02\"\"\x1d/v1/admin/accounts/{id}/purge:\x01*\x12\x8a\x01\n\x10\x43reateAccountKey\x12(.sendy.intake.v1.CreateAccountKeyRequest\x1a\x17.sendy.intake.v1.ApiKey\"3\x82\xd3\xe4\x93\x02-\"(/v1/admin/accounts/{account_id}/api-keys:\x01*\x12\x85\x01\n\x0fListAccountKeys\x12#.sendy.intake.v1.AccountPageRequest\x1a\x1b.sendy.intake.v1.ApiKeyList\"0\x82\xd3\xe4\x93\x02*\x12(/v1/admin/accounts/{account_id}/api-keys\x12\x84\x01\n\rGetAccountKey\x12#.sendy.intake.v1.AccountItemRequest\x1a\x17.sendy.intake.v1.ApiKey\"5\x82\xd3\xe4\x93\x02/\x12-/v1/admin/accounts/{account_id}/api-keys/{id}\x12\x88\x01\n\x10\x44\x65leteAccountKey\x12#.sendy.intake.v1.AccountItemRequest\x1a\x18.sendy.common.v1.Deleted\"5\x82\xd3\xe4\x93\x02/*-/v1/admin/accounts/{account_id}/api-keys/{id}\x1a\x04\xc8\xf3\x18\x02\x32\xcd\x05\n\x12\x44omainAdminService\x12\x8f\x01\n\x13\x43reateTrustedDomain\x12+.sendy.intake.v1.CreateTrustedDomainRequest\x1a\x17.sendy.intake.v1.Domain\"2\x82\xd3\xe4\x93\x02,\"\'/v1/admin/accounts/{account_id}/domains:\x01*\x12\x87\x01\n\x12ListAccountDomains\x12#.sendy.intake.v1.AccountPageRequest\x1a\x1b.sendy.intake.v1.DomainList\"/\x82\xd3\xe4\x93\x02)\x12\'/v1/admin/accounts/{account_id}/domains\x12\x86\x01\n\x10GetAccountDomain\x12#.sendy.intake.v1.AccountItemRequest\x1a\x17.sendy.intake.v1.Domain\"4\x82\xd3\xe4\x93\x02.\x12,/v1/admin/accounts/{account_id}/domains/{id}\x12\x8a\x01\n\x13\x44\x65leteAccountDomain\x12#.sendy.intake.v1.AccountItemRequest\x1a\x18.sendy.common.v1.Deleted\"4\x82\xd3\xe4\x93\x02.*,/v1/admin/accounts/{account_id}/domains/{id}\x12\x7f\n\x0eTransferDomain\x12&.sendy.intake.v1.TransferDomainRequest\x1a\x17.sendy.intake.v1.Domain\",\x82\xd3\xe4\x93\x02&\"!/v1/admin/domains/{name}/transfer:\x01*\x1a\x04\xc8\xf3\x18\x02\x32\x96\x05\n\x0fJobAdminService\x12`\n\nSearchJobs\x12 .sendy.intake.v1.ListJobsRequest\x1a\x18.sendy.intake.v1.JobList\"\x16\x82\xd3\xe4\x93\x02\x10\x12\x0e/v1/admin/jobs\x12Z\n\tGetAnyJob\x12\x1a.sendy.common.v1.IdRequest\x1a\x14.sendy.intake.v1.Job\"\x1b\x82\xd3\xe4\x93\x02\x15\x12\x13/v1/admin/jobs/{id}\x12x\n\x10ListAnyJobEvents\x12%.sendy.intake.v1.ListJobEventsRequest\x1a\x19.sendy.intake.v1.Timeline\"\"\x82\xd3\xe4\x93\x02\x1c\x12\x1a/v1/admin/jobs/{id}/events\x12u\n\x0e\x43reateJobEvent\x12&.sendy.intake.v1.CreateJobEventRequest\x1a\x14.sendy.intake.v1.Job\"%\x82\xd3\xe4\x93\x02\x1f\"\x1a/v1/admin/jobs/{id}/events:\x01*\x12o\n\rCreateErasure\x12%.sendy.intake.v1.CreateErasureRequest\x1a\x18.sendy.intake.v1.Erasure\"\x1d\x82\xd3\xe4\x93\x02\x17\"\x12/v1/admin/erasures:\x01*\x12]\n\x08GetQueue\x12 .sendy.intake.v1.GetQueueRequest\x1a\x16.sendy.intake.v1.Queue\"\x17\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/admin/queue\x1a\x04\xc8\xf3\x18\x02\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsendy/intake/v1/admin.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\x1a\x1esendy/intake/v1/api_keys.proto\x1a\x1dsendy/intake/v1/domains.proto\x1a\x1asendy/intake/v1/jobs.proto\"\xa2\x01\n\x07\x41\x63\x63ount\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06paused\x18\x03 \x01(\x08\x12\x12\n\nrate_limit\x18\x04 \x01(\x05\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tproviders\x18\x06 \x03(\t\x12\x16\n\x0e\x62ulk_providers\x18\x07 \x03(\t\"2\n\x14\x43reateAccountRequest\x12\x1a\n\x04name\x18\x01 \x01(\tB\x0c\xe8\xf3\x18\x01\xfa\xf3\x18\x04Shop\"\xe9\x01\n\x14UpdateAccountRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x06paused\x18\x02 \x01(\x08H\x00\x88\x01\x01\x12\x17\n\nrate_limit\x18\x03 \x01(\x05H\x01\x88\x01\x01\x12\x11\n\x04name\x18\x04 \x01(\tH\x02\x88\x01\x01\x12-\n\tproviders\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.ListValue\x12\x32\n\x0e\x62ulk_providers\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.ListValueB\t\n\x07_pausedB\r\n\x0b_rate_limitB\x07\n\x05_name\"J\n\x0b\x41\x63\x63ountList\x12&\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x18.sendy.intake.v1.Account\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"\x19\n\x05Purge\x12\x10\n\x08\x63\x61nceled\x18\x01 \x01(\x05\"G\n\x12\x41\x63\x63ountPageRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"4\n\x12\x41\x63\x63ountItemRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\"]\n\x17\x43reateAccountKeyRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12 \n\x05scope\x18\x03 \x01(\tB\x11\xe2\xf3\x18\tfull send\xe8\xf3\x18\x01\"X\n\x1a\x43reateTrustedDomainRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12&\n\x04name\x18\x02 \x01(\tB\x18\xe8\xf3\x18\x01\xfa\xf3\x18\x10mail.example.com\"?\n\x15TransferDomainRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\naccount_id\x18\x02 \x01(\tB\x04\xe8\xf3\x18\x01\"\x87\x01\n\x15\x43reateJobEventRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12R\n\x0f\x64\x65livery_status\x18\x02 \x01(\tB9\xe2\xf3\x18\x31\x64\x65layed soft_bounced delivered bounced complained\xe8\xf3\x18\x01\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"h\n\x14\x43reateErasureRequest\x12(\n\x07\x61\x64\x64ress\x18\x01 \x01(\tB\x17\xe8\xf3\x18\x01\xfa\xf3\x18\x0f\x61\x64\x61@example.org\x12\x17\n\naccount_id\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\r\n\x0b_account_id\")\n\x07\x45rasure\x12\x0c\n\x04jobs\x18\x01 \x01(\x05\x12\x10\n\x08warnings\x18\x02 \x03(\t\"\x11\n\x0fGetQueueRequest\"p\n\x05Queue\x12\x0e\n\x06queued\x18\x01 \x01(\x05\x12\x0b\n\x03\x64ue\x18\x02 \x01(\x05\x12\x12\n\nprocessing\x18\x03 \x01(\x05\x12\x1a\n\x12oldest_due_seconds\x18\x04 \x01(\x01\x12\x1a\n\x12unpublished_events\x18\x05 \x01(\x05\x32\xcc\t\n\x13\x41\x63\x63ountAdminService\x12o\n\rCreateAccount\x12%.sendy.intake.v1.CreateAccountRequest\x1a\x18.sendy.intake.v1.Account\"\x1d\x82\xd3\xe4\x93\x02\x17\"\x12/v1/admin/accounts:\x01*\x12\x66\n\x0cListAccounts\x12\x1c.sendy.common.v1.PageRequest\x1a\x1c.sendy.intake.v1.AccountList\"\x1a\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/admin/accounts\x12\x63\n\nGetAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.intake.v1.Account\"\x1f\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/admin/accounts/{id}\x12t\n\rUpdateAccount\x12%.sendy.intake.v1.UpdateAccountRequest\x1a\x18.sendy.intake.v1.Account\"\"\x82\xd3\xe4\x93\x02\x1c\x32\x17/v1/admin/accounts/{id}:\x01*\x12\x66\n\rDeleteAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\"\x1f\x82\xd3\xe4\x93\x02\x19*\x17/v1/admin/accounts/{id}\x12l\n\x0cPurgeAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x16.sendy.intake.v1.Purge\"(\x82\xd3\xe4\x93\x02\"\"\x1d/v1/admin/accounts/{id}/purge:\x01*\x12\x8a\x01\n\x10\x43reateAccountKey\x12(.sendy.intake.v1.CreateAccountKeyRequest\x1a\x17.sendy.intake.v1.ApiKey\"3\x82\xd3\xe4\x93\x02-\"(/v1/admin/accounts/{account_id}/api-keys:\x01*\x12\x85\x01\n\x0fListAccountKeys\x12#.sendy.intake.v1.AccountPageRequest\x1a\x1b.sendy.intake.v1.ApiKeyList\"0\x82\xd3\xe4\x93\x02*\x12(/v1/admin/accounts/{account_id}/api-keys\x12\x84\x01\n\rGetAccountKey\x12#.sendy.intake.v1.AccountItemRequest\x1a\x17.sendy.intake.v1.ApiKey\"5\x82\xd3\xe4\x93\x02/\x12-/v1/admin/accounts/{account_id}/api-keys/{id}\x12\x88\x01\n\x10\x44\x65leteAccountKey\x12#.sendy.intake.v1.AccountItemRequest\x1a\x18.sendy.common.v1.Deleted\"5\x82\xd3\xe4\x93\x02/*-/v1/admin/accounts/{account_id}/api-keys/{id}\x1a\x04\xc8\xf3\x18\x02\x32\xcd\x05\n\x12\x44omainAdminService\x12\x8f\x01\n\x13\x43reateTrustedDomain\x12+.sendy.intake.v1.CreateTrustedDomainRequest\x1a\x17.sendy.intake.v1.Domain\"2\x82\xd3\xe4\x93\x02,\"\'/v1/admin/accounts/{account_id}/domains:\x01*\x12\x87\x01\n\x12ListAccountDomains\x12#.sendy.intake.v1.AccountPageRequest\x1a\x1b.sendy.intake.v1.DomainList\"/\x82\xd3\xe4\x93\x02)\x12\'/v1/admin/accounts/{account_id}/domains\x12\x86\x01\n\x10GetAccountDomain\x12#.sendy.intake.v1.AccountItemRequest\x1a\x17.sendy.intake.v1.Domain\"4\x82\xd3\xe4\x93\x02.\x12,/v1/admin/accounts/{account_id}/domains/{id}\x12\x8a\x01\n\x13\x44\x65leteAccountDomain\x12#.sendy.intake.v1.AccountItemRequest\x1a\x18.sendy.common.v1.Deleted\"4\x82\xd3\xe4\x93\x02.*,/v1/admin/accounts/{account_id}/domains/{id}\x12\x7f\n\x0eTransferDomain\x12&.sendy.intake.v1.TransferDomainRequest\x1a\x17.sendy.intake.v1.Domain\",\x82\xd3\xe4\x93\x02&\"!/v1/admin/domains/{name}/transfer:\x01*\x1a\x04\xc8\xf3\x18\x02\x32\x9a\x05\n\x0fJobAdminService\x12`\n\nSearchJobs\x12 .sendy.intake.v1.ListJobsRequest\x1a\x18.sendy.intake.v1.JobList\"\x16\x82\xd3\xe4\x93\x02\x10\x12\x0e/v1/admin/jobs\x12Z\n\tGetAnyJob\x12\x1a.sendy.common.v1.IdRequest\x1a\x14.sendy.intake.v1.Job\"\x1b\x82\xd3\xe4\x93\x02\x15\x12\x13/v1/admin/jobs/{id}\x12x\n\x10ListAnyJobEvents\x12%.sendy.intake.v1.ListJobEventsRequest\x1a\x19.sendy.intake.v1.Timeline\"\"\x82\xd3\xe4\x93\x02\x1c\x12\x1a/v1/admin/jobs/{id}/events\x12u\n\x0e\x43reateJobEvent\x12&.sendy.intake.v1.CreateJobEventRequest\x1a\x14.sendy.intake.v1.Job\"%\x82\xd3\xe4\x93\x02\x1f\"\x1a/v1/admin/jobs/{id}/events:\x01*\x12s\n\rCreateErasure\x12%.sendy.intake.v1.CreateErasureRequest\x1a\x18.sendy.intake.v1.Erasure\"!\x80\xf4\x18\x01\x82\xd3\xe4\x93\x02\x17\"\x12/v1/admin/erasures:\x01*\x12]\n\x08GetQueue\x12 .sendy.intake.v1.GetQueueRequest\x1a\x16.sendy.intake.v1.Queue\"\x17\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/admin/queue\x1a\x04\xc8\xf3\x18\x02\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -96,43 +97,43 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOBADMINSERVICE'].methods_by_name['CreateJobEvent']._loaded_options = None
   _globals['_JOBADMINSERVICE'].methods_by_name['CreateJobEvent']._serialized_options = b'\202\323\344\223\002\037\"\032/v1/admin/jobs/{id}/events:\001*'
   _globals['_JOBADMINSERVICE'].methods_by_name['CreateErasure']._loaded_options = None
-  _globals['_JOBADMINSERVICE'].methods_by_name['CreateErasure']._serialized_options = b'\202\323\344\223\002\027\"\022/v1/admin/erasures:\001*'
+  _globals['_JOBADMINSERVICE'].methods_by_name['CreateErasure']._serialized_options = b'\200\364\030\001\202\323\344\223\002\027\"\022/v1/admin/erasures:\001*'
   _globals['_JOBADMINSERVICE'].methods_by_name['GetQueue']._loaded_options = None
   _globals['_JOBADMINSERVICE'].methods_by_name['GetQueue']._serialized_options = b'\202\323\344\223\002\021\022\017/v1/admin/queue'
-  _globals['_ACCOUNT']._serialized_start=262
-  _globals['_ACCOUNT']._serialized_end=381
-  _globals['_CREATEACCOUNTREQUEST']._serialized_start=383
-  _globals['_CREATEACCOUNTREQUEST']._serialized_end=433
-  _globals['_UPDATEACCOUNTREQUEST']._serialized_start=436
-  _globals['_UPDATEACCOUNTREQUEST']._serialized_end=570
-  _globals['_ACCOUNTLIST']._serialized_start=572
-  _globals['_ACCOUNTLIST']._serialized_end=646
-  _globals['_PURGE']._serialized_start=648
-  _globals['_PURGE']._serialized_end=673
-  _globals['_ACCOUNTPAGEREQUEST']._serialized_start=675
-  _globals['_ACCOUNTPAGEREQUEST']._serialized_end=746
-  _globals['_ACCOUNTITEMREQUEST']._serialized_start=748
-  _globals['_ACCOUNTITEMREQUEST']._serialized_end=800
-  _globals['_CREATEACCOUNTKEYREQUEST']._serialized_start=802
-  _globals['_CREATEACCOUNTKEYREQUEST']._serialized_end=895
-  _globals['_CREATETRUSTEDDOMAINREQUEST']._serialized_start=897
-  _globals['_CREATETRUSTEDDOMAINREQUEST']._serialized_end=985
-  _globals['_TRANSFERDOMAINREQUEST']._serialized_start=987
-  _globals['_TRANSFERDOMAINREQUEST']._serialized_end=1050
-  _globals['_CREATEJOBEVENTREQUEST']._serialized_start=1053
-  _globals['_CREATEJOBEVENTREQUEST']._serialized_end=1188
-  _globals['_CREATEERASUREREQUEST']._serialized_start=1190
-  _globals['_CREATEERASUREREQUEST']._serialized_end=1254
-  _globals['_ERASURE']._serialized_start=1256
-  _globals['_ERASURE']._serialized_end=1279
-  _globals['_GETQUEUEREQUEST']._serialized_start=1281
-  _globals['_GETQUEUEREQUEST']._serialized_end=1298
-  _globals['_QUEUE']._serialized_start=1300
-  _globals['_QUEUE']._serialized_end=1412
-  _globals['_ACCOUNTADMINSERVICE']._serialized_start=1415
-  _globals['_ACCOUNTADMINSERVICE']._serialized_end=2643
-  _globals['_DOMAINADMINSERVICE']._serialized_start=2646
-  _globals['_DOMAINADMINSERVICE']._serialized_end=3363
-  _globals['_JOBADMINSERVICE']._serialized_start=3366
-  _globals['_JOBADMINSERVICE']._serialized_end=4028
+  _globals['_ACCOUNT']._serialized_start=293
+  _globals['_ACCOUNT']._serialized_end=455
+  _globals['_CREATEACCOUNTREQUEST']._serialized_start=457
+  _globals['_CREATEACCOUNTREQUEST']._serialized_end=507
+  _globals['_UPDATEACCOUNTREQUEST']._serialized_start=510
+  _globals['_UPDATEACCOUNTREQUEST']._serialized_end=743
+  _globals['_ACCOUNTLIST']._serialized_start=745
+  _globals['_ACCOUNTLIST']._serialized_end=819
+  _globals['_PURGE']._serialized_start=821
+  _globals['_PURGE']._serialized_end=846
+  _globals['_ACCOUNTPAGEREQUEST']._serialized_start=848
+  _globals['_ACCOUNTPAGEREQUEST']._serialized_end=919
+  _globals['_ACCOUNTITEMREQUEST']._serialized_start=921
+  _globals['_ACCOUNTITEMREQUEST']._serialized_end=973
+  _globals['_CREATEACCOUNTKEYREQUEST']._serialized_start=975
+  _globals['_CREATEACCOUNTKEYREQUEST']._serialized_end=1068
+  _globals['_CREATETRUSTEDDOMAINREQUEST']._serialized_start=1070
+  _globals['_CREATETRUSTEDDOMAINREQUEST']._serialized_end=1158
+  _globals['_TRANSFERDOMAINREQUEST']._serialized_start=1160
+  _globals['_TRANSFERDOMAINREQUEST']._serialized_end=1223
+  _globals['_CREATEJOBEVENTREQUEST']._serialized_start=1226
+  _globals['_CREATEJOBEVENTREQUEST']._serialized_end=1361
+  _globals['_CREATEERASUREREQUEST']._serialized_start=1363
+  _globals['_CREATEERASUREREQUEST']._serialized_end=1467
+  _globals['_ERASURE']._serialized_start=1469
+  _globals['_ERASURE']._serialized_end=1510
+  _globals['_GETQUEUEREQUEST']._serialized_start=1512
+  _globals['_GETQUEUEREQUEST']._serialized_end=1529
+  _globals['_QUEUE']._serialized_start=1531
+  _globals['_QUEUE']._serialized_end=1643
+  _globals['_ACCOUNTADMINSERVICE']._serialized_start=1646
+  _globals['_ACCOUNTADMINSERVICE']._serialized_end=2874
+  _globals['_DOMAINADMINSERVICE']._serialized_start=2877
+  _globals['_DOMAINADMINSERVICE']._serialized_end=3594
+  _globals['_JOBADMINSERVICE']._serialized_start=3597
+  _globals['_JOBADMINSERVICE']._serialized_end=4263
 # @@protoc_insertion_point(module_scope)

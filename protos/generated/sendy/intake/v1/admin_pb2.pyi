@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import struct_pb2 as _struct_pb2
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 import builtins as _builtins
@@ -30,6 +31,8 @@ class Account(_message.Message):
     PAUSED_FIELD_NUMBER: _builtins.int
     RATE_LIMIT_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
+    PROVIDERS_FIELD_NUMBER: _builtins.int
+    BULK_PROVIDERS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
     paused: _builtins.bool
@@ -38,6 +41,14 @@ class Account(_message.Message):
     """Jobs a second. 0 is no limit."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def providers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The providers that carry its mail, in order of preference. Empty means the default providers."""
+
+    @_builtins.property
+    def bulk_providers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The same for its bulk mail. Empty means its `providers`."""
+
     def __init__(
         self,
         *,
@@ -46,10 +57,12 @@ class Account(_message.Message):
         paused: _builtins.bool = ...,
         rate_limit: _builtins.int = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
+        providers: _abc.Iterable[_builtins.str] | None = ...,
+        bulk_providers: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "id", b"id", "name", b"name", "paused", b"paused", "rate_limit", b"rate_limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bulk_providers", b"bulk_providers", "created_at", b"created_at", "id", b"id", "name", b"name", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -86,10 +99,20 @@ class UpdateAccountRequest(_message.Message):
     PAUSED_FIELD_NUMBER: _builtins.int
     RATE_LIMIT_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
+    PROVIDERS_FIELD_NUMBER: _builtins.int
+    BULK_PROVIDERS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     paused: _builtins.bool
     rate_limit: _builtins.int
     name: _builtins.str
+    @_builtins.property
+    def providers(self) -> _struct_pb2.ListValue:
+        """Providers' names, in order of preference. An empty list returns to the default providers."""
+
+    @_builtins.property
+    def bulk_providers(self) -> _struct_pb2.ListValue:
+        """The same for bulk mail. An empty list returns to the account's `providers`."""
+
     def __init__(
         self,
         *,
@@ -97,10 +120,12 @@ class UpdateAccountRequest(_message.Message):
         paused: _builtins.bool | None = ...,
         rate_limit: _builtins.int | None = ...,
         name: _builtins.str | None = ...,
+        providers: _struct_pb2.ListValue | None = ...,
+        bulk_providers: _struct_pb2.ListValue | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_paused", b"_paused", "_rate_limit", b"_rate_limit", "name", b"name", "paused", b"paused", "rate_limit", b"rate_limit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_paused", b"_paused", "_rate_limit", b"_rate_limit", "bulk_providers", b"bulk_providers", "name", b"name", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_paused", b"_paused", "_rate_limit", b"_rate_limit", "id", b"id", "name", b"name", "paused", b"paused", "rate_limit", b"rate_limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_paused", b"_paused", "_rate_limit", b"_rate_limit", "bulk_providers", b"bulk_providers", "id", b"id", "name", b"name", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
     _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
@@ -325,17 +350,23 @@ class CreateErasureRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ADDRESS_FIELD_NUMBER: _builtins.int
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
     address: _builtins.str
+    account_id: _builtins.str
+    """Not supported. It is declared so that it is refused, not ignored."""
     def __init__(
         self,
         *,
         address: _builtins.str = ...,
+        account_id: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "account_id", b"account_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "account_id", b"account_id", "address", b"address"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__account_id: _TypeAlias = _typing.Literal["account_id"]  # noqa: Y015
+    _WhichOneofArgType__account_id: _TypeAlias = _typing.Literal["_account_id", b"_account_id"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__account_id) -> _WhichOneofReturnType__account_id | None: ...
 
 Global___CreateErasureRequest: _TypeAlias = CreateErasureRequest  # noqa: Y015
 
@@ -346,16 +377,22 @@ class Erasure(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     JOBS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     jobs: _builtins.int
     """How many jobs were erased."""
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Names each member of the request that was ignored."""
+
     def __init__(
         self,
         *,
         jobs: _builtins.int = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["jobs", b"jobs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["jobs", b"jobs", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -79,14 +79,21 @@ class DnsRecord(_message.Message):
     VALUE_FIELD_NUMBER: _builtins.int
     REQUIRED_FIELD_NUMBER: _builtins.int
     FOUND_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
     purpose: _builtins.str
     type: _builtins.str
     name: _builtins.str
     value: _builtins.str
+    """Empty for `spf` when the operator has not named the provider."""
     required: _builtins.bool
     """Verification needs it. The others are advice."""
     found: _builtins.bool
-    """The last check saw it."""
+    """The last check saw it, in a form that receivers can use."""
+    problem: _builtins.str
+    """If the last check did not find it: what was seen, and what is wrong."""
+    note: _builtins.str
+    """What to know before publishing it."""
     def __init__(
         self,
         *,
@@ -96,10 +103,12 @@ class DnsRecord(_message.Message):
         value: _builtins.str = ...,
         required: _builtins.bool = ...,
         found: _builtins.bool = ...,
+        problem: _builtins.str = ...,
+        note: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["found", b"found", "name", b"name", "purpose", b"purpose", "required", b"required", "type", b"type", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["found", b"found", "name", b"name", "note", b"note", "problem", b"problem", "purpose", b"purpose", "required", b"required", "type", b"type", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

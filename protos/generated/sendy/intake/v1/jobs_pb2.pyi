@@ -174,7 +174,7 @@ class JobList(_message.Message):
     DATA_FIELD_NUMBER: _builtins.int
     NEXT_CURSOR_FIELD_NUMBER: _builtins.int
     next_cursor: _builtins.str
-    """Empty on the last page."""
+    """Empty on the last page. An earlier page may hold fewer jobs than `limit`."""
     @_builtins.property
     def data(self) -> _containers.RepeatedCompositeFieldContainer[Global___Job]: ...
     def __init__(
