@@ -8,12 +8,13 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer
 from aiokafka.errors import KafkaError
 from cachetools import LRUCache
-from google.protobuf.message import DecodeError
 
 from sendy.events.v1.events_pb2 import JobEvent
 from sendy_cli.exits import Exit, fail
 from sendy_cli.output import note
-from sendy_common.kafka import TOPIC, abandon, client_options
+from sendy_common.errors import BadRecord
+from sendy_common.events import read_event
+from sendy_common.kafka import TOPIC, abandon, client_options, trouble
 from sendy_common.settings import KafkaSettings
 
 REMEMBERED_JOBS = 100_000  # a repeat follows its first copy closely
@@ -29,15 +30,15 @@ async def follow(settings: KafkaSettings, *, from_start: bool) -> AsyncGenerator
         note(f"Following {TOPIC}. Ctrl-C stops.")
         async for record in consumer:
             try:
-                event = JobEvent.FromString(record.value or b"")
-            except DecodeError:
+                event = read_event(record.value or b"")
+            except BadRecord:
                 note(f"Offset {record.offset} of partition {record.partition} is not an event.")
                 continue
             if event.sequence > sequences.get(event.job_id, 0):
                 sequences[event.job_id] = event.sequence
                 yield event
     except KafkaError as error:
-        fail(Exit.TRY_AGAIN, f"Kafka is not answering at SENDY_KAFKA: {error}")
+        fail(Exit.TRY_AGAIN, f"{trouble(error)} at SENDY_KAFKA: {error}")
     finally:
         await abandon(consumer)
 

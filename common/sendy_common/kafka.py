@@ -75,10 +75,14 @@ async def ensure_topic(settings: KafkaSettings) -> None:
             raise unavailable(f"Kafka refuses to create the topic {TOPIC} ({kind.__name__}: {reason})")
 
 
+def trouble(error: BaseException) -> str:
+    refused = isinstance(error, errors.BrokerResponseError) and not isinstance(error, errors.RequestTimedOutError)
+    return "Kafka refuses" if refused else "Kafka is not answering"
+
+
 def outage(error: BaseException) -> SendyError:
     """For a `KafkaError` or an `OSError`."""
-    refused = isinstance(error, errors.BrokerResponseError) and not isinstance(error, errors.RequestTimedOutError)
-    return unavailable(f"Kafka {'refuses' if refused else 'is not answering'} ({error!r})")
+    return unavailable(f"{trouble(error)} ({error!r})")
 
 
 async def publish_alone(settings: KafkaSettings, payload: bytes) -> None:

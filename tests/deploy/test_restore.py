@@ -13,6 +13,8 @@ from tests.deploy.checkout import ROOT, follow, run
 from tests.deploy.production import Site
 from tests.support.account import ok, unique_address
 
+pytestmark = pytest.mark.slow
+
 TOMORROW = (datetime.now(UTC) + timedelta(days=1)).isoformat()
 TOP_UP = {"amount": 10, "reference": "invoice 2"}
 

@@ -3,6 +3,17 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.account import job_ids_in, ok, refused, unique_address
+from tests.support.holds import hold_without_a_job
+from tests.support.topic import made_up_event, publish
+
+
+def test_events_from_kafka_alone_charge_or_release_a_hold_once(stack, account):
+    with hold_without_a_job(account) as accepted, hold_without_a_job(account) as failed:
+        assert account.credits() == {"available": 98, "reserved": 2}
+        ends = [("job.accepted", accepted), ("job.accepted", accepted), ("job.failed", failed)]
+        publish(stack, [made_up_event(kind, job_id=job, account_id=account.id) for kind, job in ends], key="in order")
+        account.wait_for_credits(99)
+        assert account.used() == 1
 
 
 def test_forty_different_sends_on_seven_credits_make_exactly_seven_jobs(stack):

@@ -14,7 +14,7 @@ DOC = Path(__file__).parents[2] / "docs/events.md"
 def test_the_consumer_in_the_docs_prints_each_event_once(stack, account, tmp_path):
     [example] = re.findall(r"```python\n(.*?)```", DOC.read_text(), re.DOTALL)
     job_id = account.send_job(to="ada@example.org")
-    publish(stack, stack.kafka_events(job_id, 3)[:2])
+    publish(stack, [*stack.kafka_events(job_id, 3)[:2], b"\xff junk"], key=job_id)
     ok(stack.admin.post(f"/jobs/{job_id}/events", json={"delivery_status": "delivered"}))
 
     output = tmp_path / "output.txt"

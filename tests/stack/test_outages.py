@@ -1,17 +1,16 @@
 """What happens while each part is away."""
 
-import asyncio
 import shutil
 import threading
 import time
 
 import pytest
-from aiokafka import AIOKafkaProducer
 
-from sendy.events.v1.events_pb2 import JobEvent
 from sendy_cli.audit import run_audit
 from tests.support.account import ok, refused, unique_address
+from tests.support.holds import clear_books, hold_without_a_job
 from tests.support.provider import Step
+from tests.support.topic import made_up_event, publish
 from tests.support.waiting import eventually
 
 
@@ -21,32 +20,24 @@ def assert_told_to_retry(account):
     assert response.headers["Retry-After"]
 
 
+def assert_billing_reads_kafka_again(stack):
+    account = stack.new_account()
+    with hold_without_a_job(account) as job_id:
+        publish(stack, [made_up_event("job.accepted", job_id=job_id, account_id=account.id)])
+        account.wait_for_credits(99, seconds=120)
+
+
+@pytest.mark.slow
 def test_without_kafka_mail_flows_credits_settle_and_events_wait(stack, account):
     with stack.down("kafka"):
         job_id = account.wait(account.send_job())["id"]
         account.wait_for_credits(99)
         assert ok(stack.admin.get("/queue"))["unpublished_events"] >= 3
     assert [event.sequence for event in stack.kafka_events(job_id, 3, seconds=90)] == [1, 2, 3]
+    assert_billing_reads_kafka_again(stack)
 
 
-def test_events_that_cannot_be_processed_are_set_aside_and_block_nothing(stack, account):
-    job_id = account.wait(account.send_job())["id"]
-
-    def set_aside():
-        return float(stack.metrics("billing").partition('sendy_set_aside_total{by="billing"} ')[2].split()[0])
-
-    async def plant():
-        async with AIOKafkaProducer(bootstrap_servers=stack.env["SENDY_KAFKA"]) as producer:
-            for value in (b"\xff junk", JobEvent(job_id=job_id, type="job.failed", account_id="x").SerializeToString()):
-                await producer.send_and_wait("sendy.job-events.v1", value, b"planted")
-
-    before = set_aside()
-    asyncio.run(plant())
-    eventually(lambda: set_aside() >= before + 2, seconds=60)
-    account.wait_for_credits(99)
-
-
-# After the test above, so that its junk is gone before other tests read the topic.
+@pytest.mark.slow
 def test_a_lost_topic_loses_no_credit_and_is_made_again(stack, account):
     with stack.down("kafka"):
         account.wait(account.send_job())
@@ -55,8 +46,10 @@ def test_a_lost_topic_loses_no_credit_and_is_made_again(stack, account):
         account.wait_for_credits(99)
     eventually(lambda: not ok(stack.admin.get("/queue"))["unpublished_events"], seconds=90)
     assert len(stack.kafka_events(account.send_job(), 3)) == 3
+    assert_billing_reads_kafka_again(stack)
 
 
+@pytest.mark.slow
 def test_without_billing_new_mail_is_refused_but_replays_look_ups_and_queued_mail_go_on(stack, account, provider):
     release = threading.Event()
     body = account.email(to=provider.script(unique_address(), Step(hold=release, data="451 4.3.0 Later")))
@@ -72,6 +65,7 @@ def test_without_billing_new_mail_is_refused_but_replays_look_ups_and_queued_mai
     account.wait_for_credits(98)
 
 
+@pytest.mark.slow
 def test_with_suppression_hung_nothing_is_sent_and_the_job_retries(stack, account, provider):
     to = unique_address()
     with stack.frozen("suppression"):
@@ -81,6 +75,7 @@ def test_with_suppression_hung_nothing_is_sent_and_the_job_retries(stack, accoun
     assert account.wait(job_id)["attempts"] > 1
 
 
+@pytest.mark.slow
 def test_a_dispatcher_killed_in_mid_attempt_loses_nothing_and_new_jobs_wait(stack, account, provider):
     to = provider.script(unique_address(), Step(hold_seconds=60))
     interrupted = account.send_job(to=to)
@@ -94,6 +89,7 @@ def test_a_dispatcher_killed_in_mid_attempt_loses_nothing_and_new_jobs_wait(stac
     account.wait_for_credits(98)
 
 
+@pytest.mark.slow
 def test_a_late_acceptance_of_a_failed_job_goes_in_its_timeline_uncharged(stack, account, provider):
     release = threading.Event()
     to = provider.script(unique_address(), Step(hold=release))
@@ -111,6 +107,7 @@ def test_a_late_acceptance_of_a_failed_job_goes_in_its_timeline_uncharged(stack,
 
 
 @pytest.mark.parametrize("part", ["intake", "postgres"])
+@pytest.mark.slow
 def test_an_outage_longer_than_a_lease_refuses_new_mail_and_duplicates_nothing(stack, account, provider, part):
     early, late = threading.Event(), threading.Event()
     recipients = [provider.script(unique_address(), Step(hold=release)) for release in (early, late)]
@@ -153,9 +150,9 @@ def test_the_audit_names_a_dropped_job_and_a_double_charge(stack, account):
     assert ours() == []
     stack.sql("intake", "DELETE FROM jobs WHERE id = $1", dropped)
     stack.sql("billing", "UPDATE balances SET available = available - 1, used = 2 WHERE account_id = $1", account.id)
-    no_job, *double_charge = ours()
+    try:
+        no_job, *double_charge = ours()
+    finally:
+        clear_books(account)
     assert dropped in no_job and "has no job" in no_job
     assert double_charge[0].endswith("has used 2, but its count of charged holds is 1.")
-    stack.sql("billing", "DELETE FROM holds WHERE account_id = $1", account.id)
-    stack.sql("billing", "DELETE FROM daily_usage WHERE account_id = $1", account.id)
-    stack.sql("billing", "UPDATE balances SET available = 100, used = 0 WHERE account_id = $1", account.id)

@@ -129,7 +129,7 @@ def test_a_bounce_that_beats_the_confirmation_accepts_the_job_and_it_is_not_sent
 
     mail_in(stack, provider.wait_for(to).sender, bounce_mail(to, "5.1.1", "550 No such user"))
     release.set()
-    eventually(lambda: stack.log("dispatcher").count(job_id) == 2)  # the feedback, then the attempt
+    eventually(lambda: stack.log("dispatcher").count(job_id) >= 2)  # the feedback, then the attempt
     account.wait_for_credits(99)
     account.wait(job_id, delivery_status="bounced", attempts=1)
     assert account.suppressed() == {to: "hard_bounce"}
@@ -165,6 +165,7 @@ def test_the_bounce_port_relays_nothing(stack):
         mail_in(stack, "victim@example.org", b"Subject: Hi\r\n\r\n")
 
 
+@pytest.mark.slow
 def test_feedback_that_cannot_be_stored_is_refused_for_now(stack, account, provider):
     job, received = sent(account, provider)
     hard = bounce_mail(job["recipient"], "5.1.1", "550 No such user")

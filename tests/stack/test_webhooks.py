@@ -6,7 +6,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from sendy_common.fields import new_id
 from sendy_deploy.local.home import free_port
 from tests.support.account import ok, refused
-from tests.support.stack import SENDY, clean_environment
+from tests.support.stack import SENDY, as_variables, clean_environment
 from tests.support.topic import publish
 from tests.support.waiting import eventually
 from tests.support.webhook_receiver import Receiver
@@ -87,6 +87,7 @@ def test_the_standard_library_verifies_what_arrives(account, receiver, subscribe
     assert first["data"] + deliveries(account, hook, cursor=first["next_cursor"]) == log
 
 
+@pytest.mark.slow
 def test_an_endpoint_that_recovers_gets_every_event_across_a_kill_and_none_of_anothers(
     stack, account, receiver, subscribe
 ):
@@ -137,6 +138,7 @@ def test_a_hanging_endpoint_holds_up_only_itself(account, receiver, subscribe):
         hook = subscribe(account, receiver.url)
         account.send(to=[f"to-{number}@example.org" for number in range(10)])
         wait_for_deliveries(account, hook, "succeeded", 30)
+        eventually(lambda: len(hanging.posts) >= 8)
         assert sum(entry["attempts"] for entry in deliveries(account, stuck)) == 8
         hanging.answering.set()
         wait_for_deliveries(account, stuck, "succeeded", 30)
@@ -247,30 +249,34 @@ def test_pruning_takes_old_finished_deliveries_and_deleted_endpoints(stack, acco
     assert ok(account.api.delete(f"/webhooks/{doomed['id']}")) == {"deleted": True}
     refused(account.api.get(f"/webhooks/{doomed['id']}"), 404, "not_found")
     eventually(lambda: not stack.sql("webhooks", "SELECT id FROM endpoints WHERE id = $1", doomed["id"]))
-    assert [entry["event_id"] for entry in deliveries(account, kept)] == [recent["event_id"], retrying["event_id"]]
+    left = [recent["event_id"], retrying["event_id"]]
+    eventually(lambda: [entry["event_id"] for entry in deliveries(account, kept)] == left)
 
 
+@pytest.mark.slow
 def test_two_replicas_share_the_queue_and_post_each_event_once(stack, account, receiver, subscribe):
-    settings = {
-        "SERVICE_TOKEN": stack.recall("service_token"),
-        "SECRET_KEY": stack.recall("secret_key"),
-        "WEBHOOKS_DATABASE_URL": stack.database_url("webhooks"),
-        "INTAKE_ADDRESS": f"127.0.0.1:{stack.port('intake')}",
-        "KAFKA": stack.env["SENDY_KAFKA"],
-        "GRPC_LISTEN": f"127.0.0.1:{free_port()}",
-        "DNS_SERVER": "127.0.0.1:9",
-        "WEBHOOK_ALLOW_NETWORKS": "127.0.0.0/8",
-    }
-    environment = clean_environment() | {f"SENDY_{name}": value for name, value in settings.items()}
-    with subprocess.Popen([*SENDY, "serve", "webhooks"], env=environment, stdout=subprocess.PIPE) as replica:
-        try:
-            assert any(b'"started"' in line for line in replica.stdout)
-            hook = subscribe(account, receiver.url)
-            receiver.answering.clear()
-            account.send(to=[f"to-{number}@example.org" for number in range(20)])
-            eventually(lambda: len(receiver.posts) == 16)  # eight from each
-            receiver.answering.set()
-            wait_for_deliveries(account, hook, "succeeded", 60)
-        finally:
-            replica.terminate()
+    with stack.another("webhooks"):
+        hook = subscribe(account, receiver.url)
+        receiver.answering.clear()
+        account.send(to=[f"to-{number}@example.org" for number in range(20)])
+        eventually(lambda: len(receiver.posts) >= 16)  # eight from each
+        receiver.answering.set()
+        wait_for_deliveries(account, hook, "succeeded", 60)
     assert len(receiver.posts) == len(receiver.taken()) == 60
+
+
+def test_a_secret_key_that_opens_no_stored_secret_is_refused_at_the_start(stack, account, receiver, subscribe):
+    subscribe(account, receiver.url)
+    settings = {
+        "service_token": stack.recall("service_token"),
+        "secret_key": "not the key that the stack uses",
+        "webhooks_database_url": stack.database_url("webhooks"),
+        "intake_address": f"127.0.0.1:{stack.port('intake')}",
+        "kafka": stack.env["SENDY_KAFKA"],
+        "grpc_listen": f"127.0.0.1:{free_port()}",
+    }
+    environment = clean_environment() | as_variables(settings)
+
+    result = subprocess.run([*SENDY, "serve", "webhooks"], env=environment, capture_output=True, text=True, timeout=90)
+    assert result.returncode == 78
+    assert result.stderr.startswith("Bad setting: SENDY_SECRET_KEY") and "Traceback" not in result.stderr

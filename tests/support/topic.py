@@ -1,16 +1,27 @@
 """Puts events on the topic, as the relay does when it repeats itself."""
 
 import asyncio
+from datetime import UTC, datetime
 
 from aiokafka import AIOKafkaProducer
 
-from sendy_common.kafka import TOPIC
+from sendy.events.v1.events_pb2 import JobEvent
+from sendy_common import kafka
+from sendy_common.fields import new_id
 
 
-def publish(stack, events):
+def made_up_event(kind, **fields):
+    usual = {"id": new_id(), "job_id": new_id(), "account_id": new_id(), "sequence": 1, "time": datetime.now(UTC)}
+    return JobEvent(type=kind, **usual | fields)
+
+
+def publish(stack, events, key=None):
+    """With a key they all go to one partition, in order, and may be any bytes."""
+
     async def send():
         async with AIOKafkaProducer(bootstrap_servers=stack.env["SENDY_KAFKA"]) as producer:
             for event in events:
-                await producer.send_and_wait(TOPIC, event.SerializeToString(), event.job_id.encode())
+                value = event if isinstance(event, bytes) else event.SerializeToString()
+                await producer.send_and_wait(kafka.TOPIC, value, (key or event.job_id).encode())
 
     asyncio.run(send())

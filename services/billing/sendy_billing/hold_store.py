@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC
 
+from psycopg.types.json import Jsonb
+
 from sendy.billing.v1.internal_pb2 import Reservation, Settlement
 from sendy_common.database import Queries, Row, records
 
@@ -79,14 +81,17 @@ async def cancel_reservations(tx: Queries, submission_ids: Iterable[str]) -> Non
     )
 
 
-async def settle_holds(tx: Queries, settlements: Iterable[Settlement]) -> None:
+async def settle_holds(tx: Queries, settlements: Sequence[Settlement]) -> None:
+    # Not a join: planned while `holds` is small, that would read all of it.
+    charged_on = {
+        each.job_id.lower(): str(each.ended_at.ToDatetime(UTC).date()) for each in settlements if each.accepted
+    }
     await tx.execute(
         """
         WITH settled AS (
-            UPDATE holds h SET state = CASE WHEN s.accepted THEN 'charged' ELSE 'released' END
-            FROM json_to_recordset($1) AS s (job_id uuid, accepted boolean, day date)
-            WHERE h.job_id = s.job_id AND h.state NOT IN ('charged', 'released')
-            RETURNING h.account_id, s.accepted, s.day
+            UPDATE holds SET state = CASE WHEN $2::jsonb ? job_id::text THEN 'charged' ELSE 'released' END
+            WHERE job_id = ANY($1::uuid[]) AND state NOT IN ('charged', 'released')
+            RETURNING account_id, state = 'charged' AS accepted, ($2::jsonb ->> job_id::text)::date AS day
         ), counted AS (
             INSERT INTO daily_usage (account_id, day, accepted)
             SELECT account_id, day, count(*) FROM settled WHERE accepted GROUP BY account_id, day
@@ -98,8 +103,6 @@ async def settle_holds(tx: Queries, settlements: Iterable[Settlement]) -> None:
               FROM settled GROUP BY account_id) t
         WHERE b.account_id = t.account_id
         """,
-        records(
-            {"job_id": each.job_id, "accepted": each.accepted, "day": each.ended_at.ToDatetime(UTC).date()}
-            for each in settlements
-        ),
+        [each.job_id for each in settlements],
+        Jsonb(charged_on),
     )

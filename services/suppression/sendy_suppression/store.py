@@ -19,7 +19,9 @@ async def check(db: Queries, recipients: Iterable[tuple[str, str]]) -> list[str]
     rows = await db.fetch(
         """
         SELECT coalesce(
-            (SELECT reason FROM entries e WHERE e.address = r.address AND e.account_id = r.account_id),
+            -- With `=`, a plan made while the table is small may go through all of the account's entries.
+            (SELECT CASE WHEN e.address = r.address AND e.account_id = r.account_id THEN reason END FROM entries e
+             WHERE (e.address, e.account_id) >= (r.address, r.account_id) ORDER BY e.address, e.account_id LIMIT 1),
             (SELECT 'block' FROM blocks b
              WHERE b.address = r.address AND (b.account_id IS NULL OR b.account_id = r.account_id) LIMIT 1),
             '') AS reason

@@ -55,11 +55,12 @@ class Courier:
         self._retry_scale = retry_scale
         self._lanes: dict[str, Lane] = {}
         self._attempts: set[asyncio.Task[None]] = set()
+        self._wake: Callable[[], None] = lambda: None
         IN_FLIGHT.set_function(lambda: len(self._attempts))
 
     def start(self, process: Process) -> Callable[[], None]:
         """Returns the way to say that something is due."""
-        process.exits.push_async_callback(self._finish)
+        process.exits.push_async_callback(self.finish, STOP_SECONDS)
         self._wake = process.chore("courier", self.run_once, POLL_SECONDS).wake
         return self._wake
 
@@ -87,10 +88,10 @@ class Courier:
             posts[lane.account_id] += lane.in_flight
         return [account_id for account_id, count in posts.items() if count >= POSTS_PER_ACCOUNT]
 
-    async def _finish(self) -> None:
+    async def finish(self, within_seconds: float) -> None:
         """What is cut short is posted again when its lease ends."""
         if self._attempts:
-            await asyncio.wait(self._attempts, timeout=STOP_SECONDS)
+            await asyncio.wait(self._attempts, timeout=within_seconds)
         for attempt in self._attempts:
             attempt.cancel()
 

@@ -1,8 +1,9 @@
 """The log of deliveries: listing, replaying and pruning."""
 
 from datetime import timedelta
+from typing import Any
 
-from sqlalchemy import ColumnElement, delete, func, literal, or_, select, true, tuple_, union_all, update
+from sqlalchemy import Select, any_, delete, func, literal, or_, select, tuple_, union_all, update
 
 from sendy_common.column_types import Id
 from sendy_common.database import Queries, Row
@@ -68,25 +69,17 @@ async def list_ids(db: Queries, after: str, before: str, limit: int) -> list[str
 async def delete_old(db: Queries, first: str, last: str, spare_pending_for: timedelta) -> None:
     enabled = select(endpoints.c.enabled).where(endpoints.c.id == deliveries.c.webhook_id).scalar_subquery()
     over = or_(deliveries.c.status != "pending", ~enabled, deliveries.c.created_at < func.now() - spare_pending_for)
-    await _delete_unlocked(db, deliveries.c.id.between(first, last), over)
+    await _delete_unlocked(db, select(deliveries.c.id).where(deliveries.c.id.between(first, last), over))
 
 
-async def delete_orphans(db: Queries, limit: int) -> int:
-    of_endpoint = deliveries.alias()
-    some = (
-        select(of_endpoint.c.id)
-        .where(of_endpoint.c.webhook_id == endpoints.c.id)
-        .order_by(of_endpoint.c.status, of_endpoint.c.id)  # keeps the plan on the endpoint's own part of the index
-        .limit(limit)
-        .lateral()
-    )
-    orphans = select(some.c.id).select_from(endpoints.join(some, true())).where(endpoints.c.deleted).limit(limit)
-    return await _delete_unlocked(db, deliveries.c.id.in_(orphans))
+async def delete_some_of(db: Queries, webhook_id: str, limit: int) -> int:
+    in_index_order = select(deliveries.c.id).order_by(deliveries.c.status, deliveries.c.id)
+    return await _delete_unlocked(db, in_index_order.where(deliveries.c.webhook_id == webhook_id).limit(limit))
 
 
-async def _delete_unlocked(db: Queries, *conditions: ColumnElement[bool]) -> int:
-    chosen = select(deliveries.c.id).where(*conditions).with_for_update(skip_locked=True).cte()
-    return await db.execute(delete(deliveries).where(deliveries.c.id.in_(select(chosen.c.id))))
+async def _delete_unlocked(db: Queries, ids: Select[Any]) -> int:
+    chosen = func.array(ids.with_for_update(skip_locked=True).correlate(None).scalar_subquery())
+    return await db.execute(delete(deliveries).where(deliveries.c.id == any_(chosen)))
 
 
 async def oldest_due_seconds(db: Queries) -> float:

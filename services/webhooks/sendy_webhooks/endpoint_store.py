@@ -3,11 +3,11 @@
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, case, delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, and_, case, delete, func, insert, select, update
 
 from sendy_common.database import Queries, Row
 from sendy_common.fields import Page, new_id
-from sendy_webhooks.tables import deliveries, endpoints
+from sendy_webhooks.tables import endpoints
 
 _SHOWN = (
     endpoints.c.id,
@@ -78,9 +78,13 @@ async def _change(db: Queries, account_id: str, endpoint_id: str, **values: Any)
     )
 
 
-async def drop_emptied(db: Queries) -> None:
-    has_deliveries = exists().where(deliveries.c.webhook_id == endpoints.c.id)
-    await db.execute(delete(endpoints).where(endpoints.c.deleted, ~has_deliveries))
+async def first_deleted(db: Queries) -> str | None:
+    row = await db.fetchrow(select(endpoints.c.id).where(endpoints.c.deleted).order_by(endpoints.c.id).limit(1))
+    return row["id"] if row else None
+
+
+async def drop(db: Queries, endpoint_id: str) -> None:
+    await db.execute(delete(endpoints).where(endpoints.c.id == endpoint_id))
 
 
 async def disable(db: Queries, endpoint_id: str, reason: str) -> bool:

@@ -1,18 +1,15 @@
-import asyncio
 from functools import partial
 
-from cryptography.fernet import Fernet
 from prometheus_client import Gauge
 
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
 from sendy.webhooks.v1 import set_aside_pb2, webhooks_pb2
 from sendy_common.auth import KeyCache
-from sendy_common.chores import RETRY_SECONDS
 from sendy_common.database import Database
-from sendy_common.errors import SendyError
 from sendy_common.kafka import EventConsumer, handle_alone
+from sendy_common.key_check import check_secret_key
 from sendy_common.process import Process
-from sendy_common.sealing import require_key_opens, sealer
+from sendy_common.sealing import sealer
 from sendy_common.set_aside import SetAside
 from sendy_webhooks import delivery_store, endpoint_store, fanout, retention, tables
 from sendy_webhooks.courier import Courier
@@ -25,30 +22,12 @@ OLDEST_DUE = Gauge("sendy_webhook_oldest_due_seconds", "The longest wait of a du
 KEY_SAMPLES = 100
 
 
-async def _require_key(process: Process, db: Database, secrets: Fernet) -> None:
-    """If the database is away, the service starts, and the key is checked when it is back."""
-
-    async def checked() -> bool:
-        try:
-            samples = await endpoint_store.oldest_sealed_secrets(db, KEY_SAMPLES)
-        except SendyError:
-            return False
-        require_key_opens(secrets, samples, "webhook secrets")
-        return True
-
-    async def check_later() -> None:
-        while not await checked():
-            await asyncio.sleep(RETRY_SECONDS)
-
-    if not await checked():
-        process.background(check_later())
-
-
 async def start(process: Process, settings: Settings) -> None:
     db = await process.exits.enter_async_context(Database(settings.webhooks_database_url))
     process.guard.keys = KeyCache.through(IdentityServiceStub(process.channel(settings.intake_address)))
     secrets, allowed = sealer(settings.secret_key), settings.webhook_allow_networks
-    await _require_key(process, db, secrets)
+    sample = partial(endpoint_store.oldest_sealed_secrets, db, KEY_SAMPLES)
+    await check_secret_key(process, secrets, sample, "webhook secrets")
 
     poster = Poster(allowed, settings.dns_server, settings.webhook_timeout_seconds)
     wake_courier = Courier(db, poster, secrets, settings.webhook_retry_scale).start(process)

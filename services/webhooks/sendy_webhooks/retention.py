@@ -17,6 +17,6 @@ async def prune(db: Database, retention_days: float) -> None:
     while ids := await delivery_store.list_ids(db, after, before, BATCH_ROWS):
         await delivery_store.delete_old(db, ids[0], ids[-1], SPARE_PENDING_FOR)
         after = ids[-1]
-    while await delivery_store.delete_orphans(db, BATCH_ROWS) == BATCH_ROWS:
-        pass
-    await endpoint_store.drop_emptied(db)
+    while endpoint_id := await endpoint_store.first_deleted(db):
+        if await delivery_store.delete_some_of(db, endpoint_id, BATCH_ROWS) < BATCH_ROWS:
+            await endpoint_store.drop(db, endpoint_id)
