@@ -20,6 +20,7 @@ from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
 from sendy_common import kafka
 from sendy_common.auth import KeyCache
 from sendy_common.database import Database
+from sendy_common.key_check import check_secret_key
 from sendy_common.process import Process
 from sendy_common.sealing import sealer
 from sendy_common.set_aside import SetAside
@@ -28,6 +29,7 @@ from sendy_intake.accounts.servicers import AccountAdmin, ApiKeys, Identity
 from sendy_intake.domains.ownership import Ownership
 from sendy_intake.domains.records import Dns
 from sendy_intake.domains.servicers import DomainAdmin, Domains
+from sendy_intake.domains.store import sample_sealed_keys
 from sendy_intake.health import Health
 from sendy_intake.jobs import retention, search_store, stops
 from sendy_intake.jobs.leases import LeaseExpiry
@@ -58,6 +60,8 @@ GAUGES = {
 
 async def start(process: Process, settings: Settings) -> None:
     db = await process.exits.enter_async_context(Database(settings.intake_database_url))
+    cipher = sealer(settings.secret_key)
+    await check_secret_key(process, cipher, partial(sample_sealed_keys, db), "DKIM keys")
     billing = HoldServiceStub(process.channel(settings.billing_address))
     suppression = CheckServiceStub(process.channel(settings.suppression_address))
 
@@ -70,7 +74,7 @@ async def start(process: Process, settings: Settings) -> None:
     outcomes = Outcomes(queue, suppression, policy)
     undo = Undo(db.send_path, billing)
     intake = Intake(Submitter(Steps(queue, billing, undo)))
-    ownership = Ownership(db, queue, Dns(settings.dns_server), sealer(settings.secret_key))
+    ownership = Ownership(db, queue, Dns(settings.dns_server, settings.spf_include), cipher)
     identity, keys, domains = Identity(db), ApiKeys(db), Domains(db, ownership, settings.spf_include)
 
     process.guard.keys = KeyCache(identity.owner)

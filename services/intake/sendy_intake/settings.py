@@ -34,4 +34,6 @@ class Settings(
     prune_seconds: Seconds = Field(600, description="How often what is past its retention is deleted.")
     dns_server: HostPort | None = Field(None, description="The resolver for domain checks, not the system's.")
     domain_recheck_seconds: Seconds = Field(3600, description="How often a verified domain is rechecked.")
-    spf_include: str | None = Field(None, description="Your provider's SPF domain, for the advice on SPF.")
+    spf_include: str | None = Field(
+        None, description="The domain that SPF records must include for your provider, such as `amazonses.com`."
+    )
