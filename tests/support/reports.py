@@ -21,3 +21,8 @@ def bounce_mail(recipient, status, diagnostic, action="failed"):
 def complaint_mail(original, kind="abuse"):
     fields = f"Feedback-Type: {kind}\r\nUser-Agent: Mailbox/1.0\r\nVersion: 1\r\n"
     return _report("feedback-report", "message/feedback-report", fields, original)
+
+
+def daemon_mail(text, *headers):
+    """A bounce in free text."""
+    return "\n".join(["From: MAILER-DAEMON@mx.test", "Subject: failure notice", *headers, "", text, ""]).encode()

@@ -56,7 +56,8 @@ ANOTHER_CAUSE = _any_of(
     # Content and policy
     r"\bspam|\bvirus|\bmalware|\bphish|\bunsolicited|\bcontent (?:reject|filter|restrict)|\bpolic(?:y|ies)",
     r"\b(?:black|block|deny|gr[ae]y|white|allow)[ -]?list|\bblocked|\bbanned|\breputation|\b(?:rbl|dnsbl|ptr|rdns)\b",
-    r"\b(?:spf|dkim|dmarc|tls|starttls)\b|authenticat|\b(?:not |un)authori[sz]ed|\bpermission|\bheader\b(?! of)",
+    r"\b(?:spf|dkim|dmarc|tls|starttls)\b|authenticat|\b(?:not |un)authori[sz]ed|\bpermission",
+    r"\b(?:from|to|sender|message|in|invalid|malformed|missing) header\b(?! fields)|\bheader (?:error|syntax|is)",
     r"\brelay(?:ing)? (?:access |is )?(?:denied|not|prohibited)|(?:\bto|n't|\bnot) relay\b|\brcpthosts",
     # The sender
     r"\byour (?:e-?mail )?(?:account|address|user ?name)",

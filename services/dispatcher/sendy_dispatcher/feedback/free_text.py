@@ -33,7 +33,12 @@ _ORIGINAL_BEGINS = re.compile(
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-_QUOTED_HEADER = re.compile(r"^[ \t]*+(from|to|cc|reply-to|date|sent|message-id):.*|^>(?!>>).*", re.I | re.MULTILINE)
+# Some daemons name the message by a few of its headers before they give the reason.
+_QUOTED_HEADER = re.compile(
+    r"^(from|to|cc|reply-to|subject):.*(\n[ \t].*)*|^[ \t]*+(from|to|cc|reply-to|date|sent|message-id):.*|^>(?!>>).*",
+    re.IGNORECASE | re.MULTILINE,
+)
+_FROM_LINE = re.compile(r"^from:.*@", re.IGNORECASE | re.MULTILINE)
 _QUOTED_SUBJECT = re.compile(r"\b(subject|titled|entitled|betreff|件名)\b.*", re.IGNORECASE)
 _MARKUP = re.compile(r"<(style|head)\b.{0,5000}?</\1>|<[^<>@]*+>", re.IGNORECASE | re.DOTALL)
 
@@ -77,7 +82,11 @@ def without_markup(page: str) -> str:
 def own_words(text: str) -> str:
     """A sender wrote the original, and could fill it with whatever makes a bounce look hard."""
     original = _ORIGINAL_BEGINS.search(text)
-    return _QUOTED_SUBJECT.sub("", _QUOTED_HEADER.sub("", text[: original.start()] if original else text))
+    text = text[: original.start()] if original else text
+    # Once the failure is told, a From line starts the original.
+    if (quoted := _FROM_LINE.search(text)) and _FAILED.search(text, 0, quoted.start()):
+        text = text[: quoted.start()]
+    return _QUOTED_SUBJECT.sub("", _QUOTED_HEADER.sub("", text))
 
 
 def read(words: str, status: str = "") -> tuple[str, str] | None:
