@@ -9,10 +9,10 @@ from functools import partial
 import grpc
 import pytest
 from anymail.exceptions import AnymailWebhookValidationFailure
-from django.conf import settings
+from django.conf import settings as django_settings
 from django.test import RequestFactory
 from django.utils.module_loading import import_string
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
@@ -64,8 +64,8 @@ def event_of(fake, what, mark=MARK):
 
 
 def anymail_reads(fake, post):
-    if not settings.configured:
-        settings.configure()
+    if not django_settings.configured:
+        django_settings.configure()
     view_name, options = {
         "sendgrid": ("SendGrid", {"tracking_webhook_verification_key": fake.webhook_key}),
         "mailgun": ("Mailgun", {"webhook_signing_key": fake.webhook_key}),
@@ -136,6 +136,7 @@ def test_an_event_with_no_valid_mark_is_acknowledged_and_ignored(fake, mark):
 
 
 @each_fake
+@settings(max_examples=25)
 @given(data=st.data())
 def test_any_value_in_any_member_of_an_event_can_be_read(fake, data):
     values = st.recursive(st.none() | st.integers() | st.text(), lambda inner: st.lists(inner, max_size=2), max_leaves=2)

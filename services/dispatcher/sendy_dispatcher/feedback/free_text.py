@@ -44,7 +44,7 @@ _MARKUP = re.compile(r"<(style|head)\b.{0,5000}?</\1>|<[^<>@]*+>", re.IGNORECASE
 
 _PARAGRAPH_BREAK = re.compile(r"\n[ \t]*+\n")
 _REPLY_CODE = re.compile(r"(?<![\w./=-])[45][0-7]\d(?=[ :,-]++(?:\D|[45]\.\d))")
-_ADVICE = re.compile(r"(?:^|(?<=[.!] ))(?:please|if |for (?:more|further)|try |make sure|check )[^.]*+\.", re.I)
+_ADVICE = re.compile(r"(?:^|(?<=[.!] )) *+(?:please|if |for (?:more|further)|make sure|check )[^.\n]*+", re.I | re.M)
 _STILL_TRYING = re.compile(
     r"warning (message )?only|only a warning|(not|n't) (need|have) to re-?send|no action is required|has been delayed"
     r"|will (be retried|retry|(keep|continue) (on )?(trying|to try|to attempt))|attempts will continue"
@@ -95,7 +95,7 @@ def read(words: str, status: str = "") -> tuple[str, str] | None:
     whole = " ".join(words.split())
     replies = {reply: blames_address(status, reply) for reply in _replies(words)}
     # A server's reply says more than the daemon's standard text around it, which often lists every cause.
-    verdicts = set(replies.values()) - {None} or {blames_address(status, _ADVICE.sub("", whole))} - {None}
+    verdicts = set(replies.values()) - {None} or {blames_address(status, _ADVICE.sub("", words))} - {None}
     detail = " ".join(replies) or whole
     if _STILL_TRYING.search(whole):
         return "delayed", detail

@@ -36,16 +36,19 @@ def read_report(content: bytes) -> Report | None:
         head, parts = read_head(content), list(_own_parts(parse(content)))
     except SendyError:
         return None
-    words = free_text.own_words(_human_text(parts))
+    texts = _human_texts(parts)
+    words = free_text.own_words(next(texts, ""))  # only the first, since a later one may be the original's body
     for index, part in enumerate(parts):
         if part.content_type == "message/feedback-report":
             return _complaint(_text(part), parts[index + 1 :], content)
         if part.content_type in _STATUS_TYPES and (recipients := _recipients(_text(part))):
             return _bounce(recipients, words)
-    if b"delivery-status" not in head.first_value("content-type").lower() and not free_text.is_from_daemon(head):
+    declared = b"delivery-status" in head.first_value("content-type").lower()
+    if not declared and not free_text.is_from_daemon(head):
         return None
-    # With broken MIME, the fields of a report end up in the text.
-    if recipients := _recipients(words):
+    # With broken MIME, the fields of a report end up in its text, or in a second part of the wrong type.
+    mistyped = free_text.own_words(next(texts, "")) if declared else ""
+    if recipients := _recipients(words) or _recipients(mistyped):
         return _bounce(recipients, words)
     told = free_text.read(words)
     return told and Report(*told)
@@ -64,15 +67,13 @@ def _text(part: Part) -> str:
     return part.decoded().decode(errors="replace")[:MAX_PART_CHARACTERS].replace("\r\n", "\n")
 
 
-def _human_text(parts: list[Part]) -> str:
-    """Only the first, since a later one may be the body of the original."""
+def _human_texts(parts: list[Part]) -> Iterator[str]:
     for part in parts:
         if part.content_type.startswith(("message/", "text/rfc822")):
             break
         # A multipart has a body of its own only if its boundary is wrong.
         if part.content_type.startswith(("text/", "multipart/")) and (text := _text(part)).strip():
-            return free_text.without_markup(text) if part.content_type == "text/html" else text
-    return ""
+            yield free_text.without_markup(text) if part.content_type == "text/html" else text
 
 
 def _blocks(text: str) -> Iterator[dict[str, str]]:
