@@ -139,7 +139,9 @@ def test_an_event_with_no_valid_mark_is_acknowledged_and_ignored(fake, mark):
 @settings(max_examples=25)
 @given(data=st.data())
 def test_any_value_in_any_member_of_an_event_can_be_read(fake, data):
-    values = st.recursive(st.none() | st.integers() | st.text(), lambda inner: st.lists(inner, max_size=2), max_leaves=2)
+    values = st.recursive(
+        st.none() | st.integers() | st.text(), lambda inner: st.lists(inner, max_size=2), max_leaves=2
+    )
     event = event_of(fake, data.draw(st.sampled_from(list(fake.EVENTS))))
     members = event[0] if fake.kind == "sendgrid" else event
     members[data.draw(st.sampled_from(list(members)))] = data.draw(values)

@@ -4,7 +4,8 @@ import html
 import re
 from collections.abc import Iterator
 
-from sendy_common.mail.headers import Head, decode_words
+from sendy_common.mail.headers import Head
+from sendy_common.mail.words import decode_words
 from sendy_dispatcher.hardness import ENHANCED_CODE, MAX_CHARACTERS, blames_address
 
 _DAEMON = re.compile(
@@ -25,7 +26,7 @@ _ORIGINAL_BEGINS = re.compile(
         | content-type:[ ]*+(message/(rfc822|global\s|global-headers)|text/rfc822-headers)
         | [-=*#_ ]*+(
             (the[ ])?(original|returned|unsent|undelivered|forwarded|included)[ ](e?mail|message)(?![ ](was|to|has))
-            | (below[ ]this[ ]line|this|here|attached|included)[ ]is[ ]a[ ]copy
+            | (below[ ]this[ ]line|this|here|attached|included|enclosed)[ ]is[ ]a[ ]copy
             | (the[ ])?(message[ ])?headers?[ ](follow|of[ ]the[ ])
             | (a[ ])?copy[ ]of[ ](the|your)[ ]
         )
@@ -38,9 +39,9 @@ _QUOTED_HEADER = re.compile(
     r"^(from|to|cc|reply-to|subject):.*(\n[ \t].*)*|^[ \t]*+(from|to|cc|reply-to|date|sent|message-id):.*|^>(?!>>).*",
     re.IGNORECASE | re.MULTILINE,
 )
-_FROM_LINE = re.compile(r"^from:.*@", re.IGNORECASE | re.MULTILINE)
+_HEADER_BLOCK = re.compile(r"^from:.*+\n[\w-]++:", re.IGNORECASE | re.MULTILINE)
 _QUOTED_SUBJECT = re.compile(r"\b(subject|titled|entitled|betreff|件名)\b.*", re.IGNORECASE)
-_MARKUP = re.compile(r"<(style|head)\b.{0,5000}?</\1>|<[^<>@]*+>", re.IGNORECASE | re.DOTALL)
+_MARKUP = re.compile(r"<(style|head)\b.{0,1000}?</\1>|<[^<>@]*+>", re.IGNORECASE | re.DOTALL)
 
 _PARAGRAPH_BREAK = re.compile(r"\n[ \t]*+\n")
 _REPLY_CODE = re.compile(r"(?<![\w./=-])[45][0-7]\d(?=[ :,-]++(?:\D|[45]\.\d))")
@@ -83,8 +84,8 @@ def own_words(text: str) -> str:
     """A sender wrote the original, and could fill it with whatever makes a bounce look hard."""
     original = _ORIGINAL_BEGINS.search(text)
     text = text[: original.start()] if original else text
-    # Once the failure is told, a From line starts the original.
-    if (quoted := _FROM_LINE.search(text)) and _FAILED.search(text, 0, quoted.start()):
+    # Once the failure is told, a From line among other headers starts the original.
+    if (quoted := _HEADER_BLOCK.search(text)) and _FAILED.search(text, 0, quoted.start()):
         text = text[: quoted.start()]
     return _QUOTED_SUBJECT.sub("", _QUOTED_HEADER.sub("", text))
 

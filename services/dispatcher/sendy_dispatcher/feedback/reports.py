@@ -15,8 +15,8 @@ from sendy_dispatcher.marks import HEADER
 NOT_COMPLAINTS = ("not-spam", "auth-failure")
 # A report comes before the message that it returns, so the rest is never needed. These bound the work on any input.
 MAX_READ_BYTES = 256 * 1024
-MAX_PART_CHARACTERS = 32 * 1024
-MAX_RECIPIENTS = 20
+MAX_PART_BYTES = 32 * 1024
+MAX_RECIPIENTS = 10
 
 _STATUS_TYPES = ("message/delivery-status", "message/global-delivery-status")
 _FIELD = re.compile(r"^([A-Za-z-]+)[ \t]*:(.*(?:\n(?![A-Za-z-]+[ \t]*:).+)*)", re.MULTILINE)
@@ -64,7 +64,7 @@ def _own_parts(part: Part) -> Iterator[Part]:
 
 
 def _text(part: Part) -> str:
-    return part.decoded().decode(errors="replace")[:MAX_PART_CHARACTERS].replace("\r\n", "\n")
+    return part.text(MAX_PART_BYTES).replace("\r\n", "\n")
 
 
 def _human_texts(parts: list[Part]) -> Iterator[str]:
