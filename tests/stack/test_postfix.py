@@ -64,8 +64,7 @@ def postfix(stack, postfix_port, receiver):
             "smtp_dns_support_level": "disabled",
             **dict.fromkeys(["delay_warning_time", "queue_run_delay", "minimal_backoff_time"], "1s"),
             "maximal_backoff_time": "1s",
-            "maximal_queue_lifetime": "8s",
-            "bounce_queue_lifetime": "1h",
+            **dict.fromkeys(["maximal_queue_lifetime", "bounce_queue_lifetime"], "12s"),
         }
         command = [config / "start", *(f"{name}={value}" for name, value in parameters.items())]
         with (home / "log").open("a") as log:
@@ -101,13 +100,15 @@ def test_an_unknown_user_is_blocked_and_a_full_mailbox_is_not(account, receiver)
 
 
 def test_a_delay_ends_in_delivery_or_in_a_soft_bounce(account, receiver):
-    later = Step(rcpt="450 4.1.1 User unknown, for now")
-    recipients = [receiver.script(unique_address(), *[later] * times) for times in (3, 100)]
-    jobs = [account.send_job(to=to) for to in recipients]
+    passing, lasting = Step(rcpt="450 4.2.0 Greylisted"), Step(rcpt="450 4.1.1 User unknown, for now")
+    first, second = (
+        account.send_job(to=receiver.script(unique_address(), *[step] * 99)) for step in (passing, lasting)
+    )
 
-    for job_id, end in zip(jobs, ("delivered", "soft_bounced"), strict=True):
-        account.wait(job_id, delivery_status=end)
-        assert [entry["type"] for entry in account.timeline(job_id)[-2:]] == ["job.delayed", f"job.{end}"]
+    account.wait(first, delivery_status="delayed")
+    passing.rcpt = "250 2.1.5 OK"
+    account.wait(first, delivery_status="delivered")
+    account.wait(second, delivery_status="soft_bounced")
     assert account.suppressed() == {}
 
 

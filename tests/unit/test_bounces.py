@@ -106,9 +106,10 @@ def test_relayed_means_delivered_in_a_notice_that_sendy_asked_for():
         ("5.1.1", "", "The mailbox is full.", "soft_bounced"),
         ("5.1.1", "", "Sorry.", "bounced"),
         ("5.0.0", "550 Rejected", "Perhaps the address does not exist.", "soft_bounced"),
+        ("5.1.1", UNKNOWN, f"{UNKNOWN} (in reply to MAIL\r\n    FROM command)", "soft_bounced"),
     ],
 )
-def test_the_human_part_stands_in_for_a_missing_diagnostic(status, diagnostic, human, expected):
+def test_the_human_part_tells_what_the_diagnostic_leaves_out(status, diagnostic, human, expected):
     report = bounce_mail("a@example.org", status, diagnostic).replace(b"About your message.", human.encode())
     assert status_of(report) == expected
 

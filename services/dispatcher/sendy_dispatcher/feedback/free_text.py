@@ -90,6 +90,11 @@ def own_words(text: str) -> str:
     return _QUOTED_SUBJECT.sub("", _QUOTED_HEADER.sub("", text))
 
 
+def refused_before_recipient(words: str) -> bool:
+    """Then a reply such as `User unknown` is about the return address."""
+    return _BEFORE_ANY_RECIPIENT.search(" ".join(words.split())) is not None
+
+
 def read(words: str, status: str = "") -> tuple[str, str] | None:
     """The delivery status and the reason, or None if the words tell of no failure."""
     words = words[: 2 * MAX_CHARACTERS]
@@ -100,7 +105,7 @@ def read(words: str, status: str = "") -> tuple[str, str] | None:
     detail = " ".join(replies) or whole
     if _STILL_TRYING.search(whole):
         return "delayed", detail
-    if verdicts == {True} and not _BEFORE_ANY_RECIPIENT.search(whole):
+    if verdicts == {True} and not refused_before_recipient(words):
         return "bounced", detail
     return ("soft_bounced", detail) if verdicts or replies or _FAILED.search(whole) else None
 

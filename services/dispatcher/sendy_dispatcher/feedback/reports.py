@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 from sendy_common.errors import SendyError
@@ -98,9 +97,10 @@ def _complaint(text: str, later_parts: list[Part], content: bytes) -> Report | N
 
 
 def _recipients(text: str) -> list[dict[str, str]]:
+    """Each one's fields, with the envelope id, which is given once for all."""
     blocks = list(_blocks(text))
-    asked = {"asked": "yes"} if blocks[0].get("original-envelope-id") else {}
-    return [block | asked for block in islice((each for each in blocks if "action" in each), MAX_RECIPIENTS)]
+    shared = {"original-envelope-id": blocks[0].get("original-envelope-id", "")}
+    return [block | shared for block in blocks if "action" in block][:MAX_RECIPIENTS]
 
 
 def _bounce(recipients: list[dict[str, str]], words: str) -> Report | None:
@@ -117,10 +117,13 @@ def _recipient_report(fields: dict[str, str], words: str) -> Report | None:
     if action.startswith(("fail", "expired")):
         if not _HAS_WORDS.search(diagnostic.split(";", 1)[-1]) and (told := free_text.read(words, status)):
             return Report("bounced" if told[0] == "bounced" else "soft_bounced", f"{detail} {told[1]}".strip())
-        return Report("bounced" if is_hard(status, diagnostic or status) else "soft_bounced", detail)
+        hard = is_hard(status, diagnostic or status) and not free_text.refused_before_recipient(words)
+        return Report("bounced" if hard else "soft_bounced", detail)
     if action.startswith("delayed"):
         return Report("delayed", detail)
     # Sendy gives an envelope id only to a Postfix that delivers directly, whose next hop is the receiving server.
-    if action.startswith("delivered") or (action.startswith(("relayed", "expanded")) and "asked" in fields):
+    if action.startswith("delivered") or (
+        action.startswith(("relayed", "expanded")) and fields["original-envelope-id"]
+    ):
         return Report("delivered", detail)
     return None

@@ -10,7 +10,7 @@ from sendy_dispatcher.kinds.webhook import WebhookKind
 
 __all__ = ["Kind", "make_kind"]
 
-KINDS = {kind.name: kind for kind in (Kind, SendGrid, Mailgun, Postmark, AmazonSes, Postfix)}
+KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Kind, SendGrid, Mailgun, Postmark, AmazonSes, Postfix)}
 
 
 def make_kind(name: str, webhook_key: str = "", configuration_set: str = "") -> Kind:
