@@ -99,6 +99,7 @@ def _connect(prefix: str, root: str) -> Iterator[Api]:
             base_url=base_url,
             headers={"Authorization": f"Bearer {key}"},
             timeout=httpx.Timeout(TIMEOUT_SECONDS, connect=10),
+            verify=url.lower().startswith("https://"),  # loading the CAs takes longer than most commands
         ) as http:
             yield Api(http)
     except httpx.HTTPStatusError as error:

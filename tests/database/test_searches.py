@@ -16,7 +16,7 @@ from sendy_intake.jobs import search_store
 from sendy_intake.jobs.search_sources import Filters
 
 JOBS = 16_000
-START = datetime(2026, 1, 1, tzinfo=UTC)
+START = datetime(2024, 1, 1, tzinfo=UTC)
 BUSY, OTHER, DORMANT = (f"00000000-0000-0000-0000-00000000000{number}" for number in (1, 2, 3))
 
 # Fifty emails a second. The oldest fifth are the dormant account's. Every hundredth email has three jobs, of which
@@ -163,3 +163,14 @@ def test_the_migration_indexes_the_tags_of_stored_mail_as_the_trigger_does(url):
     migrate(url, services.revisions("intake"))
     assert len(by_trigger) > 2 * JOBS
     assert sql(url, rows) == by_trigger
+
+
+def test_queue_figures_leave_paused_accounts_out_of_what_is_due(url, expected):
+    async def figures():
+        async with Database(SecretStr(url)) as db:
+            return await search_store.queue_figures(db)
+
+    sql(url, f"INSERT INTO accounts (id, name, paused) VALUES ('{DORMANT}', '', true), ('{BUSY}', '', false)")
+    found, queued = asyncio.run(figures()), len(expected(status="queued"))
+    assert (found["queued"], found["due"]) == (queued, queued - len(expected(status="queued", account_id=DORMANT)))
+    assert found["oldest_due_seconds"] > 0

@@ -10,9 +10,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.support.account import unique_address
+from tests.support.account import ok, refused, unique_address
 from tests.support.command import Command
 from tests.support.stack import SENDY, clean_environment
+from tests.support.waiting import eventually
 
 TOMORROW = (datetime.now(UTC) + timedelta(days=1)).isoformat()
 
@@ -147,7 +148,8 @@ def test_a_domain_is_added_verified_and_deleted_by_name(sendy, dns_server):
     name = f"Bücher-{uuid.uuid4().hex[:8]}.example"
     domain = sendy.json("domains", "add", name)
     shown = sendy("domains", "verify", name, exits=1).stdout
-    assert all(f"  {record['value']}\n" in shown for record in domain["records"])
+    assert all(f"  {record['value']}\n" in shown for record in domain["records"] if record["value"])
+    assert "There is no TXT record at _sendy." in shown and "no value to copy" in shown
 
     dns_server.publish(domain)
     assert sendy.json("domains", "verify", name)["status"] == "verified"
@@ -184,6 +186,20 @@ def test_an_operator_opens_funds_limits_and_closes_an_account(sendy, account):
     assert opened not in sendy("accounts", "list").stdout
 
 
+def test_an_operator_routes_an_account_and_returns_it_to_the_default(sendy, stack, account):
+    [name] = eventually(lambda: [each["name"] for each in ok(stack.admin.get("/providers"))["data"]])
+
+    def routes(*options):
+        changed = sendy.json("accounts", "update", account.id, *options)
+        return changed["providers"], changed["bulk_providers"]
+
+    assert routes(f"--providers={name}, {name}", "--bulk-providers", name) == routes("--resume") == ([name], [name])
+    assert f"  {name}\n" in sendy("accounts", "show", account.id).stdout
+    assert "'nobody'" in sendy("accounts", "update", account.id, "--providers=nobody", exits=2).stderr
+    refused(stack.admin.patch(f"/accounts/{account.id}", json={"providers": [1]}), 400, "invalid_request")
+    assert routes("--providers=") == ([], [name])
+
+
 def test_an_operator_blocks_purges_and_erases(sendy, account):
     to = unique_address()
     block = sendy.json("blocks", "add", to, "--account", account.id)
@@ -197,7 +213,7 @@ def test_an_operator_blocks_purges_and_erases(sendy, account):
     assert sendy.json("queue")["queued"] >= 1
     assert sendy.json("purge", account.id, "--yes") == {"canceled": 1}
     account.wait(queued, "failed", error="canceled")
-    assert sendy.json("erase", to, "--yes") == {"jobs": 1}
+    assert sendy.json("erase", to, "--yes") == {"jobs": 1, "warnings": []}
     assert account.job(blocked)["recipient"] == ""
 
 

@@ -48,8 +48,8 @@ def test_a_send_key_cannot_sign_in(visitor, account):
 
 def test_neither_site_takes_the_others_key_or_cookie(stack, visitor, account):
     operator = Console(stack.env["SENDY_ADMIN_URL"] + "/console")
-    assert operator.sign_in(account.key).status_code in (401, 429)
-    assert visitor.sign_in(stack.env["SENDY_ADMIN_KEY"]).status_code in (401, 429)
+    assert operator.sign_in(account.key).status_code == 401
+    assert visitor.sign_in(stack.env["SENDY_ADMIN_KEY"]).status_code == 401
     operator.cookies.set("sendy_operator", account_console(account).cookies["sendy_account"])
     assert operator.get("/dashboard").url.path == "/console/sign-in"
 
@@ -74,10 +74,12 @@ def test_signing_out_forgets_the_key(account):
     assert console.get("/jobs").url.path == "/sign-in"
 
 
-def test_wrong_keys_are_throttled_and_a_right_one_still_gets_in(visitor, account):
+def test_wrong_keys_are_throttled_and_a_right_one_still_gets_in(stack, account):
+    # As Envoy passes on another client, so that the other tests' address is not throttled.
+    visitor = Console(f"http://127.0.0.1:{stack.port('console-pages')}", headers={"X-Forwarded-For": "192.0.2.7"})
     answers = [visitor.sign_in(key) for key in ("", "wrong", "ключ", "a\nb", "x" * 5000, "wrong again")]
-    assert {answer.status_code for answer in answers} <= {401, 429}
-    assert answers[-1].status_code == 429
+    assert (answers[0].status_code, answers[-1].status_code) == (401, 429)
+    assert {answer.status_code for answer in answers} == {401, 429}
     assert visitor.sign_in(account.key).url.path == "/jobs"
 
 

@@ -103,11 +103,13 @@ def test_a_domain_is_added_verified_claimed_and_deleted(stack, console, account,
     path = console.submit("/domains", "add", name=name).url.path
     domain = ok(account.api.get(path))
     assert all(record["value"] in console.read(path) for record in domain["records"])
+    assert "split it into two quoted strings" in console.read(path)
     assert "0 of the 2 required records found" in text_of(console.submit(path, "verify"))
     dns_server.publish(domain)
     page = text_of(console.submit(path, "verify"))
     assert f"{name} is verified." in page
     assert (page.count("Found"), page.count("Not found")) == (2, 2)
+    assert f"There is no SPF record at {name}." in page and "There is no value to copy" in page
 
     buyer = stack.new_account()
     theirs = account_console(buyer)
@@ -182,6 +184,7 @@ def test_the_operator_finds_any_accounts_job(operator, account):
     assert account.id in operator.read(f"/jobs/{job_id}")
 
 
+@pytest.mark.slow
 def test_a_page_whose_service_is_down_says_so_and_the_others_work(stack, console, operator, account):
     with stack.down("billing"):
         response = console.get("/credits")

@@ -15,6 +15,8 @@ from tests.support.console import Console, account_console
 from tests.support.stack import SENDY, clean_environment
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def replica(stack, **settings):

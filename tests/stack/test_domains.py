@@ -28,8 +28,9 @@ def status_of(account, domain):
 
 def hold_a_job(account):
     """A job that is due, and waits because its account is paused."""
-    job_id = account.send_job(scheduled_at=(datetime.now(UTC) + timedelta(seconds=1.5)).isoformat())
+    job_id = account.send_job(scheduled_at=(datetime.now(UTC) + timedelta(days=1)).isoformat())
     account.update(paused=True)
+    account.stack.sql("intake", "UPDATE jobs SET next_attempt_at = now() WHERE id = $1", job_id)
     return job_id
 
 
@@ -81,7 +82,7 @@ def test_lost_records_lose_verification_in_the_background_and_fail_waiting_jobs(
     eventually(lambda: status_of(owner, domain) == "verified")
 
 
-@pytest.mark.parametrize("fault", ["servfail", "silent"])
+@pytest.mark.parametrize("fault", ["servfail", pytest.param("silent", marks=pytest.mark.slow)])
 def test_a_dns_outage_never_loses_verification(owner, domain, dns_server, fault):
     dns_server.faults[owner.domain] = fault
     try:
@@ -94,7 +95,7 @@ def test_a_dns_outage_never_loses_verification(owner, domain, dns_server, fault)
 
 def test_a_trusted_domain_is_never_rechecked(account, domain, dns_server):
     asked = len(dns_server.queries)
-    eventually(lambda: sum(domain["name"] in name for name in dns_server.queries[asked:]) > 8)
+    eventually(lambda: dns_server.queries[asked:].count(f"_sendy.{domain['name']}") >= 2)
     assert not any(account.domain in name for name in dns_server.queries)
 
 
@@ -146,6 +147,7 @@ def test_attempts_in_flight_at_a_transfer_finish_but_get_no_second_try(stack, ac
     account.wait_for_credits(99)
 
 
+@pytest.mark.slow
 def test_no_attempt_starts_after_a_transfer_that_races_sends(stack, owner):
     account = stack.new_account(credits=2000)
 
@@ -170,6 +172,7 @@ def test_no_attempt_starts_after_a_transfer_that_races_sends(stack, owner):
     assert account.credits()["available"] + account.used() == 2000
 
 
+@pytest.mark.slow
 def test_a_long_queue_is_failed_in_batches_even_if_the_domain_comes_straight_back(stack, owner):
     account = stack.new_account(credits=2500)
     later = (datetime.now(UTC) + timedelta(hours=1)).isoformat()

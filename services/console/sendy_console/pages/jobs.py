@@ -57,11 +57,13 @@ async def _search(visit: Visit) -> pb.JobList:
         return pb.JobList(data=found)
     list_jobs = visit.api.all_jobs.SearchJobs if visit.site.for_operator else visit.api.jobs.ListJobs
     filters = _filters(visit)
+    unfinished = []
     for reading in _readings(text):
         jobs = await visit.ask(list_jobs, pb.ListJobsRequest(**filters, **reading))
         if jobs.data:
             return jobs
-    return pb.JobList()
+        unfinished.append(jobs.next_cursor)
+    return pb.JobList(next_cursor=max(unfinished, default=""))
 
 
 async def _find_by_id(visit: Visit, text: str) -> list[pb.Job]:

@@ -157,8 +157,11 @@ class _Recipient(_Ordered):
     filters: Filters
 
     def _newest(self, before: str, step: int) -> Select[Any]:
-        newest = _along(jobs.c.recipient_key, self.filters.recipient_key, jobs.c.id, before)
-        return newest.where(jobs.c.account_id == self.filters.account_id) if self.filters.account_id else newest
+        account_id, key = self.filters.account_id, self.filters.recipient_key
+        if not account_id:
+            return _along(jobs.c.recipient_key, key, jobs.c.id, before)
+        newest = _along(func.hashtext(jobs.c.recipient_key), func.hashtext(key), jobs.c.id, before)
+        return newest.where(jobs.c.account_id == account_id)
 
 
 @dataclass

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Float, Select, and_, cast, extract, func, select, true
 
-from sendy_common.database import Queries, Row
+from sendy_common.database import Database, Queries, Row
 from sendy_common.fields import LOWEST_ID
 from sendy_intake.jobs.lifecycle import Event
 from sendy_intake.jobs.search_sources import (
@@ -20,6 +20,7 @@ from sendy_intake.tables import accounts, emails, job_events, jobs, outbox
 # A search that has looked at this many jobs ends its page there, full or not.
 MAX_EXAMINED = 50_000
 _GROWTH = 4
+_FIRST_STEP_OF_A_COMBINATION = 400
 # Statistics cannot tell where in time a value's jobs lie, so each source is made to use its own index.
 _BY_INDEX_ONLY = select(
     *(func.set_config(f"enable_{way}", "off", True) for way in ("seqscan", "bitmapscan", "sort", "incremental_sort"))
@@ -43,7 +44,8 @@ async def search(tx: Queries, filters: Filters, before: str, wanted: int, max_ex
     await tx.execute(_BY_INDEX_ONLY)
     lowest, highest = filters.ids_within(OUT_OF_STEP)
     span = _Span(lowest, min(before.lower(), highest))
-    sources, step, examined = sources_for(filters), wanted, 0
+    sources, examined = sources_for(filters), 0
+    step = wanted if len(sources) == 1 else min(max(wanted, _FIRST_STEP_OF_A_COMBINATION), max_examined)
     job_ids: list[str] = []
     while len(job_ids) < wanted and span.lowest < span.before:
         if examined >= max_examined:
@@ -110,19 +112,22 @@ async def timeline(db: Queries, job_id: str, before_sequence: int, limit: int) -
     return [Event(**row) for row in await db.fetch(query.order_by(job_events.c.sequence.desc()).limit(limit))]
 
 
-async def queue_figures(db: Queries) -> Row:
-    """One pass over an index of the queued jobs."""
+async def queue_figures(db: Database) -> Row:
+    """Reads only the indexes of unfinished jobs."""
     paused = select(accounts.c.id).where(accounts.c.paused)
-    due = and_(jobs.c.next_attempt_at <= func.now(), jobs.c.account_id.not_in(paused))
-    wait = extract("epoch", func.now() - func.min(jobs.c.next_attempt_at).filter(due))
-    processing = select(func.count()).where(jobs.c.status == "processing").correlate(None)
-    [figures] = await db.fetch(
-        select(
-            func.count().label("queued"),
-            func.count().filter(due).label("due"),
-            cast(func.coalesce(wait, 0), Float).label("oldest_due_seconds"),
-            processing.scalar_subquery().label("processing"),
-            select(func.coalesce(func.sum(outbox.c.size), 0)).scalar_subquery().label("unpublished_events"),
-        ).where(jobs.c.status == "queued")
+    due = (
+        select(func.count().label("jobs"), func.min(jobs.c.next_attempt_at).label("since"))
+        .where(jobs.c.next_attempt_at <= func.now(), jobs.c.account_id.not_in(paused))
+        .subquery()
     )
+    query = select(
+        select(func.count()).where(jobs.c.next_attempt_at.is_not(None)).label("queued"),
+        due.c.jobs.label("due"),
+        cast(func.coalesce(extract("epoch", func.now() - due.c.since), 0), Float).label("oldest_due_seconds"),
+        select(func.count()).where(jobs.c.status == "processing").label("processing"),
+        select(func.coalesce(func.sum(outbox.c.size), 0)).label("unpublished_events"),
+    )
+    async with db.search("") as tx:
+        await tx.execute(_BY_INDEX_ONLY)
+        [figures] = await tx.fetch(query)
     return figures

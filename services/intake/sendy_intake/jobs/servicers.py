@@ -54,5 +54,4 @@ class JobAdmin(Jobs):
         return admin_pb2.Erasure(jobs=erased, warnings=[sentence for _, sentence in caller.ignored])
 
     async def get_queue(self, request: admin_pb2.GetQueueRequest, _: Caller) -> admin_pb2.Queue:
-        async with self.db.search("") as tx:
-            return admin_pb2.Queue(**await search_store.queue_figures(tx))
+        return admin_pb2.Queue(**await search_store.queue_figures(self.db))

@@ -36,10 +36,10 @@ def upgrade() -> None:
         while after:
             after = op.get_bind().scalar(_INDEX_STORED_TAGS, {"after": after})
     create_index_concurrently("email_tags_of_account", "email_tags (tag_key, account_id, last_job_id)")
-    # Two different expressions, so that each index serves its own search and tempts no other statement's plan.
+    # Each on an expression of its own, so that it serves one search and tempts no other statement's plan.
     create_index_concurrently("jobs_by_state", "jobs (account_id, (status || ' ' || delivery_status), id)")
     create_index_concurrently("jobs_of_all_by_state", "jobs ((delivery_status || ' ' || status), id)")
-    create_index_concurrently("jobs_to_recipient", "jobs (recipient_key, id, account_id)")
+    create_index_concurrently("jobs_to_recipient", "jobs (account_id, hashtext(recipient_key), id)")
     create_index_concurrently("jobs_out_of_step", "jobs (created_at, id) WHERE is_out_of_step(id, created_at)")
-    for replaced in ("jobs_by_recipient", "jobs_failed", "jobs_by_delivery", "emails_by_tag"):
+    for replaced in ("jobs_failed", "jobs_by_delivery", "emails_by_tag"):
         drop_index_concurrently(replaced)
