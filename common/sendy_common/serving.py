@@ -32,6 +32,7 @@ RPC_SECONDS = Histogram(
     "sendy_rpc_seconds", "Time to answer a call.", ["method"], buckets=(0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
 )
 RPC_ERRORS = Counter("sendy_rpc_errors", "Calls that were refused or failed.", ["method", "name"])
+IGNORING = Counter("sendy_requests_with_unknown_members", "JSON bodies of which a member was ignored.", ["method"])
 
 CATCH_UP_BYTES_PER_SECOND = 500_000_000
 
@@ -68,9 +69,11 @@ def add_service(server: grpc.aio.Server, service: ServiceDescriptor, servicer: o
     handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
     for method in service.methods:
         implementation = getattr(servicer, re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower())
+        # gRPC keeps a unary request's bytes until the reply. A stream of one is the same on the wire, and lets them go.
+        kind = grpc.stream_unary_rpc_method_handler if api.submits(method) else grpc.unary_unary_rpc_method_handler
         for name in api.wire_names(method):
-            handler = _handler(method, implementation, guard, _parser(method, from_json=name != method.name))
-            handlers[name] = grpc.unary_unary_rpc_method_handler(handler)
+            parse = _parser(method, from_json=name != method.name)
+            handlers[name] = kind(_handler(method, implementation, guard, parse))
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
 
 
@@ -86,18 +89,24 @@ def as_refusal(error: Exception) -> SendyError:
 
 def _handler(
     method: MethodDescriptor, implementation: Callable[[Any, Caller], Awaitable[Message]], guard: Guard, parse: Parser
-) -> Callable[[bytes, Context], Awaitable[bytes]]:
+) -> Callable[[object, Context], Awaitable[bytes]]:
     audience = api.audience(method.containing_service)
     send_scope, submits = api.allows_send_scope(method), api.submits(method)
     seconds = RPC_SECONDS.labels(method.name)
 
-    async def handle(raw: bytes, context: Context) -> bytes:
+    async def handle(raw: object, context: Context) -> bytes:
+        if submits:
+            raw = await context.read()
         started = time.perf_counter()
         try:
+            if not isinstance(raw, bytes):
+                raise invalid("The call has no request.")
             bearer, idempotency_keys, headers = _read_metadata(context)
             caller = Caller(await guard.admit(audience, send_scope, bearer), idempotency_keys, len(raw), headers)
             async with guard.shares.of(caller.account_id, len(raw), submits=submits):
-                return (await implementation(*await parse(raw, caller))).SerializeToString()
+                answering = implementation(*await parse(raw, caller))
+                raw = b""  # it can be 40 MB
+                return (await answering).SerializeToString()
         except Exception as error:
             refusal = as_refusal(error)
             RPC_ERRORS.labels(method.name, refusal.name).inc()
@@ -135,7 +144,9 @@ def _parser(method: MethodDescriptor, *, from_json: bool) -> Parser:
             if from_json:
                 strict = caller.headers.get("sendy-strict", "")
                 request, ignored = await read_request(method, raw, caller.account_id, strict)
-                caller = caller._replace(ignored=ignored) if ignored else caller
+                if ignored:
+                    IGNORING.labels(method.name).inc()
+                    caller = caller._replace(ignored=ignored)
             else:
                 request = request_class.FromString(raw)
         except DecodeError:

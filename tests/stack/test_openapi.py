@@ -13,6 +13,7 @@ import schemathesis
 from sendy_common.fields import new_id
 from tests.support.account import ok, refused, unique_address
 from tests.support.stack import clean_environment
+from tests.support.waiting import eventually
 
 CHECKS = (
     "not_a_server_error",
@@ -81,6 +82,7 @@ def test_the_document_tells_what_envoy_adds_to_the_protos(account):
     assert [form["type"] for form in to["oneOf"]] == ["string", "array"]
 
 
+@pytest.mark.slow
 def test_fuzzing_an_accounts_routes_finds_no_fault(stack, fuzz):
     account = stack.new_account(credits=100_000)
     email = account.send()
@@ -94,6 +96,7 @@ def test_fuzzing_an_accounts_routes_finds_no_fault(stack, fuzz):
         ok(stack.admin.delete(f"/accounts/{account.id}"))
 
 
+@pytest.mark.slow
 def test_fuzzing_the_webhook_routes_finds_no_fault(stack, fuzz):
     # With no credits there is no event, so nothing is ever posted to a fuzzed URL.
     account = stack.new_account(credits=0, trusted=False)
@@ -105,7 +108,9 @@ def test_fuzzing_the_webhook_routes_finds_no_fault(stack, fuzz):
         ok(stack.admin.delete(f"/accounts/{account.id}"))
 
 
+@pytest.mark.slow
 def test_fuzzing_the_operators_routes_finds_no_fault(stack, account, fuzz):
+    eventually(lambda: ok(stack.admin.get("/providers"))["data"])  # until then, naming one is rightly a 503
     job_id = account.wait(account.send_job())["id"]
     ids = {"accounts": account.id, "jobs": job_id, "holds": job_id}
     for collection in ("api-keys", "domains", "credits"):

@@ -31,6 +31,7 @@ def test_a_misspelt_member_is_a_warning_and_when_strict_a_refusal(account):
     for _ in ("sent", "replayed"):
         email = ok(account.post(body, "k"), 202)
         assert (email["warnings"], len(email["jobs"])) == ([sentence], 1)
+    assert 'sendy_requests_with_unknown_members_total{method="SendEmail"}' in account.stack.metrics("intake")
     del body["bbc"]
     assert ok(account.api.post("/emails", json=body, headers=STRICT), 202)["warnings"] == []
 

@@ -39,6 +39,7 @@ def test_every_form_of_content_is_the_same_file(data):
 def test_a_data_uri_gives_its_type_where_nothing_else_does():
     assert attached("data:image/png;base64,YQ==").content_type == "image/png"
     assert attached("DATA:image/png;BASE64,YQ==", content_type="a/b").content_type == "a/b"
+    assert attached("data:text/csv;name=a%20b;charset=utf-8;base64,YQ==").content_type == "text/csv;charset=utf-8"
     assert attached("data:;base64,YQ==").content_type == ""
 
 
@@ -71,7 +72,7 @@ def test_a_long_list_of_bytes_is_read_whole_though_in_pieces(indent):
 @pytest.mark.parametrize("empty", ["", [], None])
 def test_an_empty_value_is_an_absent_one(empty):
     names = set(SEND.input_type.fields_by_name) - {"template"}
-    assert read(dict.fromkeys(names, empty)) == read({})
+    assert read(dict.fromkeys(names, empty)) == read({}) == read(empty)
 
 
 def test_a_byte_order_mark_is_skipped():

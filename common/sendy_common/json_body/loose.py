@@ -34,7 +34,7 @@ def tightened(data: memoryview, budget: Budget) -> bytes:
     while position < len(data):
         match = (_INSIDE[quote] if quote else _OUTSIDE).match(data, position)
         assert match  # every part of the patterns is optional
-        budget.spend(2, scanning=16 * len(match[1]) if not quote else len(match[1]))
+        budget.spend(2, scanning=len(match[1]) * (1 if quote else 128))  # text is far quicker to pass
         position = match.end()
         out.write(match[1])
         if not quote:

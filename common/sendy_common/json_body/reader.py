@@ -39,7 +39,7 @@ def read_into(request: Message, method: MethodDescriptor, data: bytes, budget: B
     """`request` holds what the path and the query gave, and the body adds to it."""
     lead_in = _LEAD_IN.match(data)
     body = memoryview(data)[lead_in.end() if lead_in else 0 :]
-    if not body:
+    if not body or syntax.is_empty(body):  # PHP writes an empty object as `[]`
         return ()
     reader = _Reader(method, budget, strict)
     try:
@@ -156,7 +156,7 @@ class _Reader:
                 raise invalid(f"`{entry_path}` is given twice. Keep one.")
             seen.add(name)
             entry = entries[name]  # which adds it, empty, as a `null` leaves it
-            if member == b"null":
+            if syntax.is_null(member):
                 continue
             if field.message_type:
                 self._message(entry, entry_path, member)

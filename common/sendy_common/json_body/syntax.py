@@ -29,7 +29,7 @@ _BYTE_VALUES = Decoder(list[Annotated[int, msgspec.Meta(ge=0, le=255)]])
 # Ends inside no escape, surrogate pair or UTF-8 sequence.
 _TEXT_PIECE = re.compile(rb"(?:[^\\]{1,256}+|\\u[dD][89abAB]..\\u....|\\u....|\\.){1,256}+[\x80-\xbf]{0,3}", re.S)
 _LIST_PIECE = re.compile(rb"(.{1,%d}[^,]*+),?" % _PIECE_BYTES, re.S)
-_EMPTY = re.compile(rb'null|""|\[\s*+\]')
+_EMPTY = re.compile(rb'(?:null|""|\[\s*+\])\s*+')
 
 
 class OutOfSteps(Exception):
@@ -61,8 +61,12 @@ def starts_with(value: memoryview, character: str) -> bool:
     return value[0] == ord(character)
 
 
+def is_null(value: memoryview) -> bool:
+    return starts_with(value, "n")
+
+
 def is_empty(value: memoryview) -> bool:
-    return _EMPTY.match(value) is not None
+    return _EMPTY.fullmatch(value) is not None
 
 
 def members(value: memoryview, budget: Budget) -> list[tuple[str, memoryview]]:
@@ -90,7 +94,7 @@ def items(path: str, value: memoryview, budget: Budget) -> Iterator[memoryview]:
             raise invalid(f"`{path}` has more than {MAX_ITEMS} items. Send fewer.")
         for item in found:
             yield from items(path, memoryview(item), budget)
-    elif value != b"null":
+    elif not is_null(value):
         yield value
 
 

@@ -26,6 +26,7 @@ _TIME = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 _DATA_URI = re.compile(rb"data:([ -+\--~]{0,500}?);base64,", re.IGNORECASE)
+_OTHER_PARAMETERS = re.compile(r";(?!(?:charset|method)=)[^;]*", re.IGNORECASE)  # such as a name, percent-encoded
 _STANDARD_ALPHABET = bytes.maketrans(b"-_.", b"+/=")
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
 
@@ -116,7 +117,7 @@ def file(path: str, value: memoryview, budget: Budget) -> File:
         return _from_base64(path, value)
     if starts_with(value, "{"):  # as Node prints a Buffer
         buffer = dict(syntax.members(value, budget))
-        if buffer.get("type") == b'"Buffer"' and "data" in buffer:
+        if {"type", "data"} <= buffer.keys() and _spelling(path, buffer["type"]) == "Buffer":
             value = buffer["data"]
     if not starts_with(value, "["):
         raise wrong(path, _FILE, value)
@@ -130,7 +131,7 @@ def file(path: str, value: memoryview, budget: Budget) -> File:
 def _from_base64(path: str, value: memoryview) -> File:
     encoded, media_type = text(path, value), ""
     if uri := _DATA_URI.match(encoded[:600]):
-        encoded, media_type = encoded[uri.end() :], uri[1].decode()
+        encoded, media_type = encoded[uri.end() :], _OTHER_PARAMETERS.sub("", uri[1].decode())
     # Text is seldom valid in either alphabet alone, and it must not pass for base64.
     if not ((b"-" in encoded or b"_" in encoded) and (b"+" in encoded or b"/" in encoded)):
         encoded = encoded.translate(_STANDARD_ALPHABET, delete=b"\r\n")

@@ -2,17 +2,19 @@
 
 import asyncio
 import json
-from collections.abc import MutableSequence, Sequence
+from collections.abc import Callable, MutableSequence, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
+
+from google.protobuf.descriptor import Descriptor
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
 
 from sendy.common.v1.types_pb2 import JobError
 from sendy.intake.v1 import emails_pb2, jobs_pb2
 from sendy_common.fields import timestamp
 from sendy_intake.jobs.lifecycle import Event, Job
-
-Tagged = jobs_pb2.Job | emails_pb2.Email
 
 # Every job repeats its email's subject and tags, which in a full batch can come to hundreds of megabytes.
 # No single email reaches this.
@@ -105,12 +107,13 @@ def _error(source: Job | Event) -> JobError | None:
     return JobError(code=source.error_code, message=source.error_message) if source.error_code else None
 
 
-def _add_tags(view: Tagged, job: Job) -> None:
+def _add_tags(view: jobs_pb2.Job | emails_pb2.Email, job: Job) -> None:
     if job.tags_json != "[]":
-        view.MergeFromString(_tags_field(type(view), job.tags_json))
+        view.MergeFromString(_tags_field(view.DESCRIPTOR, job.tags_json))
 
 
 @lru_cache(maxsize=256)
-def _tags_field(kind: type[Tagged], tags_json: str) -> bytes:
+def _tags_field(kind: Descriptor, tags_json: str) -> bytes:
     """An email's jobs share its tags, and parsing these bytes is far cheaper than building each tag again."""
-    return kind(tags=json.loads(tags_json)).SerializeToString()
+    make: Callable[..., Message] = GetMessageClass(kind)
+    return make(tags=json.loads(tags_json)).SerializeToString()

@@ -116,7 +116,7 @@ def _responses(method: MethodDescriptor, path: str, verb: str, schemas: Schemas)
     audience, submits = api.audience(method.containing_service), api.submits(method)
     possible = {
         400: True,
-        401: audience != AUDIENCE_ANYONE,
+        401: audience != AUDIENCE_ANYONE or verb != "get",
         402: submits or (api.owner(method.containing_service) == "billing" and verb == "post"),
         403: audience == AUDIENCE_ACCOUNT or (audience == AUDIENCE_ANYONE and verb != "get"),
         404: "{" in path or audience == AUDIENCE_OPERATOR,

@@ -20,6 +20,7 @@ from sendy_intake.jobs import lifecycle, lookup
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.reschedule import reschedule
 from sendy_intake.jobs.views import add_email_views, email_view
+from sendy_intake.submissions.draft import Draft
 from sendy_intake.submissions.from_api import draft_from_api
 from sendy_intake.submissions.from_smtp import draft_from_smtp
 from sendy_intake.submissions.intake import Intake
@@ -34,13 +35,17 @@ class Emails:
     _rescheduling: Turns = field(default_factory=partial(Turns, 1))
 
     async def send_email(self, request: pb.SendEmailRequest, caller: Caller) -> pb.Email:
-        receipt = await self._send([request], caller, batch=False)
+        requests = [request]
+        del request
+        receipt = await self._send(requests, caller, batch=False)
         email = email_view(receipt.jobs)
         _annotate([email], receipt, caller)
         return email
 
     async def send_batch(self, request: pb.SendBatchRequest, caller: Caller) -> pb.EmailList:
-        receipt, reply = await self._send(request.emails, caller, batch=True), pb.EmailList()
+        requests = request.emails[: MAX_BATCH_EMAILS + 1]  # one more is enough to be refused
+        del request
+        receipt, reply = await self._send(requests, caller, batch=True), pb.EmailList()
         await add_email_views(reply.data, receipt.jobs)
         _annotate(reply.data, receipt, caller)
         return reply
@@ -79,11 +84,16 @@ class Emails:
         await self.queue.change([job.id for job in jobs], lifecycle.cancel)
         return await self.get_email(request, caller)
 
-    async def _send(self, requests: Sequence[pb.SendEmailRequest], caller: Caller, *, batch: bool) -> Receipt:
-        make = partial(draft_from_api, caller, requests, batch=batch)
-        jobs = sum(
-            min(len(each.to) + len(each.cc) + len(each.bcc), MAX_RECIPIENTS) for each in requests[:MAX_BATCH_EMAILS]
-        )
+    async def _send(self, requests: list[pb.SendEmailRequest], caller: Caller, *, batch: bool) -> Receipt:
+        """Empties the list once it is drafted. If the caller keeps no other hold, that frees a copy of the message."""
+
+        def make() -> Draft:
+            try:
+                return draft_from_api(caller, requests, batch=batch)
+            finally:
+                requests.clear()
+
+        jobs = sum(min(len(each.to) + len(each.cc) + len(each.bcc), MAX_RECIPIENTS) for each in requests)
         return await self.intake.submit(caller.account_id, make, jobs=jobs, size_bytes=caller.request_bytes)
 
 
