@@ -1,9 +1,11 @@
+import argparse
 import os
 import resource
 import sys
 import time
+from functools import partial
 
-from benchmarks import endurance, history, latency, storage, throughput, usage
+from benchmarks import endurance, history, latency, neighbours, storage, throughput, usage
 from benchmarks.sink import Sink
 
 BENCHMARKS = {
@@ -18,9 +20,14 @@ BENCHMARKS = {
     "overload": endurance.overload,
 }
 
-chosen = sys.argv[1:] or ["throughput"]
+parser = argparse.ArgumentParser(prog="benchmarks")
+parser.add_argument("names", nargs="*", default=["throughput"])
+parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes in `neighbours`, such as 0.05")
+options = parser.parse_args()
+BENCHMARKS |= {name: partial(part, scale=options.scale) for name, part in neighbours.PARTS.items()}
+chosen = [each for name in options.names for each in (neighbours.PARTS if name == "neighbours" else [name])]
 if not BENCHMARKS.keys() >= set(chosen):
-    sys.exit(f"Choose among: {' '.join(BENCHMARKS)}")
+    sys.exit(f"Choose among: {' '.join(BENCHMARKS)}, or neighbours for all its parts")
 _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
 resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
 sys.stdout.reconfigure(line_buffering=True)
@@ -29,4 +36,4 @@ with Sink() as sink:
         started, stolen = time.monotonic(), usage.stolen_seconds()
         BENCHMARKS[name](sink)
         share = (usage.stolen_seconds() - stolen) / (time.monotonic() - started) / os.cpu_count()
-        print(f"({name}: the host withheld {share:.1%} of the CPU)\n")
+        print(f"({name}: {time.monotonic() - started:.0f} s, and the host withheld {share:.1%} of the CPU)\n")

@@ -7,13 +7,12 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from datetime import UTC, datetime, timedelta
 from statistics import quantiles
 
 import uvloop
 
 from benchmarks import load, rig, usage
-from tests.support.account import ok
+from tests.support.account import ok, tomorrow
 from tests.support.waiting import eventually
 
 BACKLOG = 100_000
@@ -39,9 +38,7 @@ def steady(sink):
         )
 
         time.sleep(15)
-        before = usage.cpu_by_part(stack)
-        time.sleep(30)
-        shares = {name: (seconds - before[name]) / 30 for name, seconds in usage.cpu_by_part(stack).items()}
+        shares = usage.cpu_shares(stack, 30)
         print(f"Idle: {sum(shares.values()):.1%} of one core", {name: f"{share:.1%}" for name, share in shares.items()})
 
 
@@ -74,7 +71,7 @@ def behind_backlog(sink):
     with rig.sendy(sink) as stack:
         quiet, busy = rig.warm_target(stack, sink), stack.new_account(BACKLOG)
         numbers = sink.take_numbers(BACKLOG)
-        later = (datetime.now(UTC) + timedelta(days=1)).isoformat()
+        later = tomorrow()
         for at in range(0, BACKLOG, 2000):
             groups = (numbers[start : start + 100] for start in range(at, at + 2000, 100))
             batch = [busy.email(to=[f"r{n}@example.org" for n in group], scheduled_at=later) for group in groups]

@@ -44,10 +44,10 @@ def throughput(sink, kind, target, count, *, signed=True, connections=None):
     return rate
 
 
-def settle(stack):
+def settle(stack, linger_seconds=1):
     """Waits until Sendy has done all that the last run left it, so that the next run pays for none of it."""
     eventually(lambda: not any(ok(stack.admin.get("/queue")).values()), seconds=600, every=0.25)
-    time.sleep(1)
+    time.sleep(linger_seconds)
 
 
 def throughput_with_costs(stack, sink, kind, target, count):

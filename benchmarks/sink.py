@@ -9,8 +9,11 @@ import time
 
 import uvloop
 
+from tests.support.abuses import HANG, relay_reply
+
 CAPACITY = 4_000_000
 _NUMBER = re.compile(rb"<r(\d+)@")
+_ADDRESS = re.compile(rb"<(.*?)>")
 
 
 class Sink:
@@ -19,6 +22,7 @@ class Sink:
         self.arrivals = context.RawArray("d", CAPACITY)  # by recipient number, on the monotonic clock
         self.counts = context.RawArray("q", 3)  # distinct recipients, repeats, signed messages
         self.delay_seconds = context.RawValue("d", 0)
+        self.hanging = context.RawValue("b", False)  # while true, connections that it hangs on stay open
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self.port = self._socket.getsockname()[1]
         self.process = context.Process(target=lambda: uvloop.run(self._serve()), daemon=True)
@@ -37,13 +41,16 @@ class Sink:
 
     def wait_for(self, numbers, seconds=600):
         """Returns when the last of them arrived."""
+        self.wait_until_arrived(numbers, seconds)
+        return max(self.arrivals[numbers.start : numbers.stop])
+
+    def wait_until_arrived(self, numbers, seconds):
         deadline = time.monotonic() + seconds
         for number in reversed(numbers):
             while not self.arrivals[number]:
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"Message {number} never reached the sink")
                 time.sleep(0.05)
-        return max(self.arrivals[numbers.start : numbers.stop])
 
     async def _serve(self):
         server = await asyncio.get_running_loop().create_server(lambda: _Session(self), sock=self._socket, backlog=1024)
@@ -53,8 +60,9 @@ class Sink:
 class _Session(asyncio.Protocol):
     def __init__(self, sink):
         self.sink = sink
-        self.buffer = b""
+        self.buffer = bytearray()
         self.in_data = False
+        self.refusal = None
         self.number = None
 
     def connection_made(self, transport):
@@ -62,17 +70,25 @@ class _Session(asyncio.Protocol):
         transport.write(b"220 sink\r\n")
 
     def data_received(self, data):
+        unsearched = max(0, len(self.buffer) - 4)
         self.buffer += data
         replies = []
-        while (end := self.buffer.find(terminator := b"\r\n.\r\n" if self.in_data else b"\r\n")) >= 0:
-            text, self.buffer = self.buffer[:end], self.buffer[end + len(terminator) :]
+        while (end := self.buffer.find(terminator := b"\r\n.\r\n" if self.in_data else b"\r\n", unsearched)) >= 0:
+            text, self.buffer, unsearched = bytes(self.buffer[:end]), self.buffer[end + len(terminator) :], 0
             replies.append(self.take_message(text) if self.in_data else self.take_command(text))
         self.transport.write(b"".join(replies))
 
     def take_command(self, line):
         verb = line[:4].upper()
         if verb == b"RCPT":
-            self.number = int(_NUMBER.search(line)[1])
+            numbered = _NUMBER.search(line)
+            self.number = numbered and int(numbered[1])
+            self.refusal = None if numbered else relay_reply(_ADDRESS.search(line)[1].decode())
+        if self.refusal == HANG:
+            self.hang()
+            return b""
+        if self.refusal and verb in (b"RCPT", b"DATA"):
+            return self.refusal.encode() + b"\r\n" if verb == b"RCPT" else b"554 No valid recipients\r\n"
         self.in_data = verb == b"DATA"
         special = {
             b"EHLO": b"250-sink\r\n250-PIPELINING\r\n250 8BITMIME\r\n",
@@ -80,6 +96,12 @@ class _Session(asyncio.Protocol):
             b"QUIT": b"221 Bye\r\n",
         }
         return special.get(verb, b"250 OK\r\n")
+
+    def hang(self):
+        if self.sink.hanging.value:
+            asyncio.get_running_loop().call_later(0.2, self.hang)
+        else:
+            self.transport.close()
 
     def take_message(self, content):
         self.in_data = False
@@ -90,6 +112,7 @@ class _Session(asyncio.Protocol):
         return self.confirm()
 
     def confirm(self):
-        self.sink.counts[bool(self.sink.arrivals[self.number])] += 1
-        self.sink.arrivals[self.number] = time.monotonic()
+        if self.number is not None:
+            self.sink.counts[bool(self.sink.arrivals[self.number])] += 1
+            self.sink.arrivals[self.number] = time.monotonic()
         return b"250 Stored\r\n"

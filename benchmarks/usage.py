@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from pathlib import Path
 
 
@@ -25,9 +26,20 @@ def memory_mb(pid, peak=False):
     return int(re.search(rf"{'VmHWM' if peak else 'VmRSS'}:\s+(\d+)", status)[1]) / 1024
 
 
+def forget_peak(pid):
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+
+
 def parts(stack):
     return {path.stem: int(path.read_text()) for path in sorted(stack.data.glob("run/*.pid"))}
 
 
 def cpu_by_part(stack):
     return {name: cpu_seconds(pid) for name, pid in parts(stack).items()}
+
+
+def cpu_shares(stack, seconds):
+    """The share of one core that each part takes over the next seconds."""
+    before = cpu_by_part(stack)
+    time.sleep(seconds)
+    return {name: (used - before[name]) / seconds for name, used in cpu_by_part(stack).items()}

@@ -4,6 +4,8 @@ import json
 import uuid
 from dataclasses import dataclass, field
 
+from tests.support.account import tomorrow
+
 MB = 1_000_000
 HANG = "hang"
 
@@ -114,8 +116,7 @@ def huge_reply(account, scale):
 
 def heavy_events(account, scale):
     """A tenth of the 10,000, since the reply to all at once would be too large."""
-    later = {"scheduled_at": "2099-01-01T00:00:00Z"}
-    return _batch(account, _addresses(_some(1000, scale)), tags=_tags(28, "請" * 250), **later)
+    return _batch(account, _addresses(_some(1000, scale)), tags=_tags(28, "請" * 250), scheduled_at=tomorrow())
 
 
 TROUBLED_RECIPIENTS = (hanging_recipients, rate_limited_mailboxes, greylisted_recipients)

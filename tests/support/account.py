@@ -5,6 +5,7 @@ import re
 import smtplib
 import uuid
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 
 from tests.support.waiting import eventually
 
@@ -30,6 +31,10 @@ def refused(response, status, name):
 
 def unique_address(label="to"):
     return f"{label}-{uuid.uuid4().hex[:12]}@example.org"
+
+
+def tomorrow():
+    return (datetime.now(UTC) + timedelta(days=1)).isoformat()
 
 
 def job_ids_in(reply):
