@@ -1,4 +1,4 @@
-"""Kills, freezes and restarts parts of the stack, and makes the provider misbehave."""
+"""Kills, freezes and restarts parts of the stack, works on its database, and makes the provider misbehave."""
 
 import random
 import signal
@@ -6,11 +6,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from tests.support.database_faults import changed_password, read_only
 from tests.support.provider import Step
 from tests.support.waiting import eventually
 
 LEASE_SECONDS = 12
 AT_ONCE = 2
+SPELLS = {"password": changed_password, "read-only": read_only}
 
 
 @dataclass
@@ -38,14 +40,15 @@ def inflict(stack, provider, seed, count, gap_seconds):
     """Up to two faults overlap. Returns once all have healed."""
     chooser = random.Random(seed)
     parts = [*sorted(path.stem for path in stack.data.glob("run/*.pid") if path.stem != "mailpit"), "provider"]
-    # Every part in turn, in a new order each round.
-    plan = [part for _ in range(count // len(parts) + 1) for part in chooser.sample(parts, len(parts))][:count]
+    turns = [*((part, "down" if part == "provider" else None) for part in parts), *(("postgres", s) for s in SPELLS)]
+    # Each in turn, in a new order each round.
+    plan = [turn for _ in range(count // len(turns) + 1) for turn in chooser.sample(turns, len(turns))][:count]
     running = []
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        for part in plan:
-            kind = "down" if part == "provider" else chooser.choice(("kill", "freeze", "restart"))
-            # Long enough, at times, for a frozen dispatcher to lose its leases and then wake.
-            longest = LEASE_SECONDS + 4 if part.startswith("dispatcher") else 4
+        for part, fixed_kind in plan:
+            kind = fixed_kind or chooser.choice(("kill", "freeze", "restart"))
+            # Long enough, at times, to outlast a lease.
+            longest = LEASE_SECONDS + 4 if part.startswith("dispatcher") or kind in SPELLS else 4
             seconds = chooser.uniform(0.5, longest)
             eventually(lambda part=part: _may_start(part, running), seconds=600)
             running.append((part, pool.submit(_inflict_one, stack, provider, part, kind, seconds)))
@@ -64,6 +67,9 @@ def _inflict_one(stack, provider, part, kind, seconds):
         provider.up = False
         time.sleep(seconds)
         provider.up = True
+    elif kind in SPELLS:
+        with SPELLS[kind](stack):
+            time.sleep(seconds)
     elif kind == "freeze":
         with stack.frozen(part):
             time.sleep(seconds)

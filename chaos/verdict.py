@@ -24,7 +24,8 @@ class Verdict:
 def judge(run, patience_seconds=75):
     verdict = Verdict()
     jobs = _all_jobs(run.stack)
-    _check_acknowledgements(verdict, run.submissions, jobs)
+    others = {job_id: job for job_id, job in jobs.items() if job["account_id"] != run.abuser.account.id}
+    _check_acknowledgements(verdict, run.submissions, others)
     _check_deliveries(verdict, run, jobs)
     _check_events(verdict, run.stack, jobs)
     verdict.problems += run_audit(run.stack.admin, patience_seconds).differences
@@ -32,7 +33,12 @@ def judge(run, patience_seconds=75):
         accepted = sum(job["status"] == "accepted" and job["account_id"] == account.id for job in jobs.values())
         if (account.used(), account.credits()) != (accepted, {"available": run.credits - accepted, "reserved": 0}):
             verdict.problems.append(f"Credit astray: {account.id} has {account.credits()} for {accepted} accepted jobs")
+    if internal_errors := run.abuser.answers[500]:
+        verdict.problems.append(f"The abusive account got {internal_errors} internal errors")
+    verdict.figures["abusive requests"] = run.abuser.answers.total()
+    verdict.figures["abusive jobs"] = len(jobs) - len(others)
     verdict.figures["faults"] = len(run.faults)
+    verdict.figures.update(f"faults, {fault.kind}" for fault in run.faults)
     return verdict
 
 
@@ -61,10 +67,12 @@ def _check_acknowledgements(verdict, submissions, jobs):
 def _check_deliveries(verdict, run, jobs):
     for job in jobs.values():
         copies = run.provider.stored.get(job["recipient"], [])
-        verdict.figures[job["status"]] += 1
+        is_abusive, error = job["account_id"] == run.abuser.account.id, job.get("error", {})
+        verdict.figures[job["status"]] += not is_abusive
+        may_fail = "Refused for good" in error.get("message", "") or (is_abusive and error.get("code") == "canceled")
         if job["status"] == "accepted" and not copies:
             verdict.problems.append(f"Email lost: {job['id']} is accepted, but the provider never had it")
-        elif job["status"] != "accepted" and "Refused for good" not in job.get("error", {}).get("message", ""):
+        elif job["status"] != "accepted" and not may_fail:
             verdict.problems.append(f"Job stuck or given up: {job}")
         if len(copies) > 1:
             _trace_duplicates(verdict, run, job, copies)
