@@ -41,7 +41,7 @@ def _check_database_url(url: SecretStr) -> SecretStr:
 
 
 def _check_database_files(url: SecretStr) -> SecretStr:
-    options = dict(parse_qsl(urlsplit(url.get_secret_value()).query.replace("+", "%2B")))  # libpq keeps a plus
+    options = dict(parse_qsl(urlsplit(url.get_secret_value()).query))
     for name in ("sslrootcert", "sslcert", "sslkey"):
         if options.get(name, "system") != "system" and options.get("sslmode") != "disable":
             _check_readable(Path(options[name]), f"its {name}")

@@ -140,6 +140,7 @@ services:
       <<: [*environment, *tls]
       SENDY_BOUNCE_LISTEN: ${SENDY_BOUNCE_DOMAIN:+0.0.0.0:2526}
     ports: ["25:2526"]
+    networks: [default, mail]
     volumes: ["./tls:/tls:ro"]
     depends_on:
       # So that intake stops after it, and takes its last reports.
@@ -174,7 +175,27 @@ services:
     depends_on:
       envoy-config: {condition: service_completed_successfully, restart: true}
 
+  # For sending with no provider: see docs/postfix.md. Its master process must run as root.
+  postfix:
+    profiles: [postfix]
+    build: ../postfix
+    restart: unless-stopped
+    command:
+      - myhostname=${SENDY_HOSTNAME:-}
+      - sendy_bounce_domain=${SENDY_BOUNCE_DOMAIN:-}
+      - sendy_bounce_port=[dispatcher]:2526
+      - inet_interfaces=all
+      - mynetworks=!172.30.25.1 172.30.25.0/28  # the `mail` network, less the host
+    security_opt: ["no-new-privileges:true"]
+    networks: [mail, delivery]  # and no published port, so only the dispatcher reaches it
+    volumes: ["postfix:/var/spool/postfix"]
+
+networks:
+  mail: {internal: true, ipam: {config: [{subnet: 172.30.25.0/28, gateway: 172.30.25.1}]}}
+  delivery:
+
 volumes:
+  postfix:
   postgres:
   kafka:
   envoy:

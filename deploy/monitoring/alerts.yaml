@@ -29,6 +29,21 @@ groups:
     labels: {severity: warning}
     annotations: {summary: "{{ $labels.provider }} is down or refuses the login"}
 
+  - alert: SendyProviderRefusesAll
+    expr: max by (provider) (sendy_provider_refusing) == 1
+    labels: {severity: critical}
+    annotations: {summary: "{{ $labels.provider }} refuses every message alike"}
+
+  - alert: SendyAccountHeld
+    expr: sum by (provider) (increase(sendy_accounts_held_total[15m])) > 0
+    labels: {severity: warning}
+    annotations: {summary: "{{ $labels.provider }} refuses all of one account's mail"}
+
+  - alert: SendyUnknownRoute
+    expr: sum(increase(sendy_unknown_route_jobs_total[15m])) > 0
+    labels: {severity: warning}
+    annotations: {summary: "An account's route names no provider that the dispatcher has"}
+
   - alert: SendyOutboxBacklog
     expr: max(sendy_outbox_events) > 1000
     for: 10m
@@ -41,6 +56,11 @@ groups:
     labels: {severity: warning}
     annotations: {summary: "{{ $labels.consumer }} is {{ $value }} events behind"}
 
+  - alert: SendyConsumerStalled
+    expr: max by (consumer) (sendy_consumer_stalled_seconds) > 300
+    labels: {severity: warning}
+    annotations: {summary: "{{ $labels.consumer }} has handled no event for {{ $value | humanizeDuration }}"}
+
   - alert: SendyChoreIsFailing
     expr: sum by (chore) (increase(sendy_chore_failures_total[3m])) > 0
     for: 10m
@@ -48,7 +68,7 @@ groups:
     annotations: {summary: "The background loop {{ $labels.chore }} keeps failing"}
 
   - alert: SendyWorkSetAside
-    expr: sum by (by) (increase(sendy_set_aside_total[15m])) > 0
+    expr: sum by (by) (increase(sendy_set_aside_total[15m])) > 0 or max by (by) (sendy_set_aside_events) > 0
     labels: {severity: warning}
     annotations: {summary: "{{ $labels.by }} met an event or a job that it could not process"}
 

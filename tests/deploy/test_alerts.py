@@ -20,10 +20,15 @@ TROUBLES = {
     "SendyJobsAreLate": ("sendy_oldest_due_job_seconds", "2x60", "0+60x60"),
     "SendyCallsAreFailing": ('sendy_rpc_errors_total{method="SendEmail", name="unavailable"}', "0+1x60", "0+10x60"),
     "SendyProviderCircuitOpen": ('sendy_provider_circuit_open{provider="smtp://relay"}', "0x60", "1x60"),
+    "SendyProviderRefusesAll": ('sendy_provider_refusing{provider="smtp://relay"}', "0x60", "0x59 1"),
+    "SendyAccountHeld": ('sendy_accounts_held_total{provider="smtp://relay"}', "3x60", "3x55 4x4"),
+    "SendyUnknownRoute": ("sendy_unknown_route_jobs_total", "3x60", "3x55 4x4"),
     "SendyOutboxBacklog": ("sendy_outbox_events", "50x60", "0+100x60"),
     "SendyConsumerLag": ('sendy_consumer_lag_events{consumer="billing"}', "500x60", "0+1000x60"),
+    "SendyConsumerStalled": ('sendy_consumer_stalled_seconds{consumer="billing"}', "0x59 60", "0+60x60"),
     "SendyChoreIsFailing": ('sendy_chore_failures_total{chore="relay"}', "0x55 5x4", "0+2x60"),
     "SendyWorkSetAside": ('sendy_set_aside_total{by="billing"}', "0x60", "0x55 1x4"),
+    "SendyWorkSetAside, and still kept": ('sendy_set_aside_events{by="webhooks"}', "1x30 0x30", "1x60"),
     "SendyWebhooksAreLate": ("sendy_webhook_oldest_due_seconds", "2x60", "0+60x60"),
     "SendyOldHolds": ("sendy_oldest_open_hold_seconds", "80000+60x60", "180000+60x60"),
     "SendyComplaintRateHigh": ('sendy_feedback_total{result="complained"}', "0+0.5x60", "0+2x60"),
@@ -49,8 +54,9 @@ def test_promtool_accepts_the_rules_and_the_dashboards_queries(tmp_path):
 
 @needs_promtool
 def test_each_alert_fires_on_its_own_trouble_and_on_no_other(tmp_path):
-    def case(alert):
-        series = STEADY | {name: bad if each == alert else good for each, (name, good, bad) in TROUBLES.items()}
+    def case(trouble):
+        alert = trouble.partition(",")[0]
+        series = STEADY | {name: bad if each == trouble else good for each, (name, good, bad) in TROUBLES.items()}
         firing = {
             "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
             "eval_time": "1h",
@@ -59,6 +65,7 @@ def test_each_alert_fires_on_its_own_trouble_and_on_no_other(tmp_path):
         inputs = [{"series": name, "values": values} for name, values in series.items()]
         return {"interval": "1m", "input_series": inputs, "promql_expr_test": [firing]}
 
-    cases = {"rule_files": [str(ALERTS)], "tests": [case(rule["alert"]) for rule in RULES]}
+    assert {rule["alert"] for rule in RULES} <= TROUBLES.keys()
+    cases = {"rule_files": [str(ALERTS)], "tests": [case(trouble) for trouble in TROUBLES]}
     (tmp_path / "cases.yaml").write_text(yaml.safe_dump(cases))
     assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "cases.yaml")

@@ -51,20 +51,29 @@ def compose(tmp_path_factory):
     shutil.copy(ROOT / "deploy/compose/compose.yaml", folder)
     follow("deployment.md", "Secrets", "Compose", cwd=folder)
     program = from_conda("docker-compose") / "bin/docker-compose"
-    return json.loads(run(program, "config", "--format=json", cwd=folder, env=clean_environment()))["services"]
+    return json.loads(
+        run(program, "--profile=postfix", "config", "--format=json", cwd=folder, env=clean_environment())
+    )["services"]
 
 
 def test_compose_gives_every_command_settings_that_it_accepts(compose, settings_of):
     settings = {
         name: settings_of(each["command"], each["environment"], [mount["target"] for mount in each.get("volumes", [])])
         for name, each in compose.items()
-        if each["image"] == "sendy"
+        if each.get("image") == "sendy"
     }
     assert settings.keys() == {*SERVICES, "migrate", "envoy-config"}
     assert settings["dispatcher"].bounce_listen
     assert compose["dispatcher"]["stop_grace_period"] == "2m30s"
     assert settings["dispatcher"].provider_timeout_seconds + GRACE_SECONDS < 150
     assert re.findall(r"(\w+);", (ROOT / "deploy/compose/databases.sql").read_text()) == list(WITH_DATABASE)
+
+
+def test_only_the_dispatcher_can_reach_the_optional_postfix(compose):
+    postfix = compose["postfix"]
+    assert postfix["profiles"] == ["postfix"] and "ports" not in postfix
+    sharing = {name for name, each in compose.items() if each["networks"].keys() & postfix["networks"].keys()}
+    assert sharing == {"dispatcher", "postfix"}
 
 
 @pytest.mark.parametrize("umask", [0o022, 0o077])
@@ -162,6 +171,13 @@ def test_the_dispatcher_alone_can_be_given_a_role_or_keys_for_ses(tmp_path):
         variables = {each["name"] for each in pod["containers"][0].get("env", [])}
         assert (pod.get("serviceAccountName") == account_name) == (name == "dispatcher")
         assert ({"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} <= variables) == (name == "dispatcher")
+
+
+def test_the_rollout_takes_those_with_a_database_first_and_envoy_last(cluster):
+    steps = {
+        name: each["metadata"]["labels"].get("sendy-rollout") for name, each in named(cluster, "Deployment").items()
+    }
+    assert steps == dict.fromkeys(SERVICES, "second") | dict.fromkeys(WITH_DATABASE) | {"envoy": "last"}
 
 
 def test_the_images_are_of_the_versions_that_the_tests_run(compose, cluster):

@@ -7,7 +7,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: dispatcher
-  labels: {app.kubernetes.io/component: service}
+  labels: {app.kubernetes.io/component: service, sendy-rollout: second}
 spec:
   selector: {matchLabels: {app.kubernetes.io/name: dispatcher}}
   template:

@@ -1,6 +1,8 @@
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: envoy}
+metadata:
+  name: envoy
+  labels: {sendy-rollout: last}
 spec:
   replicas: 2
   selector: {matchLabels: {app.kubernetes.io/name: envoy}}

@@ -2,7 +2,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: smtp-edge
-  labels: {app.kubernetes.io/component: service}
+  labels: {app.kubernetes.io/component: service, sendy-rollout: second}
 spec:
   selector: {matchLabels: {app.kubernetes.io/name: smtp-edge}}
   template:
