@@ -130,7 +130,7 @@ def test_a_number_must_be_whole_and_in_range(number):
 @pytest.mark.parametrize("letter", ["~", "\x01", "\U000e0001"])
 def test_an_error_quotes_little_of_the_request(letter):
     long = letter * 5000
-    for body in ({long: 1}, {"scheduled_at": long}, {"tags": long}, {"headers": {long: 1}}):
+    for body in ({long: 1}, {"scheduled_at": long}, {"tags": long}, {"headers": {long: 10**200}}):
         assert len(refusal(body, strict="true")) < 220
 
 

@@ -19,6 +19,7 @@ from sendy_common.json_body.syntax import Budget, starts_with
 A_TIME = "a time with its zone, such as 2030-01-31T09:00:00Z or 2030-01-31T10:00:00+01:00"
 _FILE = "the file in base64, a base64 `data:` URI, or a list of byte values from 0 to 255"
 _MAX_SCALAR_BYTES = 400
+_MAX_QUOTED = 100
 
 _TIME = re.compile(
     r"(\d{1,4})-(\d\d?)-(\d\d?)[T ](\d\d?):(\d\d?):([0-5]?\d|60)(?:\.(\d*))?"
@@ -43,7 +44,8 @@ def wrong(path: str, wanted: str, value: memoryview) -> SendyError:
         given = quoted(str(value[1:-1][:_MAX_SCALAR_BYTES], errors="replace"))
     else:
         given = quoted(str(value[:_MAX_SCALAR_BYTES], errors="replace")).strip("'")
-    return invalid(f"`{path}` must be {wanted}, not {given}.")
+    fits = len(path) + len(given) <= _MAX_QUOTED  # a path may be the caller's text too
+    return invalid(f"`{path}` must be {wanted}" + (f", not {given}." if fits else "."))
 
 
 def text(path: str, value: memoryview) -> bytes:
