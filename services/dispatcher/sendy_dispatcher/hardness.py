@@ -2,7 +2,7 @@
 
 import re
 
-from sendy_dispatcher.wording import ANOTHER_CAUSE, MAILBOX_UNAVAILABLE, NO_SUCH_ADDRESS
+from sendy_dispatcher.wording import ANOTHER_CAUSE, MAILBOX_UNAVAILABLE, NO_SUCH_DOMAIN, NO_SUCH_MAILBOX
 
 MAX_CHARACTERS = 4000
 
@@ -49,13 +49,13 @@ def blames_address(status: str, diagnostic: str, *, called_permanent: bool = Fal
         return False
     if ANOTHER_CAUSE.search(words):
         return False
-    if NO_SUCH_ADDRESS.search(words) or _UNKNOWN_USER_IDIOMS.search(said):
+    if NO_SUCH_MAILBOX.search(words) or _UNKNOWN_USER_IDIOMS.search(said):
         return True
-    if _DOUBTFUL_CODES.fullmatch(code):
+    if _DOUBTFUL_CODES.fullmatch(code):  # under these, an unknown host is likely to be the sender's
         return False
-    if called_permanent or code in HARD_CODES or (not code and MAILBOX_UNAVAILABLE.search(words)):
+    if called_permanent or code in HARD_CODES or NO_SUCH_DOMAIN.search(words):
         return True
-    return None
+    return True if not code and MAILBOX_UNAVAILABLE.search(words) else None
 
 
 def _plain_words(said: str) -> str:
