@@ -86,6 +86,7 @@ def _filters(count):
         f"tag=kind:receipt&created_before={early}",
         "status=accepted&delivery_status=unknown",
         "recipient=common@example.org&status=queued",
+        "recipient=common@example.org&tag=kind:reset",
     ]
 
 
