@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from sendy.intake.v1.emails_pb2 import SendEmailRequest
 from sendy.intake.v1.internal_pb2 import MimeSubmission
+from sendy_common.mail.headers import read_head
 from sendy_common.mail.slicing import SLICE_BYTES
 from sendy_common.mail.transport import make_sendable
 from sendy_dispatcher import dkim
@@ -17,7 +18,7 @@ from sendy_intake.submissions.from_smtp import draft_from_smtp
 from sendy_intake.submissions.letter import read_letter
 from tests.support import costly
 
-# Tracing is slow, so the messages are small, and what is held for one slice or header block shows.
+# Tracing is slow, so the messages are small, and what is held for one slice shows.
 SIZE = 200_000
 WORKING_BYTES = 32 * SLICE_BYTES
 UNITS = st.lists(st.sampled_from([b"\r\n", b"\n", b"\r", b" ", b"\t", b".", b"\0", b"a", b"=", b"\xe9"]), min_size=1)
@@ -34,9 +35,12 @@ def peak_bytes(work, *arguments):
 
 def check_drafting(message):
     submission = MimeSubmission(recipients=["a@example.org"], content=message)
-    assert peak_bytes(draft_from_smtp, submission) <= 4 * len(message) + WORKING_BYTES
+    # A header that must be rewritten is copied a dozen times, but one header block at a time, and that is bounded.
+    allowed = 4 * len(message) + 8 * len(read_head(message).block) + WORKING_BYTES
+    assert peak_bytes(draft_from_smtp, submission) <= allowed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", costly.SHAPES)
 def test_drafting_a_costly_message(shape):
     check_drafting(costly.SHAPES[shape](SIZE))

@@ -133,8 +133,9 @@ class _Parser:
     def _delimiters(self, boundary: bytes, start: int, end: int) -> Iterator[tuple[int, re.Match[bytes]]]:
         """The line feed before each, and the rest of its line. A body always follows a line feed."""
         opening = b"\n--" + boundary
+        # What the end of a window cuts short may be a delimiter too.
+        likely = re.compile(re.escape(opening) + rb"(?=-{0,2}+[ \t]*+\r?(?:\n|\Z))")
         for window in range(start - 1, end, SLICE_BYTES):
-            at, stop = window - 1, min(end, window + SLICE_BYTES + len(opening) - 1)
-            while (at := self._content.find(opening, at + 1, stop)) >= 0:
-                if rest := _AFTER_BOUNDARY.match(self._content, at + len(opening), end):
-                    yield at, rest
+            for match in likely.finditer(self._content, window, min(end, window + SLICE_BYTES + len(opening) - 1)):
+                if rest := _AFTER_BOUNDARY.match(self._content, match.end(), end):
+                    yield match.start(), rest

@@ -69,7 +69,7 @@ def _rewrite(part: Part, eight_bit: bool, *, is_message: bool) -> Iterator[bytes
             if isinstance(piece, Part):
                 yield from _rewrite(piece, eight_bit, is_message=not part.boundary)
             else:
-                yield from (_fit_filler(lines, eight_bit) for lines in piece.slices(whole_lines=True))
+                yield from _fit_filler(piece, eight_bit)
     elif all(can_travel(piece, eight_bit) for piece in _text(part, body)):
         yield block + to_crlf(part.separator)
         yield from _text(part, body)
@@ -111,9 +111,12 @@ def _folded(name: str, value: bytes) -> bytes:
     return fold(name, value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
-def _fit_filler(lines: bytes, eight_bit: bool) -> bytes:
+def _fit_filler(filler: Span, eight_bit: bool) -> Iterator[bytes]:
     """Delimiters with the preamble or epilogue, which no reader shows, so lines may simply be cut."""
-    lines = lines.translate(None, b"\r\0").replace(b"\n", b"\r\n")
-    if not fits(lines):
-        lines = _LONG_LINE.sub(rb"\1", lines)
-    return lines if eight_bit else lines.translate(None, _EIGHT_BIT)
+    begun = b""  # the line that the last slice ended in
+    for piece in filler.slices():
+        lines = begun + piece.translate(None, b"\r\0").replace(b"\n", b"\r\n")
+        if not fits(lines):
+            lines = _LONG_LINE.sub(rb"\1", lines)
+        yield lines[len(begun) :].translate(None, b"" if eight_bit else _EIGHT_BIT)
+        begun = lines.rpartition(b"\n")[2]

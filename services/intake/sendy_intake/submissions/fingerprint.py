@@ -198,12 +198,13 @@ def _leaf(part: Part, body: Span, positions: _Positions) -> bytes:
 def _with_positions(text: bytes, positions: _Positions) -> Iterator[bytes]:
     at = 0
     while at < len(text):
-        scheme = _CID_SCHEME.search(text, at, at + SLICE_BYTES + len("cid:"))
-        if scheme and (content_id := _CID.match(text, scheme.end())):
+        if scheme := _CID_SCHEME.search(text, at, at + SLICE_BYTES + len("cid:")):
             yield text[at : scheme.start()] + b"cid:"
-            named = content_id[0]
-            yield positions.get(named) or named
-            at = content_id.end()
+            at = scheme.end()
+            while more := _CID.match(text, at, at + SLICE_BYTES):
+                at = more.end()
+            content_id = text[scheme.end() : at]
+            yield positions.get(content_id) or content_id
         else:
             yield text[at : at + SLICE_BYTES]
             at += SLICE_BYTES
