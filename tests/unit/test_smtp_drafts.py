@@ -55,6 +55,7 @@ def test_a_proper_from_is_relayed_as_it_came(value):
     "value",
     [
         "a@bank.example, Shop <hi@example.com>",
+        "a@bank.example <hi@example.com>",
         "a@bank.example; <hi@example.com>",
         '"A" <a@bank.example>, "B" <hi@example.com>',
         "<a@bank.example> <hi@example.com>",

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from sendy_common.errors import invalid
 from sendy_common.mail.slicing import substituted, to_lf
-from sendy_common.mail.words import decode_words as decode_words
 from sendy_common.mail.words import encoded_words
 
 MAX_HEADER_BYTES = 256 * 1024

@@ -34,6 +34,7 @@ class DraftEmail:
     scheduled_at: datetime | None = None
     expires_at: datetime | None = None
     to_count: int | None = None  # how many of the recipients, which come first, are in `to`; None for all
+    stream: str = "default"
 
 
 @dataclass(slots=True)

@@ -16,7 +16,7 @@ from sendy_intake.submissions.letter import Mailbox
 MAX_FROM_BYTES = 2000
 
 _QUOTED_NAME = re.compile(r'"(?:[^"\\]|\\.)*+"\s*<[^<>]*>')
-_TWO_ADDRESSES = re.compile(r"[^\s@]@[^\s@][^@]*?[,;>]")
+_ADDRESS = re.compile(r"[^\s@]@[^\s@]")
 
 
 class Sender(NamedTuple):
@@ -28,7 +28,7 @@ class Sender(NamedTuple):
 def read_sender(value: str) -> Sender:
     if mailbox := _strictly(value):
         return Sender(mailbox)
-    if (named := split_name(value)) and (_QUOTED_NAME.fullmatch(value) or not _TWO_ADDRESSES.search(_name(value))):
+    if (named := split_name(value)) and (_QUOTED_NAME.fullmatch(value) or not _shows_another_address(*named)):
         name = storable(named[0], MAX_FROM_BYTES).strip()
         if len(name.encode()) <= MAX_WORD_BYTES and (bare := _strictly(f"<{named[1]}>")):
             return Sender(Mailbox(name, bare.address), f"From: {with_name(name, bare.address.text)}\r\n")
@@ -37,8 +37,8 @@ def read_sender(value: str) -> Sender:
     raise invalid(f"`From` must be one address, like Ada <ada@example.com>, not {quoted(value)}.")
 
 
-def _name(value: str) -> str:
-    return value.rpartition("<")[0]
+def _shows_another_address(name: str, address: str) -> bool:
+    return name.lower() != address.lower() and _ADDRESS.search(name) is not None
 
 
 def _strictly(value: str) -> Mailbox | None:
