@@ -11,6 +11,7 @@ from sendy_common.database import Database, Queries
 from sendy_common.errors import invalid, not_found
 from sendy_common.fields import Page, field_id, moment, one_line, page_size, path_id
 from sendy_common.limits import MAX_RECIPIENTS
+from sendy_common.shares import Turns
 from sendy_intake.jobs import search_store, store
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.search_sources import Filters
@@ -19,19 +20,23 @@ from sendy_intake.jobs.views import email_view, job_view, timeline_entry
 MAX_PAGE_BYTES = 2 * 1024 * 1024  # half of what a gRPC client takes by default
 MAX_JOBS_IN_A_PAGE_OF_EMAILS = 2000
 _EARLIEST, _LATEST = datetime(2000, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+_LOOKUPS = Turns(2)  # so that an account which polls hard does not take every connection
 
 View = TypeVar("View", pb.Job, Email)
 
 
 async def get_job(db: Database, account_id: str, job_id: str) -> Job:
-    for job in await store.get(db, [path_id(job_id, "job")]):
+    async with _LOOKUPS.of(account_id):
+        found = await store.get(db, [path_id(job_id, "job")])
+    for job in found:
         if account_id in ("", job.account_id):
             return job
     raise not_found("job")
 
 
 async def get_jobs_of_email(db: Database, account_id: str, email_id: str) -> list[Job]:
-    jobs = await store.get(db, await store.job_ids_of_email(db, path_id(email_id, "email")))
+    async with _LOOKUPS.of(account_id):
+        jobs = await store.get(db, await store.job_ids_of_email(db, path_id(email_id, "email")))
     if not jobs or jobs[0].account_id != account_id:
         raise not_found("email")
     return jobs
