@@ -13,6 +13,7 @@ from sendy_cli import (
     jobs,
     keys,
     output,
+    providers,
     running,
     sending,
     set_aside,
@@ -34,5 +35,6 @@ app.add_typer(domains.app, name="domains", rich_help_panel=USERS)
 app.add_typer(suppressions.app, name="suppressions", rich_help_panel=USERS)
 app.add_typer(keys.app, name="keys", rich_help_panel=USERS)
 app.add_typer(accounts.app, name="accounts", rich_help_panel=OPERATORS)
+app.add_typer(providers.app, name="providers", rich_help_panel=OPERATORS)
 app.add_typer(blocks.app, name="blocks", rich_help_panel=OPERATORS)
 app.add_typer(set_aside.app, name="set-aside", rich_help_panel=OPERATORS)

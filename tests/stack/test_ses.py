@@ -1,19 +1,24 @@
 """Amazon SES and SNS, against a fake on loopback."""
 
 import base64
+import itertools
 import json
+import signal
 import time
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 
-from tests.support.account import ok, refused, unique_address
+from tests.support.account import job_ids_in, ok, refused, unique_address
 from tests.support.amazon import TOPIC, Amazon
 from tests.support.signatures import verifies
 from tests.support.stack import Stack
+from tests.support.waiting import eventually
 
 RATE = 20
 HARD_BOUNCE = {"bounceType": "Permanent", "bounceSubType": "General", "bouncedRecipients": [{"diagnosticCode": "550"}]}
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +106,34 @@ def test_an_identity_that_ses_has_not_verified_yet_retries_and_bad_content_fails
     amazon.scripts[to].append(lambda _: (400, "MessageRejected", "Message contains a virus."))
     account.wait(account.send_job(to=to), "failed", error="provider_rejected")
     assert account.suppressed() == {}
+
+
+def test_mail_that_came_signed_and_with_a_return_path_is_sent(account):
+    message = account.message("DKIM-Signature: v=1; d=other.example; b=AAAA", "Return-Path: <a@other.example>")
+    [job_id] = job_ids_in(account.submit(message, [unique_address()]))
+    account.wait(job_id)
+
+
+def test_an_identity_whose_verification_failed_is_tried_again(account, amazon):
+    account.wait(account.send_job())
+    amazon.failed.add(account.domain)
+
+    account.wait(account.send_job())
+    assert [method for _, method, domain in amazon.other_calls if domain == account.domain] == ["POST", "GET", "PUT"]
+
+
+def test_a_restart_makes_one_call_a_domain_and_one_a_second(stack, amazon):
+    accounts = [stack.new_account() for _ in range(3)]
+    for account in accounts:
+        account.wait(account.send_job())
+    stack.restart("dispatcher", signal.SIGTERM)
+    amazon.other_calls.clear()
+
+    for account, job_id in [(account, account.send_job()) for account in accounts * 2]:
+        account.wait(job_id, attempts=1)
+    eventually(lambda: len(amazon.other_calls) >= 3)
+    times, methods, _ = zip(*amazon.other_calls, strict=True)
+    assert methods == ("GET",) * 3 and all(later - earlier >= 1 for earlier, later in itertools.pairwise(times))
 
 
 def test_the_providers_rate_is_kept(account, amazon):

@@ -25,6 +25,8 @@ class Amazon(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.identities = {}  # by domain: the DKIM attributes given
         self.unverified = set()
+        self.failed = set()  # domains whose key SES has stopped looking for
+        self.other_calls = []  # than sends: the time, the method and the domain
         self.sends = defaultdict(list)  # by recipient: every request, refused or not, with its time
         self.scripts = defaultdict(deque)  # by recipient: functions that run first, and may give a refusal
         self.fetched = []
@@ -63,18 +65,30 @@ class Amazon(ThreadingHTTPServer):
             self.sends[recipient].append(body | {"content": content, "time": time.monotonic()})
             if self.scripts[recipient] and (refusal := self.scripts[recipient].popleft()(body)):
                 return refusal
-            if not any(f"@{domain}".encode() in content for domain in self.identities.keys() - self.unverified):
+            head = content.partition(b"\r\n\r\n")[0].lower()
+            if head.count(b"\ndkim-signature:") > 1:
+                return 400, "BadRequestException", "Duplicate header 'DKIM-Signature'."
+            verified = self.identities.keys() - self.unverified - self.failed
+            if b"\nreturn-path:" in head or not any(f"@{domain}".encode() in content for domain in verified):
                 return 400, "MessageRejected", "Email address is not verified."
             return 200, {"MessageId": f"ses-{uuid.uuid4()}"}
-        if path == "/v2/email/identities":
-            if body["EmailIdentity"] in self.identities:
+        if path == "/v2/email/account":
+            quota = {"Max24HourSend": 200, "MaxSendRate": 1, "SentLast24Hours": 3}
+            return 200, {"SendingEnabled": True, "ProductionAccessEnabled": False, "SendQuota": quota}
+        domain = body.get("EmailIdentity") or path.split("/")[4]
+        self.other_calls.append((time.monotonic(), method, domain))
+        if method == "POST":
+            if domain in self.identities:
                 return 400, "AlreadyExistsException", "It exists."
-            self.identities[body["EmailIdentity"]] = body["DkimSigningAttributes"]
+            self.identities[domain] = body["DkimSigningAttributes"]
             return 200, {}
-        domain = path.split("/")[4]
+        if domain not in self.identities:
+            return 404, "NotFoundException", "It does not exist."
         if method == "PUT":
             self.identities[domain] = body["SigningAttributes"]
-        return 200, {"DkimAttributes": {"Tokens": [self.identities[domain]["DomainSigningSelector"]]}}
+            self.failed.discard(domain)
+        status = "FAILED" if domain in self.failed else "PENDING" if domain in self.unverified else "SUCCESS"
+        return 200, {"DkimAttributes": {"Status": status, "Tokens": [self.identities[domain]["DomainSigningSelector"]]}}
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -20,6 +20,7 @@ class Step:
     data: str | None = "250 2.0.0 Stored"
     hold: threading.Event | None = None  # the final reply waits for it
     hold_seconds: float = 0
+    hold_rcpt: threading.Event | None = None  # the reply to RCPT waits for it
 
 
 @dataclass
@@ -36,6 +37,11 @@ class Received:
         return email.message_from_bytes(self.content, policy=email.policy.default)
 
 
+async def _until(event):
+    while event and not event.is_set():
+        await asyncio.sleep(0.02)
+
+
 class Provider:
     def __init__(self, *, tls=None, implicit_tls=False, password=None):
         self.extensions = ["8BITMIME", "SMTPUTF8", "PIPELINING"]
@@ -43,6 +49,8 @@ class Provider:
         self.up = True  # when false, it greets with 421 and drops open connections
         self.default_step = lambda: Step()
         self.connections = 0
+        self.hanging = 0  # connections that wait for a `hold_rcpt`
+        self.greeted_as = set()
         self.stored = defaultdict(list)  # by recipient: every message that was not refused
         self._scripts = defaultdict(deque)
         self._open = set()
@@ -97,6 +105,7 @@ class Provider:
             if not self.up or verb == "QUIT":
                 return
             if verb == "EHLO":
+                self.greeted_as.add(line.split()[1])
                 offered = [*self.extensions, "AUTH PLAIN", *(["STARTTLS"] if self._tls and not secure else [])]
                 reply = "".join(f"250-{each}\r\n" for each in ("provider.test", *offered)) + "250 SIZE"
             elif verb == "STARTTLS":
@@ -112,8 +121,11 @@ class Provider:
                 sender, options = re.fullmatch(r"MAIL FROM:<(.*)>(.*)", line).groups()
                 reply = "250 2.1.0 OK" if logged_in else "530 5.7.0 Authentication required"
             elif verb == "RCPT":
-                recipient = re.fullmatch(r"RCPT TO:<(.*)>", line)[1]
+                recipient = re.fullmatch(r"RCPT TO:<(.*)>.*", line)[1]
                 step = self._scripts[recipient].popleft() if self._scripts.get(recipient) else self.default_step()
+                self.hanging += 1
+                await _until(step.hold_rcpt)
+                self.hanging -= 1
                 reply = step.rcpt if logged_in else "503 5.5.1 No sender"
                 addressed = bool(reply and reply.startswith("2"))
             elif verb == "DATA" and not addressed:
@@ -126,8 +138,7 @@ class Provider:
                         Received(sender, recipient, options, content, connection, bool(step.data))
                     )
                 await asyncio.sleep(step.hold_seconds)
-                while step.hold and not step.hold.is_set():
-                    await asyncio.sleep(0.02)
+                await _until(step.hold)
                 reply = step.data
             else:
                 reply = "250 2.0.0 OK"

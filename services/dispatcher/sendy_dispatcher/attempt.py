@@ -2,28 +2,28 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 
-import grpc
-from cryptography.fernet import Fernet
+from cryptography.fernet import InvalidToken
 from prometheus_client import Counter
 
 from sendy.common.v1.types_pb2 import JobError
 from sendy.intake.v1 import internal_pb2 as pb
-from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
 from sendy.suppression.v1.internal_pb2 import CheckRequest, Recipient
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
 from sendy_common.chores import SET_ASIDE
-from sendy_common.errors import is_outage
+from sendy_common.errors import is_unavailable
 from sendy_common.fields import storable
 from sendy_common.logs import log
-from sendy_dispatcher import dkim
+from sendy_dispatcher.keys import Keys
 from sendy_dispatcher.marks import Marks
+from sendy_dispatcher.messages import Messages
 from sendy_dispatcher.providers import simulator
-from sendy_dispatcher.providers.base import Outcome, Outgoing, deferred
+from sendy_dispatcher.providers.base import Outcome, Outgoing, deferred, unconfirmed
 from sendy_dispatcher.providers.routing import Router
 
 CHECK_SECONDS = 3
+OUTAGE_PAUSE_SECONDS = 1
+SEALED_KEY_HOLD_SECONDS = 5
 
 ATTEMPTS = Counter("sendy_attempts", "Attempts, by how they ended.", ["provider", "result"])
 
@@ -35,77 +35,64 @@ _WHY_BLOCKED = {
     "manual": "The address was added to the account's suppression list.",
     "block": "The address is blocked, though not by the account's own suppression list. Contact support.",
 }
+_BLOCKED = "The address is on a suppression list."  # for a reason that a later release brings
 
 
 class Attempts:
     def __init__(
-        self,
-        intake: QueueServiceStub,
-        suppression: CheckServiceStub,
-        router: Router,
-        marks: Marks,
-        sealer: Fernet,
+        self, suppression: CheckServiceStub, router: Router, messages: Messages, marks: Marks, keys: Keys
     ) -> None:
-        self._intake = intake
         self._suppression = suppression
         self._router = router
+        self._messages = messages
         self._marks = marks
-        self._sealer = sealer
-        self._key = lru_cache(maxsize=2000)(self._open_key)
+        self._keys = keys
 
     async def check(self, jobs: Sequence[pb.LeasedJob]) -> list[pb.AttemptReport | None]:
-        """For each job, the report that stops it, or None if it may go."""
-        request = CheckRequest(recipients=[Recipient(account_id=j.account_id, address=j.recipient) for j in jobs])
+        """For each job, the report that stops it, or None if it may go. It never raises."""
         try:
+            request = CheckRequest(recipients=[Recipient(account_id=j.account_id, address=j.recipient) for j in jobs])
             answer = await self._suppression.Check(request, timeout=CHECK_SECONDS, wait_for_ready=True)
-        except grpc.aio.AioRpcError:
+            return [
+                _stopped(pb.VERDICT_FAILED, "recipient_suppressed", _WHY_BLOCKED.get(reason, _BLOCKED))
+                if reason
+                else None
+                for _, reason in zip(jobs, answer.reasons, strict=True)
+            ]
+        except Exception as error:
+            log.warning("suppression check failed", cause=str(error)[:300])
             message = "The suppression list could not be checked, and nothing is sent unchecked."
             return [_stopped(pb.VERDICT_RETRY, "suppression_check_unavailable", message) for _ in jobs]
-        return [
-            _stopped(pb.VERDICT_FAILED, "recipient_suppressed", _WHY_BLOCKED[reason]) if reason else None
-            for reason in answer.reasons
-        ]
 
     async def send(
         self, job: pb.LeasedJob, leased: pb.LeaseResponse, may_start: Callable[[], bool]
     ) -> pb.AttemptReport:
         if outcome := simulator.simulate(job.recipient):
             return _report(simulator.NAME, outcome)
-        try:
-            tried = await self._router.send(await self._outgoing(job, leased), may_start)
-        except Exception as error:
-            if not is_outage(error):
-                # It goes to the back of the queue, and fails when its attempts run out.
-                _set_aside.inc()
-                log.error("job set aside", job_id=job.id, exc_info=error)
-                return _report("", deferred("Sendy could not prepare the message. The cause is in its log."))
-            await asyncio.sleep(1)
-            tried = None
-        return _report(*tried) if tried else pb.AttemptReport(verdict=pb.VERDICT_HANDED_BACK)
+        key = self._keys.open(leased.keys[job.domain_id])
+        with self._messages.share(job) as message:
+            await self._messages.read(message, job, leased.bodies)
+            outgoing = Outgoing(job, message, key, self._marks.mark(job.id), self._marks.return_address(job.id))
+            tried = await self._router.send(outgoing, may_start)
+        report = _report(*tried) if tried else pb.AttemptReport(verdict=pb.VERDICT_HANDED_BACK)
+        report.hold_lane_seconds = self._router.hold_seconds(job.route, job.account_id)
+        return report
 
-    async def _outgoing(self, job: pb.LeasedJob, leased: pb.LeaseResponse) -> Outgoing:
-        key = leased.keys[job.domain_id]
-        return Outgoing(
-            job_id=job.id,
-            return_address=self._marks.return_address(job.id) or job.envelope_sender,
-            recipient=job.recipient,
-            content=leased.bodies.get(job.email_id) or await self._read_body(job),
-            key=self._key(key.domain, key.selector, key.sealed_private_key),
-            mark=self._marks.mark(job.id),
-        )
 
-    async def _read_body(self, job: pb.LeasedJob) -> bytes:
-        chunks: list[bytes] = []
-        offset = 0
-        while offset < job.size_bytes:
-            chunks.append(
-                (await self._intake.ReadBody(pb.ReadBodyRequest(email_id=job.email_id, offset=offset))).content
-            )
-            offset += len(chunks[-1])
-        return b"".join(chunks)
-
-    def _open_key(self, domain: str, selector: str, sealed: bytes) -> dkim.Key:
-        return dkim.Key.load(domain, selector, self._sealer.decrypt(sealed))
+async def report_of_failure(job: pb.LeasedJob, error: Exception) -> pb.AttemptReport:
+    """For an attempt that raised. None of these fails the job."""
+    if isinstance(error, InvalidToken):
+        log.error("SENDY_SECRET_KEY does not open a DKIM key", job_id=job.id, domain_id=job.domain_id)
+        return pb.AttemptReport(verdict=pb.VERDICT_HANDED_BACK, hold_lane_seconds=SEALED_KEY_HOLD_SECONDS)
+    if isinstance(error, TimeoutError):
+        return _report("", unconfirmed("the attempt ran out of time"))
+    if is_unavailable(error):
+        await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
+        return pb.AttemptReport(verdict=pb.VERDICT_HANDED_BACK)
+    # Handed back, it would come first again and hold up its account. So it waits for an ordinary retry.
+    _set_aside.inc()
+    log.error("job set aside", job_id=job.id, exc_info=error)
+    return _report("", deferred("Sendy could not prepare the message. The cause is in its log."))
 
 
 def _stopped(verdict: pb.Verdict.ValueType, code: str, message: str) -> pb.AttemptReport:

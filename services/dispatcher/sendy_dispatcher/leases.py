@@ -1,4 +1,4 @@
-"""The leases that this dispatcher holds: renewing them, and ending each with a report."""
+"""The leases that this dispatcher holds: taking and renewing them, and ending each with a report."""
 
 import asyncio
 import time
@@ -9,11 +9,13 @@ from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
 from sendy_common.batcher import Batcher
 from sendy_common.chores import SET_ASIDE
 from sendy_common.delivery import SUPPRESSION_REASONS
-from sendy_common.errors import is_outage
+from sendy_common.errors import is_outage, is_unavailable
 from sendy_common.logs import log
 from sendy_common.pacing import Pacer
 
 REPORT_RETRY_SECONDS = 0.5
+# A job that has waited this long for a provider is handed back.
+START_WITHIN_SECONDS = 600
 # Room for a send to get under way, so that it does not start just as the lease runs out.
 SAFE_SHARE = 0.8
 
@@ -24,14 +26,17 @@ _set_aside = SET_ASIDE.labels("dispatcher")
 class Lease:
     job: pb.LeasedJob
     token: str
+    taken_at: float
     confirmed_at: float  # when we asked, which is before intake started the period
 
 
 class Leases:
-    def __init__(self, intake: QueueServiceStub, for_renewals: QueueServiceStub) -> None:
+    def __init__(self, intake: QueueServiceStub, for_renewals: QueueServiceStub, longest_send_seconds: float) -> None:
         self._intake = intake
         # A channel of their own takes strict turns among replicas, so a frozen one cannot get every renewal.
         self._for_renewals = for_renewals
+        # No lease is renewed beyond this, so that no fault of ours can keep a job for ever.
+        self._limit_seconds = START_WITHIN_SECONDS + longest_send_seconds
         self._held: set[Lease] = set()
         self._any_held = asyncio.Event()
         self._period_seconds = 0.0
@@ -41,16 +46,24 @@ class Leases:
     def __len__(self) -> int:
         return len(self._held)
 
-    def hold(self, response: pb.LeaseResponse, asked_at: float) -> list[Lease]:
-        leases = [Lease(job, response.token, asked_at) for job in response.jobs]
+    async def take(self, request: pb.LeaseRequest) -> tuple[list[Lease], pb.LeaseResponse]:
+        asked_at = time.monotonic()
+        response = await self._intake.Lease(request)
+        leases = [Lease(job, response.token, asked_at, asked_at) for job in response.jobs]
         if leases:
             self._period_seconds = response.lease_seconds
             self._held.update(leases)
             self._any_held.set()
-        return leases
+        return leases, response
 
     def is_safe(self, lease: Lease) -> bool:
-        return time.monotonic() - lease.confirmed_at < self._period_seconds * SAFE_SHARE
+        """Whether a send may start on it."""
+        now = time.monotonic()
+        fresh = now - lease.confirmed_at < self._period_seconds * SAFE_SHARE
+        return fresh and now - lease.taken_at < START_WITHIN_SECONDS
+
+    def seconds_left(self, lease: Lease) -> float:
+        return lease.taken_at + self._limit_seconds - time.monotonic()
 
     async def renew(self) -> bool:
         await self._any_held.wait()
@@ -61,7 +74,7 @@ class Leases:
         ageing = {
             (lease.job.id, lease.token): lease
             for lease in self._held
-            if now - lease.confirmed_at > self._period_seconds / 8
+            if now - lease.confirmed_at > self._period_seconds / 8 and self.seconds_left(lease) > 0
         }
         if ageing:
             request = pb.LeaseList(leases=[pb.HeldLease(job_id=job_id, token=token) for job_id, token in ageing])
@@ -70,28 +83,41 @@ class Leases:
         return True
 
     async def end(self, lease: Lease, report: pb.AttemptReport) -> None:
-        """Keeps reporting until intake has it. Giving up would send an accepted message again."""
         report.job_id, report.token = lease.job.id, lease.token
         try:
-            while not await self._try_report(report):
-                await asyncio.sleep(REPORT_RETRY_SECONDS)
+            await self._report(report)
         finally:
             self._held.remove(lease)
 
-    async def _try_report(self, report: pb.AttemptReport) -> bool:
-        try:
-            if report.delivery_status in SUPPRESSION_REASONS:
-                await self._send_reports([report])  # alone, since it waits for suppression too
-            else:
-                await self._reports.submit(report)
-        except Exception as error:
-            if is_outage(error):
-                return False
-            _set_aside.inc()
-            log.error("report set aside", job_id=report.job_id, exc_info=error)
-        return True
+    async def _report(self, report: pb.AttemptReport) -> None:
+        """Keeps reporting until intake has it. Giving up would send an accepted message again."""
+        alone = report.delivery_status in SUPPRESSION_REASONS  # it waits for suppression too
+        while True:
+            try:
+                await (self._send_reports([report]) if alone else self._reports.submit(report))
+                return
+            except Exception as error:
+                if not is_unavailable(error) and not alone:
+                    log.warning("report refused", job_id=report.job_id, cause=str(error)[:300])
+                    alone = True  # in case it is the cause, and would spoil every batch
+                if not is_outage(error):
+                    if report.reply or report.error.message:
+                        _drop_providers_words(report)
+                    elif report.verdict != pb.VERDICT_ACCEPTED:
+                        # The lease runs out, and the job is tried again.
+                        _set_aside.inc()
+                        log.error("report set aside", job_id=report.job_id, exc_info=error)
+                        return
+            await asyncio.sleep(REPORT_RETRY_SECONDS)
 
     async def _send_reports(self, reports: list[pb.AttemptReport]) -> list[None]:
         self._pacer.count(len(reports))
         await self._intake.Report(pb.ReportRequest(reports=reports))
         return [None] * len(reports)
+
+
+def _drop_providers_words(report: pb.AttemptReport) -> None:
+    """They are the one part of a report that comes from outside, and so the part that intake may not take."""
+    report.reply = ""
+    if report.HasField("error"):
+        report.error.message = ""

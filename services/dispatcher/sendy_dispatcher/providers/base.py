@@ -1,49 +1,37 @@
 """What every provider is given, and what it gives back."""
 
-import asyncio
-import itertools
-from collections.abc import Collection
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Protocol
 
 from sendy.intake.v1 import internal_pb2 as pb
-from sendy_common.batcher import Batcher
-from sendy_common.limits import LARGE_MESSAGE_BYTES
-from sendy_common.mail.transport import make_sendable
 from sendy_dispatcher import dkim
+from sendy_dispatcher.kinds import Kind
 from sendy_dispatcher.marks import HEADER
-
-
-async def _sign_all(batch: list[dkim.Unsigned]) -> list[bytes]:
-    return await asyncio.to_thread(lambda: [each.sign() for each in batch])
-
-
-# On threads, so that signing can use other cores. Two keep up with all else that a dispatcher does.
-_signers = itertools.cycle([Batcher(_sign_all, max_batch_weight=16) for _ in range(2)])
+from sendy_dispatcher.messages import Form, Message
 
 
 @dataclass(slots=True)
 class Outgoing:
-    job_id: str
-    return_address: str
-    recipient: str
-    content: bytes
+    job: pb.LeasedJob
+    message: Message
     key: dkim.Key
     mark: str
+    bounce_address: str | None
 
-    async def signed(self, *, eight_bit: bool, leave_unsigned: Collection[str] = ()) -> bytes:
-        """The bytes to send. Signing comes last, since it depends on what the provider can carry."""
-        if len(self.content) > LARGE_MESSAGE_BYTES:
-            content, unsigned = await asyncio.to_thread(self._prepared, eight_bit, leave_unsigned)
-        else:
-            content, unsigned = self._prepared(eight_bit, leave_unsigned)
-        return b"".join((f"{HEADER}: {self.mark}\r\n".encode(), await next(_signers).submit(unsigned), content))
+    async def signed(self, kind: Kind, *, eight_bit: bool) -> tuple[bytes, Form]:
+        """This recipient's headers, and the message that follows them, which all its recipients share."""
+        signature, form = await self.message.signed(kind, self.key, eight_bit=eight_bit and kind.eight_bit)
+        return b"".join((f"{HEADER}: {self.mark}\r\n".encode(), kind.headers(self.mark), signature)), form
 
-    def _prepared(self, eight_bit: bool, leave_unsigned: Collection[str]) -> tuple[bytes, dkim.Unsigned]:
-        content = self.content
-        if not eight_bit and not content.isascii():
-            content = make_sendable(content, eight_bit=False)
-        return content, dkim.prepare(content, self.key, leave_unsigned)
+
+class About(Enum):
+    """What an outcome tells of."""
+
+    ONE_ADDRESS = auto()  # this recipient or sender, so it counts against nothing
+    CONTENT = auto()  # by its words, though some providers say so of all mail once they distrust the operator
+    UNCLEAR = auto()  # only its repeating can tell
+    PROVIDER = auto()  # which counts towards opening its circuit
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,10 +39,9 @@ class Outcome:
     verdict: pb.Verdict.ValueType
     reply: str = ""
     delivery_status: str = ""
-    # Nothing was sent and the fault is not the message's, so another provider may take it now.
+    about: About = About.ONE_ADDRESS
+    # Nothing was sent, and another provider may do better now.
     try_next: bool = False
-    # The provider as a whole is in trouble, which counts towards opening its circuit.
-    provider_fault: bool = False
     # The connection was over before this message began, so a new one may do better.
     connection_spent: bool = False
 
@@ -63,25 +50,37 @@ def accepted(reply: str, delivery_status: str = "") -> Outcome:
     return Outcome(pb.VERDICT_ACCEPTED, reply, delivery_status)
 
 
-def rejected(reply: str, delivery_status: str = "") -> Outcome:
-    return Outcome(pb.VERDICT_FAILED, reply, delivery_status)
+def rejected(reply: str, delivery_status: str = "", *, about: About = About.ONE_ADDRESS) -> Outcome:
+    return Outcome(pb.VERDICT_FAILED, reply, delivery_status, about)
 
 
-def deferred(reply: str, *, try_next: bool = False) -> Outcome:
-    return Outcome(pb.VERDICT_RETRY, reply, try_next=try_next)
+def cannot_carry(reply: str) -> Outcome:
+    """The job fails only if every provider on its route says so."""
+    return Outcome(pb.VERDICT_FAILED, reply, try_next=True)
+
+
+def deferred(reply: str, *, about: About = About.ONE_ADDRESS, try_next: bool = False) -> Outcome:
+    return Outcome(pb.VERDICT_RETRY, reply, about=about, try_next=try_next)
 
 
 def provider_down(reply: str) -> Outcome:
-    return Outcome(pb.VERDICT_RETRY, reply, try_next=True, provider_fault=True)
+    return deferred(reply, about=About.PROVIDER, try_next=True)
 
 
-def unconfirmed(cause: str) -> Outcome:
+def unconfirmed(cause: str, *, about: About = About.UNCLEAR) -> Outcome:
     """The provider may have the message, so trying another at once would likely deliver it twice."""
-    return Outcome(pb.VERDICT_RETRY, f"No confirmation came, so it may have been sent: {cause}", provider_fault=True)
+    return deferred(f"No confirmation came, so it may have been sent: {cause}", about=about)
+
+
+class CheckFailed(Exception):
+    """A provider could not be reached, or would not let Sendy in."""
 
 
 class Provider(Protocol):
-    async def send(self, message: Outgoing) -> Outcome:
+    async def send(self, outgoing: Outgoing) -> Outcome:
         """Makes one try, with no retry of its own. A failure of the provider is returned, not raised."""
+
+    async def check(self) -> str:
+        """Connects and logs in, and sends nothing. Says what it found, or raises `CheckFailed`."""
 
     async def close(self) -> None: ...

@@ -1,107 +1,95 @@
-"""Chooses a provider for each message, and keeps each within its rate and concurrency."""
+"""Routes: which providers a job may go by, and in what order. A route is their names, joined by commas."""
 
-import asyncio
-import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from prometheus_client import Gauge
+from cachetools import TTLCache
+from prometheus_client import Counter
 
+from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.logs import log
-from sendy_dispatcher.providers.base import Outcome, Outgoing, Provider
-from sendy_dispatcher.providers.urls import ProviderUrl
+from sendy_dispatcher.providers.base import Outcome, Outgoing, deferred
+from sendy_dispatcher.providers.outlet import Capacity, Outlet
 
-FAULTS_TO_OPEN = 5  # in a row
+DEFAULT_ROUTE = ""
+# How often one job is leased from a route with no provider, to see whether any still wait there.
+UNKNOWN_ROUTE_SECONDS = 60
+MAX_ACCOUNTS_ON_HOLD = 2000
+FORGET_HOLD_SECONDS = 600
 
-CIRCUIT_OPEN = Gauge("sendy_provider_circuit_open", "1 while a provider gets only probes.", ["provider"])
-
-
-class Circuit:
-    """Open, it lets one probe through at a time, so that an outage does not use up every job's attempts."""
-
-    def __init__(self, name: str, probe_every_seconds: float) -> None:
-        self._name = name
-        self._probe_every_seconds = probe_every_seconds
-        self._faults = 0
-        self._probe_at = 0.0
-        self._gauge = CIRCUIT_OPEN.labels(name)
-
-    @property
-    def closed(self) -> bool:
-        return self._faults < FAULTS_TO_OPEN
-
-    @property
-    def probe_due(self) -> bool:
-        return time.monotonic() >= self._probe_at
-
-    def admit(self) -> bool:
-        if self.closed:
-            return True
-        due = self.probe_due
-        if due:
-            self._probe_at = math.inf  # until this probe is recorded
-        return due
-
-    def record(self, fault: bool) -> None:
-        was_closed = self.closed
-        self._faults = self._faults + 1 if fault else 0
-        self._probe_at = time.monotonic() + self._probe_every_seconds
-        if self.closed != was_closed:
-            self._gauge.set(was_closed)
-            log.warning("circuit opened" if was_closed else "circuit closed", provider=self._name)
-
-
-class Route:
-    def __init__(self, url: ProviderUrl, provider: Provider, probe_every_seconds: float) -> None:
-        self.url = url
-        self.name = url.name
-        self.provider = provider
-        self.circuit = Circuit(self.name, probe_every_seconds)
-        self._slots = asyncio.Semaphore(url.concurrency)
-        self._next_start = 0.0
-
-    async def send(self, message: Outgoing, may_start: Callable[[], bool]) -> Outcome | None:
-        """None if nothing was tried."""
-        if not self.circuit.closed and not self.circuit.probe_due:
-            return None
-        async with self._slots:
-            await self._pace()
-            if not may_start() or not self.circuit.admit():
-                return None
-            fault = False
-            try:
-                outcome = await self.provider.send(message)
-                fault = outcome.provider_fault
-                return outcome
-            finally:
-                self.circuit.record(fault)
-
-    async def _pace(self) -> None:
-        if self.url.rate:
-            now = time.monotonic()
-            start = max(now, self._next_start)
-            self._next_start = start + 1 / self.url.rate
-            await asyncio.sleep(start - now)
+UNKNOWN_ROUTE_JOBS = Counter("sendy_unknown_route_jobs", "Jobs handed back as their route names no known provider.")
 
 
 class Router:
-    def __init__(self, routes: Sequence[Route]) -> None:
-        self._routes = routes
+    def __init__(self, outlets: Sequence[Outlet], probe_every_seconds: float) -> None:
+        self._by_name = {outlet.url.name: outlet for outlet in outlets}
+        self._routes = {DEFAULT_ROUTE: [outlet for outlet in outlets if outlet.url.is_default]}
+        self._probe_every_seconds = probe_every_seconds
+        self._unknown_lately: TTLCache[str, bool] = TTLCache(1000, UNKNOWN_ROUTE_SECONDS, time.monotonic)
+        self._on_hold: TTLCache[str, bool] = TTLCache(MAX_ACCOUNTS_ON_HOLD, FORGET_HOLD_SECONDS, time.monotonic)
 
-    def capacity(self, ahead: int) -> int:
-        """How many jobs are worth holding: those that can start now, and `ahead` more that soon will."""
-        for route in self._routes:
-            if route.circuit.closed:
-                url = route.url
-                return min(url.concurrency + ahead, math.ceil(url.rate)) if url.rate else url.concurrency + ahead
-        return int(any(route.circuit.probe_due for route in self._routes))
+    @property
+    def plain_routes(self) -> list[str]:
+        """The default, and each provider by itself."""
+        return [DEFAULT_ROUTE, *self._by_name]
 
-    async def send(self, message: Outgoing, may_start: Callable[[], bool]) -> tuple[str, Outcome] | None:
-        """The last provider tried with its outcome, or None if none was."""
-        last = None
-        for route in self._routes:
-            if outcome := await route.send(message, may_start):
-                last = (route.name, outcome)
-                if not outcome.try_next:
-                    break
-        return last
+    def capacity(self, route: str, account_id: str = "") -> Capacity | None:
+        """That of the provider that jobs go to now, or None if there is none but for probes."""
+        for outlet in self._outlets(route):
+            if outlet.circuit.closed and not outlet.guard.holds(account_id):
+                return outlet.capacity
+        return None
+
+    def probe_due(self, route: str) -> bool:
+        if outlets := self._outlets(route):
+            return any(outlet.circuit.would_admit for outlet in outlets)
+        return route not in self._unknown_lately
+
+    def accounts_on_hold(self) -> Iterable[str]:
+        """Those that were lately told to wait, and so should be leased one job at a time."""
+        return list(self._on_hold)
+
+    def hold_seconds(self, route: str, account_id: str) -> float:
+        """How long the account's other jobs should wait, after an attempt: 0 unless it is held on the whole route."""
+        holding = [outlet.guard for outlet in self._outlets(route) if outlet.guard.holds(account_id)]
+        if not holding or self.capacity(route, account_id):
+            self._on_hold.pop(account_id, None)
+            return 0
+        self._on_hold[account_id] = True
+        return 0 if all(guard.would_admit(account_id) for guard in holding) else self._probe_every_seconds
+
+    async def send(self, outgoing: Outgoing, may_start: Callable[[], bool]) -> tuple[str, Outcome] | None:
+        """The provider whose outcome counts, with that outcome, or None if none was tried."""
+        job = outgoing.job
+        outlets = self._outlets(job.route)
+        if not outlets:
+            self._note_unknown(job)
+        retry, cannot_carry = None, []
+        for outlet in outlets:
+            outcome = await outlet.send(outgoing, may_start)
+            if outcome is None:
+                continue
+            if not outcome.try_next:
+                return outlet.url.name, outcome
+            if outcome.verdict == pb.VERDICT_RETRY:
+                retry = outlet.url.name, outcome
+            else:
+                cannot_carry.append((outlet.url.name, outcome))
+        if retry or not cannot_carry:
+            return retry
+        name, outcome = cannot_carry[-1]
+        if len(cannot_carry) < len(outlets):
+            outcome = deferred(f"{outcome.reply} Another provider, which may take it, is not available now.")
+        return name, outcome
+
+    def _outlets(self, route: str) -> list[Outlet]:
+        """A name that is no longer known is passed over. Mail never goes by a provider that its route leaves out."""
+        if route not in self._routes:
+            self._routes[route] = [self._by_name[name] for name in route.split(",") if name in self._by_name]
+        return self._routes[route]
+
+    def _note_unknown(self, job: pb.LeasedJob) -> None:
+        UNKNOWN_ROUTE_JOBS.inc()
+        if job.route not in self._unknown_lately:
+            self._unknown_lately[job.route] = True
+            log.error("route names no provider in SENDY_PROVIDERS", route=job.route, account_id=job.account_id)

@@ -1,118 +1,107 @@
 """Sends raw messages through Amazon SES v2."""
 
 import asyncio
-import base64
-from collections import defaultdict
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import boto3
 from botocore import exceptions
 from botocore.config import Config
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from sendy_dispatcher import dkim
-from sendy_dispatcher.feedback.ses_events import JOB_TAG
+from sendy.intake.v1.internal_pb2 import VERDICT_RETRY
+from sendy_common.limits import LARGE_MESSAGE_BYTES
+from sendy_dispatcher.kinds.ses import JOB_TAG
 from sendy_dispatcher.providers.base import (
+    About,
+    CheckFailed,
     Outcome,
     Outgoing,
     accepted,
-    deferred,
+    cannot_carry,
     provider_down,
-    rejected,
     unconfirmed,
 )
+from sendy_dispatcher.providers.ses_identities import Identities
 from sendy_dispatcher.providers.trouble import ses_refusal
 from sendy_dispatcher.providers.urls import ProviderUrl
 
 CONNECT_SECONDS = 10
-REWRITTEN_BY_SES = ("message-id", "date")
 
 _MAY_HAVE_ARRIVED = (exceptions.HTTPClientError,)
 
 
 class Ses:
-    def __init__(self, url: ProviderUrl, timeout_seconds: float) -> None:
+    def __init__(self, url: ProviderUrl, timeout_seconds: float, recheck_seconds: float) -> None:
+        threads = url.concurrency + 1  # one for identities
         config = Config(
             # Its own retries could send an email twice, unseen.
             retries={"total_max_attempts": 1},
             connect_timeout=CONNECT_SECONDS,
             read_timeout=timeout_seconds,
-            max_pool_connections=url.concurrency,
+            max_pool_connections=threads,
         )
         self._client = boto3.client("sesv2", region_name=url.host, config=config)
-        self._threads = ThreadPoolExecutor(url.concurrency, "ses")
+        self._threads = ThreadPoolExecutor(threads, "ses")
+        self._kind = url.make_kind()
         self._options = {"ConfigurationSetName": url.configuration_set} if url.configuration_set else {}
-        self._registered_selectors: dict[str, str] = {}
-        self._registering: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._identities = Identities(self._call, recheck_seconds)
 
-    async def send(self, message: Outgoing) -> Outcome:
-        if not message.recipient.isascii():
-            return rejected("SES takes only ASCII addresses.")
-        if failure := await self._register_once(message.key):
-            return failure
-        content = await message.signed(eight_bit=False, leave_unsigned=REWRITTEN_BY_SES)
+    async def send(self, outgoing: Outgoing) -> Outcome:
+        job = outgoing.job
+        if not job.recipient.isascii():
+            return cannot_carry("SES takes only ASCII addresses.")
+        await self._identities.before_send(job, outgoing.key)
+        headers, form = await outgoing.signed(self._kind, eight_bit=False)
         try:
-            reply = await self._call(
-                self._client.send_email,
-                Content={"Raw": {"Data": content}},
-                Destination={"ToAddresses": [message.recipient]},
-                # Events carry the tag, so one that comes before this call returns still finds its job.
-                EmailTags=[{"Name": JOB_TAG, "Value": message.job_id}],
-                **self._options,
-            )
+            # The SDK makes several copies of what it sends, so a large message goes to one recipient at a time.
+            async with outgoing.message.lock if job.size_bytes > LARGE_MESSAGE_BYTES else nullcontext():
+                reply = await self._call(
+                    "send_email",
+                    Content={"Raw": {"Data": headers + form.content}},
+                    Destination={"ToAddresses": [job.recipient]},
+                    # Events carry the tag, so one that comes before this call returns still finds its job.
+                    EmailTags=[{"Name": JOB_TAG, "Value": job.id}],
+                    **self._options,
+                )
         except exceptions.ClientError as error:
-            return _refusal(error)
+            return self._refusal(outgoing, error)
         except _MAY_HAVE_ARRIVED as error:
-            return unconfirmed(str(error))
+            return unconfirmed(str(error), about=About.PROVIDER)
         except exceptions.BotoCoreError as error:
             return provider_down(str(error))
         return accepted(f"SES message id {reply.get('MessageId')}")
 
+    async def check(self) -> str:
+        try:
+            account = await self._call("get_account")
+        except (exceptions.ClientError, exceptions.BotoCoreError) as error:
+            raise CheckFailed(f"Could not read the SES account: {error}") from error
+        if not account.get("SendingEnabled"):
+            raise CheckFailed("The credentials work, but sending is paused for this SES account.")
+        quota = account.get("SendQuota", {})
+        sandbox = "" if account.get("ProductionAccessEnabled") else " It is in the sandbox."
+        return (
+            f"The credentials work. It has sent {quota.get('SentLast24Hours', 0):.0f} of"
+            f" {quota.get('Max24HourSend', 0):.0f} in 24 hours, and takes {quota.get('MaxSendRate', 0):g} a second."
+            f"{sandbox}"
+        )
+
     async def close(self) -> None:
+        self._identities.close()
         self._threads.shutdown(wait=False)
 
-    async def _call(self, method: Callable[..., Any], **arguments: Any) -> Any:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, partial(method, **arguments))
+    async def _call(self, method: str, **arguments: Any) -> Any:
+        call = partial(getattr(self._client, method), **arguments)
+        return await asyncio.get_running_loop().run_in_executor(self._threads, call)
 
-    async def _register_once(self, key: dkim.Key) -> Outcome | None:
-        """SES verifies a domain by finding this key in DNS, and signs with it after rewriting headers."""
-        async with self._registering[key.domain]:
-            if self._registered_selectors.get(key.domain) == key.selector:
-                return None
-            try:
-                await self._register(key)
-            except (exceptions.ClientError, exceptions.BotoCoreError) as error:
-                reply = f"Could not register the DKIM key of {key.domain} with SES: {error}"
-                only_this_domain = isinstance(error, exceptions.ClientError) and not _refusal(error).provider_fault
-                return deferred(reply, try_next=True) if only_this_domain else provider_down(reply)
-            self._registered_selectors[key.domain] = key.selector
-            return None
-
-    async def _register(self, key: dkim.Key) -> None:
-        der = key.private_key.private_bytes(Encoding.DER, PrivateFormat.TraditionalOpenSSL, NoEncryption())
-        signing = {
-            "DomainSigningSelector": key.selector,
-            "DomainSigningPrivateKey": base64.b64encode(der).decode(),
-        }
-        client = self._client
-        try:
-            await self._call(client.create_email_identity, EmailIdentity=key.domain, DkimSigningAttributes=signing)
-        except client.exceptions.AlreadyExistsException:
-            # Setting the same key again would make SES verify it again, after every restart.
-            identity = await self._call(client.get_email_identity, EmailIdentity=key.domain)
-            if key.selector not in identity.get("DkimAttributes", {}).get("Tokens", []):
-                await self._call(
-                    client.put_email_identity_dkim_signing_attributes,
-                    EmailIdentity=key.domain,
-                    SigningAttributesOrigin="EXTERNAL",
-                    SigningAttributes=signing,
-                )
-
-
-def _refusal(error: Any) -> Outcome:
-    details = error.response.get("Error", {})
-    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
-    return ses_refusal(details.get("Code", ""), status, details.get("Message") or "")
+    def _refusal(self, outgoing: Outgoing, error: Any) -> Outcome:
+        details = error.response.get("Error", {})
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
+        outcome = ses_refusal(details.get("Code", ""), status, details.get("Message") or "")
+        if outcome.verdict == VERDICT_RETRY and outcome.about is About.ONE_ADDRESS:
+            problem = self._identities.after_refusal(outgoing.job, outgoing.key)
+            return replace(outcome, reply=f"{outcome.reply} {problem}".strip())
+        return outcome

@@ -4,10 +4,23 @@ import asyncio
 import ssl
 import time
 from dataclasses import replace
+from itertools import chain
 
 from aiosmtplib import SMTPException
 
-from sendy_dispatcher.providers.base import Outcome, Outgoing, accepted, provider_down, rejected, unconfirmed
+from sendy_common.limits import MAX_MESSAGE_BYTES
+from sendy_common.mail.transport import dot_stuffed
+from sendy_dispatcher.providers.base import (
+    About,
+    CheckFailed,
+    Outcome,
+    Outgoing,
+    accepted,
+    cannot_carry,
+    deferred,
+    provider_down,
+    unconfirmed,
+)
 from sendy_dispatcher.providers.smtp_connection import Connection, Reply
 from sendy_dispatcher.providers.trouble import Stage, smtp_refusal
 from sendy_dispatcher.providers.urls import ProviderUrl
@@ -19,31 +32,51 @@ SLOWEST_BYTES_PER_SECOND = 200_000
 _STAGES: tuple[tuple[Stage, int], ...] = (("MAIL", 2), ("RCPT", 2), ("DATA", 3))  # with the first digit of success
 
 
+def longest_send_seconds(timeout_seconds: float) -> float:
+    """A spent connection, a new one and its envelope, then the largest message at twice its size."""
+    return 3 * COMMAND_SECONDS + timeout_seconds + 2 * MAX_MESSAGE_BYTES / SLOWEST_BYTES_PER_SECOND
+
+
 class SmtpRelay:
     def __init__(self, url: ProviderUrl, hostname: str, tls: ssl.SSLContext, timeout_seconds: float) -> None:
         self._url = url
+        self._kind = url.make_kind()
         self._hostname = hostname
         self._tls = tls
         self._timeout_seconds = timeout_seconds
         self._command_seconds = min(COMMAND_SECONDS, timeout_seconds)
         self._idle: list[tuple[Connection, float]] = []
 
-    async def send(self, message: Outgoing) -> Outcome:
+    async def send(self, outgoing: Outgoing) -> Outcome:
         if connection := self._take_idle():
-            outcome = await self._send_on(connection, message)
+            outcome = await self._send_on(connection, outgoing)
             # The relay may only have tired of this connection, which should not cost the job an attempt.
             if not outcome.connection_spent:
                 return outcome
         try:
-            async with asyncio.timeout(self._command_seconds):
-                connection = await Connection.open(self._url, self._hostname, self._tls)
-        except (SMTPException, OSError) as error:
-            return provider_down(f"Could not connect and log in: {str(error) or type(error).__name__}")
-        return await self._send_on(connection, message)
+            connection = await self._connect()
+        except CheckFailed as error:
+            return provider_down(str(error))
+        return await self._send_on(connection, outgoing)
+
+    async def check(self) -> str:
+        connection = await self._connect()
+        connection.close(politely=True)
+        security = "in the clear" if self._url.scheme == "smtp" else "over TLS"
+        login = "logged in" if self._url.username else "no login given"
+        offered = ", ".join(sorted(connection.extensions)).upper() or "no extensions"
+        return f"Connected {security}, {login}. It offers {offered}."
 
     async def close(self) -> None:
         while self._idle:
             self._idle.pop()[0].close(politely=True)
+
+    async def _connect(self) -> Connection:
+        try:
+            async with asyncio.timeout(self._command_seconds):
+                return await Connection.open(self._url, self._hostname, self._tls)
+        except (SMTPException, OSError, UnicodeError) as error:
+            raise CheckFailed(f"Could not connect and log in: {str(error) or type(error).__name__}") from error
 
     def _take_idle(self) -> Connection | None:
         while self._idle and time.monotonic() - self._idle[0][1] > IDLE_SECONDS:
@@ -54,63 +87,82 @@ class SmtpRelay:
                 return connection
         return None
 
-    async def _send_on(self, connection: Connection, message: Outgoing) -> Outcome:
+    async def _send_on(self, connection: Connection, outgoing: Outgoing) -> Outcome:
         try:
-            outcome = await self._transact(connection, message)
+            outcome = await self._transact(connection, outgoing)
         except BaseException:
             connection.close()
             raise
-        if outcome.provider_fault:
+        if outcome.about is About.PROVIDER:
             connection.close()
-        else:
+        elif connection.is_open:
             self._idle.append((connection, time.monotonic()))
         return outcome
 
-    async def _transact(self, connection: Connection, message: Outgoing) -> Outcome:
-        needs_utf8 = not (message.recipient + message.return_address).isascii()
-        if needs_utf8 and "smtputf8" not in connection.extensions:
-            return rejected("The address is not ASCII, and the relay does not offer SMTPUTF8.")
-        content = await message.signed(eight_bit="8bitmime" in connection.extensions)
-        mail = f"MAIL FROM:<{message.return_address}>{_parameters(content, needs_utf8, connection.extensions)}\r\n"
-        try:
-            async with asyncio.timeout(self._command_seconds):
-                refusal = await _begin(connection, mail.encode(), f"RCPT TO:<{message.recipient}>\r\n".encode())
-        except TimeoutError:
-            return provider_down("The relay did not answer in time, before the message was sent.")
-        if refusal:
+    async def _transact(self, connection: Connection, outgoing: Outgoing) -> Outcome:
+        recipient, offered = outgoing.job.recipient, connection.extensions
+        sender = (not self._url.keeps_return_path and outgoing.bounce_address) or outgoing.job.envelope_sender
+        needs_utf8 = not (recipient + sender).isascii()
+        if needs_utf8 and "smtputf8" not in offered:
+            return cannot_carry("The address is not ASCII, and the relay does not offer SMTPUTF8.")
+        headers, form = await outgoing.signed(self._kind, eight_bit="8bitmime" in offered)
+        size = len(headers) + len(form.content)
+        wanted = {
+            "size": f" SIZE={size}",
+            "8bitmime": " BODY=8BITMIME" * form.has_8bit,
+            "smtputf8": " SMTPUTF8" * (needs_utf8 or form.has_8bit_headers),
+        }
+        parameters = "".join(parameter for extension, parameter in wanted.items() if extension in offered)
+        options = self._kind.envelope_options(outgoing.mark, sender, offered)
+        mail, rcpt = f"MAIL FROM:<{sender}>{parameters}{options.mail}", f"RCPT TO:<{recipient}>{options.rcpt}"
+        if refusal := await self._begin(connection, mail, rcpt, recipient):
             return refusal
         try:
-            async with asyncio.timeout(self._timeout_seconds + len(content) / SLOWEST_BYTES_PER_SECOND):
-                replies = await connection.ask(content.replace(b"\r\n.", b"\r\n..") + b".\r\n")
+            async with asyncio.timeout(self._timeout_seconds + size / SLOWEST_BYTES_PER_SECOND):
+                reply = await connection.send_message(chain([headers], dot_stuffed(form.content)))
         except TimeoutError:
+            connection.close()
             return unconfirmed("it timed out")
-        if not replies:
+        if reply is None:
             return unconfirmed("the relay hung up")
-        code, text = replies[0]
-        return accepted(f"{code} {text}") if code // 100 == 2 else smtp_refusal("DATA", code, text)
+        if reply.code // 100 == 2:
+            return accepted(f"{reply.code} {reply.text}")
+        return self._refusal(connection, "DATA", reply, recipient)
+
+    async def _begin(self, connection: Connection, mail: str, rcpt: str, recipient: str) -> Outcome | None:
+        """Returns the refusal, or None once the relay is waiting for the message.
+
+        Silence here may be about one address, so it does not count against the relay. One that is frozen or gone
+        fails the next greeting, which does."""
+        commands = [f"{command}\r\n".encode() for command in (mail, rcpt, "DATA")]
+        pipelined = "pipelining" in connection.extensions
+        refusal = None
+        try:
+            async with asyncio.timeout(self._command_seconds):
+                replies = await connection.ask(*commands) if pipelined else []
+                for index, (stage, success) in enumerate(_STAGES):
+                    if not pipelined:
+                        replies += await connection.ask(commands[index])
+                    if len(replies) <= index:
+                        return replace(_cut_short("hung up"), connection_spent=not index)
+                    if replies[index].code // 100 != success:
+                        refusal = self._refusal(connection, stage, replies[index], recipient)
+                        if replies[-1].code == 354:  # RFC 2920 3.1: it may wait for a message though it refused
+                            connection.close()
+                        await connection.ask(b"RSET\r\n")
+                        break
+        except TimeoutError:
+            connection.close()
+            return refusal or _cut_short("did not answer in time")
+        return refusal
+
+    def _refusal(self, connection: Connection, stage: Stage, reply: Reply, recipient: str) -> Outcome:
+        outcome = smtp_refusal(stage, reply.code, reply.text, recipient, self._kind)
+        if reply.code != 421:
+            return outcome
+        connection.close()  # RFC 5321 3.8: the relay is closing it
+        return replace(outcome, connection_spent=stage == "MAIL")
 
 
-def _parameters(content: bytes, needs_utf8: bool, offered: set[str]) -> str:
-    eight_bit = not content.isascii()
-    utf8 = needs_utf8 or (eight_bit and not content[: content.find(b"\r\n\r\n")].isascii())
-    wanted = {"size": f" SIZE={len(content)}", "8bitmime": " BODY=8BITMIME" * eight_bit, "smtputf8": " SMTPUTF8" * utf8}
-    return "".join(parameter for extension, parameter in wanted.items() if extension in offered)
-
-
-async def _begin(connection: Connection, mail: bytes, rcpt: bytes) -> Outcome | None:
-    """Returns the refusal, or None once the relay is waiting for the message."""
-    commands = (mail, rcpt, b"DATA\r\n")
-    pipelined = "pipelining" in connection.extensions
-    replies: list[Reply] = await connection.ask(*commands) if pipelined else []
-    for index, (stage, success) in enumerate(_STAGES):
-        if not pipelined:
-            replies += await connection.ask(commands[index])
-        if len(replies) <= index:
-            return replace(provider_down("The relay hung up before the message was sent."), connection_spent=not index)
-        code, text = replies[index]
-        if code // 100 != success:
-            if replies[-1].code == 354:  # RFC 2920 3.1: it may wait for a message though it refused the envelope
-                connection.close()
-            await connection.ask(b"RSET\r\n")
-            return replace(smtp_refusal(stage, code, text), connection_spent=not index and code == 421)
-    return None
+def _cut_short(how: str) -> Outcome:
+    return deferred(f"The relay {how}, before the message was sent.", about=About.UNCLEAR, try_next=True)

@@ -8,6 +8,7 @@ import asyncio
 import re
 import ssl
 from collections import deque
+from collections.abc import Iterable
 from typing import NamedTuple, cast
 
 from aiosmtplib import SMTP
@@ -15,6 +16,7 @@ from aiosmtplib import SMTP
 from sendy_dispatcher.providers.urls import ProviderUrl
 
 MAX_REPLY_BYTES = 64 * 1024
+WRITE_BYTES = 64 * 1024
 
 _LAST_LINE = re.compile(rb"^(\d{3})(?: [^\n]*|\r?)\n", re.MULTILINE)
 
@@ -31,6 +33,8 @@ class Connection(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, client.transport)
         self._transport.set_protocol(self)
         self._buffer = b""
+        self._writable = asyncio.Event()
+        self._writable.set()
         self._awaited: deque[asyncio.Future[Reply | None]] = deque()
 
     @classmethod
@@ -65,6 +69,27 @@ class Connection(asyncio.Protocol):
             self._transport.write(b"".join(commands))
         return [reply for future in futures if (reply := await future)]
 
+    async def send_message(self, pieces: Iterable[bytes]) -> Reply | None:
+        """Writes no faster than the relay reads, so that a large message is not copied for each connection."""
+        if not self.is_open:
+            return None
+        answer = asyncio.get_running_loop().create_future()
+        self._awaited.append(answer)
+        unwritten = b""
+        for piece in pieces:
+            if len(unwritten) >= WRITE_BYTES:
+                self._transport.write(unwritten)
+                unwritten = b""
+                await asyncio.sleep(0)  # a quick reader would never make us wait
+                await self._writable.wait()
+                if answer.done():  # it hung up, or refused early, and would take the rest for commands
+                    self.close()
+                    break
+            unwritten += piece
+        else:
+            self._transport.write(unwritten + b".\r\n")
+        return cast(Reply | None, await answer)
+
     def close(self, *, politely: bool = False) -> None:
         if self.is_open and politely:
             self._transport.write(b"QUIT\r\n")
@@ -83,12 +108,19 @@ class Connection(asyncio.Protocol):
         if (self._buffer and not self._awaited) or len(self._buffer) > MAX_REPLY_BYTES:
             self.close()
 
+    def pause_writing(self) -> None:
+        self._writable.clear()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
+
     def connection_lost(self, exc: Exception | None) -> None:
         self.is_open = False
         while self._awaited:
             self._answer(None)
 
     def _answer(self, reply: Reply | None) -> None:
+        self._writable.set()  # a writer must hear of it
         future = self._awaited.popleft()
         if not future.done():
             future.set_result(reply)

@@ -6,10 +6,10 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from sendy_dispatcher.kinds import Kind, make_kind
+
 DEFAULT_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465, "ses": 0}
 DEFAULT_CONCURRENCY = 50  # as many connections as Postfix allows one client
-KINDS = ("sendgrid", "mailgun", "postmark", "ses", "postfix")
-KINDS_WITH_WEBHOOK_KEY = ("sendgrid", "mailgun", "postmark")
 
 _OPTIONS = ("concurrency", "rate", "name", "kind", "webhook_key", "return_path", "default", "configuration_set")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
@@ -30,6 +30,9 @@ class ProviderUrl:
     webhook_key: str = field(repr=False)
     keeps_return_path: bool
     is_default: bool
+
+    def make_kind(self) -> Kind:
+        return make_kind(self.kind, self.webhook_key, self.configuration_set)
 
 
 def parse_providers(urls: str) -> list[ProviderUrl]:
@@ -79,7 +82,7 @@ def _parse(text: str) -> ProviderUrl:
         concurrency=int(options.get("concurrency", DEFAULT_CONCURRENCY)),
         rate=float(options.get("rate", 0)),
         configuration_set=options.get("configuration_set", ""),
-        kind=_choice(options, "kind", KINDS) or ("ses" if url.scheme == "ses" else ""),
+        kind=options.get("kind", "").lower() or ("ses" if url.scheme == "ses" else ""),
         webhook_key=options.get("webhook_key", ""),
         keeps_return_path=bool(_choice(options, "return_path", ("sender",))),
         is_default=_choice(options, "default", ("true", "false")) != "false",
@@ -90,10 +93,10 @@ def _parse(text: str) -> ProviderUrl:
         raise _Problem("needs a `name` of up to 64 letters, digits, dots, hyphens and underscores, but not `simulator`")
     if provider.scheme == "ses" and provider.kind != "ses":
         raise _Problem("has a `kind`, which is for SMTP URLs")
-    if provider.configuration_set and provider.kind != "ses":
-        raise _Problem("has a `configuration_set`, which is for SES")
-    if provider.webhook_key and provider.kind not in KINDS_WITH_WEBHOOK_KEY:
-        raise _Problem(f"has a `webhook_key`, which needs a `kind` of {' or '.join(KINDS_WITH_WEBHOOK_KEY)}")
+    try:
+        provider.make_kind()
+    except ValueError as error:
+        raise _Problem(str(error)) from None
     return provider
 
 

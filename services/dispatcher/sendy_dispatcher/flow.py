@@ -1,0 +1,137 @@
+"""Flow control: how many jobs to lease for each route and account, so that about as many are held as can start."""
+
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sendy.intake.v1 import internal_pb2 as pb
+from sendy_common.limits import LARGE_MESSAGE_BYTES
+from sendy_dispatcher.providers.routing import Router
+
+MAX_LEASE_JOBS = 500
+MAX_HELD_JOBS = 10_000
+# Jobs that will start within this time are leased now, so that providers do not idle during a lease call.
+LOOK_AHEAD_SECONDS = 0.25
+# An account with this much in large messages gets no more of them, and one lease brings no more than this and one
+# message. So the most that one account can hold is under the total, and leaves room for the others.
+LARGE_BYTES_SHARE = 32 * 1024 * 1024
+LARGE_BYTES_TOTAL = 112 * 1024 * 1024
+# A route is probed again when its probe ends, or after this long if the probe hangs.
+PROBE_PATIENCE_SECONDS = 2
+
+
+class _Large(NamedTuple):
+    account_id: str
+    email_id: str
+    size_bytes: int
+
+
+class FlowControl:
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        # By route and account. A route stays once it is known, so that intake is told when it has no room.
+        self._held: dict[str, Counter[str]] = {route: Counter() for route in router.plain_routes}
+        self._large: Counter[_Large] = Counter()
+        self._finishes: deque[tuple[float, str, str]] = deque(maxlen=MAX_LEASE_JOBS)
+        self._finished_since_lease = 0
+        self._probed_at: dict[str, float] = {}
+        self._full_routes: set[str] = set()
+        self._full_accounts: set[str] = set()
+        self.jobs_held = 0
+
+    def request(self) -> pb.LeaseRequest:
+        self._finished_since_lease = 0
+        request = pb.LeaseRequest(max_jobs_per_account=1)
+        finished: dict[str, Counter[str]] = {route: Counter() for route in self._held}
+        for _, route, account in self._recent_finishes():
+            finished[route][account] += 1
+        for account in self._router.accounts_on_hold():
+            request.account_room[account] = 1
+        for route in self._held:
+            self._add_route(request, route, finished[route])
+        self._add_large_room(request)
+        # At least one, or a route that is not known yet would never be heard of.
+        wanted = max(1, sum(request.route_room.values()) + len(request.probe_routes))
+        request.max_jobs = min(wanted, MAX_LEASE_JOBS, MAX_HELD_JOBS - self.jobs_held)
+        self._note_full(request, Counter(), Counter())
+        return request
+
+    def take(self, request: pb.LeaseRequest, jobs: Sequence[pb.LeasedJob]) -> bool:
+        """Counts the jobs that a request brought. True if they used up some room, so that more may be waiting."""
+        self.jobs_held += len(jobs)
+        for job in jobs:
+            self._held.setdefault(job.route, Counter())[job.account_id] += 1
+            if large := _large(job):
+                self._large[large] += 1
+        routes, accounts = Counter(job.route for job in jobs), Counter(job.account_id for job in jobs)
+        self._probed_at |= dict.fromkeys(routes.keys() & request.probe_routes, time.monotonic())
+        self._note_full(request, routes, accounts)
+        return bool(self._full_routes & routes.keys() or self._full_accounts & accounts.keys())
+
+    def finish(self, job: pb.LeasedJob) -> bool:
+        """True if that makes room where there was none."""
+        self.jobs_held -= 1
+        self._finished_since_lease += 1
+        self._finishes.append((time.monotonic(), job.route, job.account_id))
+        self._probed_at.pop(job.route, None)
+        held = self._held[job.route]
+        held[job.account_id] -= 1
+        if not held[job.account_id]:
+            del held[job.account_id]
+        if large := _large(job):
+            self._large -= Counter([large])
+        return bool(large) or job.route in self._full_routes or job.account_id in self._full_accounts
+
+    @property
+    def has_room_for_many(self) -> bool:
+        """A lease costs as much as ten jobs, so in a flood it waits until about half of the look-ahead has gone."""
+        return self._finished_since_lease > min(self.jobs_held, len(self._recent_finishes())) // 2
+
+    def _recent_finishes(self) -> deque[tuple[float, str, str]]:
+        since = time.monotonic() - LOOK_AHEAD_SECONDS
+        while self._finishes and self._finishes[0][0] < since:
+            self._finishes.popleft()
+        return self._finishes
+
+    def _add_route(self, request: pb.LeaseRequest, route: str, finished: Counter[str]) -> None:
+        capacity = self._router.capacity(route)
+        if capacity is None:
+            request.route_room[route] = 0
+            probed_at = self._probed_at.get(route, -math.inf)
+            if self._router.probe_due(route) and time.monotonic() - probed_at >= PROBE_PATIENCE_SECONDS:
+                request.probe_routes.append(route)
+            return
+        held = self._held[route]
+        total, accounts, within_limits = held.total(), held.keys() | finished.keys(), 0
+        for account in accounts:
+            limit = 1
+            if own := self._router.capacity(route, account):
+                # An equal part, or all that the others leave.
+                part = max(own.at_once // len(accounts), own.at_once - (total - held[account]), 1)
+                limit = min(part + finished[account], own.most)
+            request.account_room[account] = max(0, limit - held[account])
+            # What is stuck beyond an account's limit must not use up the room of the others.
+            within_limits += min(held[account], limit)
+        # Twice what one account may have, so that there is room beside it.
+        route_limit = min(2 * capacity.at_once + finished.total(), 2 * capacity.most)
+        request.route_room[route] = max(0, route_limit - within_limits)
+        request.max_jobs_per_account = max(request.max_jobs_per_account, capacity.at_once)
+
+    def _add_large_room(self, request: pb.LeaseRequest) -> None:
+        """A message counts once, however many of its recipients are held."""
+        by_account: Counter[str] = Counter()
+        for large in self._large:
+            by_account[large.account_id] += large.size_bytes
+        request.max_large_bytes = min(LARGE_BYTES_SHARE, LARGE_BYTES_TOTAL - by_account.total())
+        request.small_only_accounts.extend(each for each, size in by_account.items() if size >= LARGE_BYTES_SHARE)
+
+    def _note_full(self, request: pb.LeaseRequest, routes: Counter[str], accounts: Counter[str]) -> None:
+        rooms = dict.fromkeys(accounts, request.max_jobs_per_account) | dict(request.account_room)
+        self._full_accounts = {account for account, room in rooms.items() if accounts[account] >= room}
+        self._full_routes = {route for route, room in request.route_room.items() if routes[route] >= room}
+
+
+def _large(job: pb.LeasedJob) -> _Large | None:
+    return _Large(job.account_id, job.email_id, job.size_bytes) if job.size_bytes > LARGE_MESSAGE_BYTES else None

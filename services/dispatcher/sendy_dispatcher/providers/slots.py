@@ -1,0 +1,54 @@
+"""A provider's connections, shared among accounts."""
+
+import asyncio
+from collections import Counter, deque
+
+MAX_RESERVE = 8
+
+
+class Slots:
+    """A busy account may take all but a small reserve, so that others can send while the relay hangs on its mail.
+    A freed slot goes to the waiting account that has the fewest."""
+
+    def __init__(self, size: int) -> None:
+        self._reserve = min(max(1, size // 12), MAX_RESERVE, size - 1)
+        self.most_for_one = size - self._reserve
+        self._free = size
+        self._held: Counter[str] = Counter()
+        self._waiting: dict[str, deque[asyncio.Future[None]]] = {}
+
+    async def take(self, account_id: str) -> None:
+        if account_id not in self._waiting and self._may_take(account_id):
+            self._give(account_id)
+            return
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(account_id, deque()).append(turn)
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.release(account_id)
+            raise
+
+    def release(self, account_id: str) -> None:
+        self._free += 1
+        self._held[account_id] -= 1
+        if not self._held[account_id]:
+            del self._held[account_id]
+        while self._waiting and self._may_take(first := min(self._waiting, key=self._held.__getitem__)):
+            turns = self._waiting.pop(first)
+            turn = turns.popleft()
+            if turns:
+                self._waiting[first] = turns  # behind its equals
+            if not turn.cancelled():
+                self._give(first)
+                turn.set_result(None)
+
+    def _may_take(self, account_id: str) -> bool:
+        """The reserve is for accounts that have less than that, and its last slot for those that have none."""
+        held = self._held[account_id]
+        return self._free > (self._reserve if held >= self._reserve else min(held, 1))
+
+    def _give(self, account_id: str) -> None:
+        self._free -= 1
+        self._held[account_id] += 1
