@@ -130,14 +130,22 @@ def test_an_outage_longer_than_a_lease_refuses_new_mail_and_duplicates_nothing(s
     account.wait_for_credits(98)
 
 
-def test_a_job_that_cannot_be_processed_fails_alone(stack, account):
-    broken = stack.new_account()
-    stack.sql("intake", "UPDATE domains SET sealed_private_key = 'junk' WHERE account_id = $1", broken.id)
+@pytest.mark.slow
+def test_a_job_whose_dkim_key_does_not_open_waits_alone_until_it_does(stack, account, provider):
+    broken, to = stack.new_account(), unique_address()
+    [(sealed,)] = stack.sql("intake", "SELECT sealed_private_key FROM domains WHERE account_id = $1", broken.id)
+    set_key = "UPDATE domains SET sealed_private_key = $2 WHERE account_id = $1"
 
-    job_id = broken.send_job()
-    account.wait(account.send_job())
-    broken.wait(job_id, "failed", error="attempts_exhausted")
-    broken.wait_for_credits(100)
+    stack.sql("intake", set_key, broken.id, b"junk")
+    try:
+        job_id = broken.send_job(to=to)
+        eventually(lambda: len(broken.timeline(job_id)) > 2)  # an attempt has begun and ended
+        account.wait(account.send_job())
+        assert not provider.stored[to]
+    finally:
+        stack.sql("intake", set_key, broken.id, sealed)
+    broken.wait(job_id, attempts=1, seconds=90)
+    broken.wait_for_credits(99)
 
 
 def test_the_audit_names_a_dropped_job_and_a_double_charge(stack, account):
