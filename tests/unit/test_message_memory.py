@@ -64,8 +64,9 @@ def test_signing_thousands_of_headers():
     assert peak_bytes(dkim.Signable, message) <= 6 * len(message)
 
 
-@pytest.mark.parametrize("unit", ["\n", "\n\n\n\0", "\r", "=", " \r\n", "a  ", "é", "aaaaaaa\U0001f600"])
+@pytest.mark.parametrize("unit", ["\n", "\n\n\n\0", "\r", "=", " \r\n", "a  ", "é", "a" * 200 + "\U0001f600"])
 def test_composing_a_repetitive_text(unit):
     text = unit * (10 * SIZE // len(unit.encode()))
-    letter = read_letter(SendEmailRequest(**{"from": "a@example.com", "to": ["b@example.org"], "text": text}))
-    assert peak_bytes(compose, letter, "0", "<1@example.com>", datetime.now(UTC)) <= 3 * 10 * SIZE + WORKING_BYTES
+    request = SendEmailRequest(**{"from": "a@example.com", "to": ["b@example.org"], "text": text})
+    peak = peak_bytes(lambda: compose(read_letter(request), "0", "<1@example.com>", datetime.now(UTC)))
+    assert peak <= 4 * 10 * SIZE + WORKING_BYTES

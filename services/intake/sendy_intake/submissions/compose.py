@@ -31,6 +31,7 @@ _TIGHT_ITEMS = re.compile(r"(?<=>)(,?)(?=<)")
 _PLAIN_FILENAME = re.compile(r"(?!.*=\?)[ !#-\[\]-~]*")
 _HAS_NAME = re.compile(r"; *name=", re.IGNORECASE)
 _WHOLE_ESCAPES = re.compile(r".{1,60}(?<!%)(?<!%.)(?!%[89AB])")
+_UTF8_CONTINUATIONS = bytes(range(0x80, 0xC0))
 _UNESCAPED = bytes(range(32, 127)).replace(b"=", b"\t\r\n")  # by quoted-printable
 
 Pieces = Iterable[bytes]  # made as they are written, so that no body is held twice
@@ -118,7 +119,7 @@ def _multipart(subtype: str, unique: str, parts: list[Pieces]) -> Pieces:
     return chain(*pieces, [f"\r\n--{boundary}--\r\n".encode()])
 
 
-def _text(subtype: str, text: str) -> Pieces:
+def _text(subtype: str, text: bytes) -> Pieces:
     body: Pieces = _lines(text)
     if text.isascii() and all(b"\0" not in lines and fits(lines) for lines in _lines(text)):
         encoding = "7bit"
@@ -130,24 +131,25 @@ def _text(subtype: str, text: str) -> Pieces:
     yield from body
 
 
-def _lines(text: str) -> Iterator[bytes]:
-    """In UTF-8 with CRLF line ends, sliced as `slices` does."""
+def _lines(text: bytes) -> Iterator[bytes]:
+    """With CRLF line ends, sliced as `slices` does."""
     start = 0
     while start < len(text):
         end = start + SLICE_BYTES
         if end < len(text):
-            end = max(text.rfind("\n", start, end + 1), text.rfind("\r", start, end)) + 1 or end
-        yield to_lf(text[start:end].encode()).replace(b"\r", b"\n").replace(b"\n", b"\r\n")
+            end = max(text.rfind(b"\n", start, end + 1), text.rfind(b"\r", start, end)) + 1 or end
+        yield to_lf(text[start:end]).replace(b"\r", b"\n").replace(b"\n", b"\r\n")
         start = end
 
 
-def _is_mostly_plain(text: str) -> bool:
+def _is_mostly_plain(text: bytes) -> bool:
     """Quoted-printable triples all else, such as letters that are not Latin."""
-    size = escaped = 0
+    size = escaped = characters = 0
     for lines in _lines(text):
         size += len(lines)
         escaped += len(lines.translate(None, _UNESCAPED))
-    return size <= len(text) * 1.3 and escaped <= size / 2
+        characters += len(lines.translate(None, _UTF8_CONTINUATIONS))
+    return size <= characters * 1.3 and escaped <= size / 2
 
 
 def _file(file: Attachment) -> Pieces:

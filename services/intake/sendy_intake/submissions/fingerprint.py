@@ -90,14 +90,9 @@ def _digest(items: Iterable[str | bytes]) -> bytes:
 
 def _add(update: Update, item: str | bytes) -> None:
     """Each item follows its length, so no two lists hash alike by running together."""
-    if isinstance(item, str):
-        item = item.encode() if len(item) <= SLICE_BYTES else joined(_utf8(item))
-    update(b"%d:" % len(item))
-    update(item)
-
-
-def _utf8(text: str) -> Iterator[bytes]:
-    return (text[at : at + SLICE_BYTES].encode() for at in range(0, len(text), SLICE_BYTES))
+    data = item.encode() if isinstance(item, str) else item
+    update(b"%d:" % len(data))
+    update(data)
 
 
 def _letter_recipients(letter: Letter) -> Iterator[str]:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.struct_pb2 import ListValue, Value
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from sendy.intake.v1 import emails_pb2 as pb
 from sendy_common import file_types
@@ -68,8 +70,8 @@ class Letter:
     bcc: list[Mailbox]
     reply_to: list[Mailbox]
     subject: str
-    text: str
-    html: str
+    text: bytes  # UTF-8
+    html: bytes
     headers: list[tuple[str, str]]
     attachments: list[Attachment]
     tags: list[tuple[str, str]]
@@ -91,19 +93,29 @@ def read_letter(request: pb.SendEmailRequest) -> Letter:
         bcc=_mailboxes("bcc", request.bcc),
         reply_to=_mailboxes("reply_to", request.reply_to),
         subject=one_line("subject", request.subject, MAX_SUBJECT_LENGTH),
-        text=request.text,
-        html=request.html,
+        text=b"",
+        html=b"",
         headers=_headers(request.headers) if request.headers else [],
         attachments=[_attachment(f"attachments[{n}]", each) for n, each in enumerate(request.attachments)],
         tags=[(tag.name, tag.value) for tag in request.tags],
         scheduled_at=moment("scheduled_at", request.scheduled_at) if request.HasField("scheduled_at") else None,
         expires_at=moment("expires_at", request.expires_at) if request.HasField("expires_at") else None,
     )
+    letter.text, letter.html = _texts(request)  # last, once every list is known to be short
     if not letter.text and not letter.html:
         raise invalid("`text` or `html` is required.")
     if letter.scheduled_at and letter.expires_at and letter.expires_at <= letter.scheduled_at:
         raise invalid("`expires_at` must be after `scheduled_at`, or the email could never be sent.")
     return letter
+
+
+def _texts(request: pb.SendEmailRequest) -> tuple[bytes, bytes]:
+    """The request's own fields give `str`, in which one emoji makes a long text four times the size.
+    To a message that has no fields, every one is unknown, and so stays bytes."""
+    request.DiscardUnknownFields()  # a caller's own may be countless, or pose as these
+    fields = UnknownFieldSet(Empty.FromString(request.SerializeToString()))
+    found = {field.field_number: field.data for field in fields}  # type: ignore[attr-defined]
+    return found.get(request.TEXT_FIELD_NUMBER, b""), found.get(request.HTML_FIELD_NUMBER, b"")
 
 
 def _is_given(value: Value) -> bool:
