@@ -1,5 +1,6 @@
 """Settings that several services share. Each is a `SENDY_*` environment variable."""
 
+import re
 import smtplib
 import ssl
 import sys
@@ -54,6 +55,12 @@ def _check_readable(path: Path, what: str = "the file") -> Path:
     except OSError as error:
         raise ValueError(f"cannot read {what}: {error.strerror}") from None
     return path
+
+
+def _check_public_url(url: str) -> str:
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~-]*)?", url, re.ASCII):
+        raise ValueError("must look like https://mail.example.com")
+    return url.rstrip("/")
 
 
 def _check_secret(secret: SecretStr) -> SecretStr:
@@ -142,6 +149,12 @@ class AdminKeySettings(Settings):
 class SecretKeySettings(Settings):
     secret_key: Secret = Field(
         description="Encrypts DKIM keys and webhook secrets, and signs return addresses. Never change it."
+    )
+
+
+class PublicUrlSettings(Settings):
+    public_url: Annotated[str, AfterValidator(_check_public_url)] | None = Field(
+        None, description="Where recipients reach the public listener, for unsubscribe links. Bulk streams need it."
     )
 
 

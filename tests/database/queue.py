@@ -15,6 +15,7 @@ from sendy_intake.jobs import leases
 from sendy_intake.jobs.lifecycle import RetryPolicy
 from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
+from sendy_intake.streams import store as stream_store
 from sendy_intake.submissions import store
 from sendy_intake.submissions.commit import commit
 from sendy_intake.submissions.draft import Draft, DraftEmail
@@ -32,7 +33,7 @@ def by_account(leased):
     return Counter(job.account_id for job in leased.jobs)
 
 
-def draft_of(account_id, jobs=1, *, at=None, tags=(), content=b"Subject: Hi\r\n\r\nHello\r\n"):
+def draft_of(account_id, jobs=1, *, at=None, stream="default", tags=(), content=b"Subject: Hi\r\n\r\nHello\r\n"):
     domain = f"{account_id}.example"
     emails = [
         DraftEmail(
@@ -46,6 +47,7 @@ def draft_of(account_id, jobs=1, *, at=None, tags=(), content=b"Subject: Hi\r\n\
             tags_json=json.dumps([{"name": name, "value": value} for name, value in tags], ensure_ascii=False),
             content=content,
             scheduled_at=at,
+            stream=stream,
         )
         for start in range(0, jobs, 100)
     ]
@@ -70,6 +72,10 @@ class QueueRig:
             list(providers),
         )
         return account_id
+
+    async def stream(self, account_id, name, kind="bulk"):
+        await stream_store.add(self.db, account_id, name, kind, False)
+        return name
 
     async def add(self, account_id, jobs=1, **facts):
         """Returns the ids of the jobs."""

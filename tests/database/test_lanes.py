@@ -166,3 +166,31 @@ async def test_a_lease_is_not_renewed_without_limit(rig):
     await rig.db.execute("UPDATE jobs SET updated_at = now() - $1::interval", LONGEST_RENEWAL)
 
     assert not await store.extend_leases(rig.db.send_path, held, LEASE, LONGEST_RENEWAL)
+
+
+@pytest.mark.parametrize("max_jobs", [1, 20])
+async def test_transactional_mail_goes_before_bulk_which_still_gets_a_tenth(rig, max_jobs):
+    account, other = await rig.account(), await rig.account()
+    for owner in (account, other):
+        await rig.add(owner, 100, stream=await rig.stream(owner, "digest"))
+    await rig.add(account, 100)
+
+    jobs = [job for _ in range(100 // max_jobs) for job in (await rig.lease(max_jobs)).jobs]
+
+    bulk = [job for job in jobs if job.bulk]
+    assert len(jobs) == 100 and 9 <= len(bulk) <= 11
+    assert {(job.account_id, job.stream) for job in bulk} == {(account, "digest"), (other, "digest")}
+
+
+async def test_bulk_mail_takes_its_own_route_or_else_the_accounts(rig):
+    apart, together = await rig.account("a"), await rig.account("a")
+    await rig.db.execute("UPDATE accounts SET bulk_providers = '{b}' WHERE id = $1", apart)
+    for account in (apart, together):
+        await rig.add(account, 2, stream=await rig.stream(account, "digest"))
+        await rig.add(account, stream=await rig.stream(account, "receipts", "transactional"))
+
+    [probe] = (await rig.lease(1, probe_routes=["b"])).jobs
+    routes = {(job.account_id, job.bulk): job.route for job in (await rig.lease()).jobs}
+
+    assert (probe.account_id, probe.bulk) == (apart, True)
+    assert routes == {(apart, True): "b", (apart, False): "a", (together, True): "a", (together, False): "a"}

@@ -15,6 +15,7 @@ from sendy.intake.v1 import (
     openapi_pb2,
     providers_pb2,
     set_aside_pb2,
+    streams_pb2,
 )
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
 from sendy_common import kafka
@@ -43,6 +44,7 @@ from sendy_intake.jobs.servicers import JobAdmin, Jobs
 from sendy_intake.openapi.servicers import OpenApi
 from sendy_intake.providers.servicers import Providers
 from sendy_intake.settings import Settings
+from sendy_intake.streams.servicers import Streams
 from sendy_intake.submissions.intake import Intake
 from sendy_intake.submissions.servicers import Emails, Mime
 from sendy_intake.submissions.steps import Steps
@@ -82,6 +84,7 @@ async def start(process: Process, settings: Settings) -> None:
     process.serve(jobs_pb2.DESCRIPTOR, JobService=Jobs(db))
     process.serve(api_keys_pb2.DESCRIPTOR, ApiKeyService=keys)
     process.serve(domains_pb2.DESCRIPTOR, DomainService=domains)
+    process.serve(streams_pb2.DESCRIPTOR, StreamService=Streams(db, bool(settings.public_url)))
     process.serve(health_pb2.DESCRIPTOR, HealthService=Health())
     process.serve(providers_pb2.DESCRIPTOR, ProviderAdminService=Providers(db), ProviderReportService=Providers(db))
     process.serve(openapi_pb2.DESCRIPTOR, OpenApiService=OpenApi(), OpenApiAdminService=OpenApi())

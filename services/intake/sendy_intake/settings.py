@@ -7,6 +7,7 @@ from sendy_common.settings import (
     Days,
     HostPort,
     KafkaSettings,
+    PublicUrlSettings,
     RetrySettings,
     Seconds,
     SecretKeySettings,
@@ -23,6 +24,7 @@ class Settings(
     SuppressionAddress,
     KafkaSettings,
     RetrySettings,
+    PublicUrlSettings,
 ):
     intake_database_url: DatabaseUrl = Field(description="Intake's own database.")
     max_attempts: int = Field(12, ge=1, description="Attempts that a job gets.")

@@ -20,6 +20,7 @@ accounts = Table(
     Column("closed_at", Time),
     Column("providers", ARRAY(Text), nullable=False),
     Column("bulk_providers", ARRAY(Text), nullable=False),
+    Column("bulk_rate_clear_at", Time, nullable=False),
 )
 
 api_keys = Table(
@@ -70,6 +71,17 @@ providers = Table(
     Column("last_error", Text, nullable=False),
     Column("last_error_at", Time),
     Column("reported_at", Time, nullable=False),
+)
+
+streams = Table(
+    "streams",
+    metadata,
+    Column("id", Id, nullable=False),
+    Column("account_id", Id, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("viewable", Boolean, nullable=False),
+    Column("created_at", Time, nullable=False),
 )
 
 submissions = Table(

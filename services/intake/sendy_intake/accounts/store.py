@@ -41,7 +41,8 @@ async def update_account(db: Queries, account_id: str, changes: Mapping[str, Any
     change = update(accounts).where(accounts.c.id == path_id(account_id, "account"), _OPEN).values(**changes)
     if "rate_limit" in changes:
         is_new = accounts.c.rate_limit != changes["rate_limit"]
-        change = change.values(rate_clear_at=case((is_new, func.now()), else_=accounts.c.rate_clear_at))
+        clocks = accounts.c["rate_clear_at", "bulk_rate_clear_at"]
+        change = change.values({clock: case((is_new, func.now()), else_=clock) for clock in clocks})
     return _found(await db.fetchrow(change.returning(*_ACCOUNT)), "account")
 
 

@@ -59,5 +59,6 @@ def _without_tags(job: Job, event: Event) -> JobEvent:
         message_id=job.message_id,
         time=timestamp(event.time),
         attempts=job.attempts,
+        stream=job.stream,
         job_created_at=timestamp(job.created_at),
     )

@@ -1,5 +1,7 @@
 """Shares one lease among lanes. A lane is one stream of one account, and it is the unit of the queue."""
 
+import itertools
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,6 +9,10 @@ from sendy.intake.v1.internal_pb2 import LeaseRequest
 from sendy_common.limits import LARGE_MESSAGE_BYTES
 
 ANY_SIZE = 2**31 - 1
+BULK_SHARE = 0.1
+
+# Spaced by the golden ratio. Every tenth turn would fall in step with ten lanes, and always go to the same one.
+_bulk_turns = (turn * (5**0.5 - 1) / 2 % 1 < BULK_SHARE for turn in itertools.count(1))
 
 
 @dataclass(slots=True)
@@ -16,6 +22,7 @@ class Lane:
     route: str
     waiting: int  # due jobs, counted only as far as this lease could use them
     max_size_bytes: int
+    bulk: bool = False
     share: int = 0
 
 
@@ -47,18 +54,30 @@ class Room:
 
 
 def deal(lanes: Sequence[Lane], room: Room) -> list[Lane]:
-    """Deals the room out a job at a time, and returns the lanes that got a share."""
-    left, accounts, routes = room.jobs, dict(room.accounts), dict(room.routes)
-    wanting = list(lanes)
-    while wanting and left:
-        dealt = []
-        for lane in wanting:
-            account_room = accounts.get(lane.account_id, room.per_account)
-            route_room = routes.get(lane.route, left)
-            if min(left, account_room, route_room, lane.waiting - lane.share) > 0:
+    """Deals the room out a job at a time, and returns the lanes that got a share.
+
+    Transactional lanes come first, except on bulk's turns. Either kind gets what the other cannot use.
+    """
+    accounts, routes = dict(room.accounts), dict(room.routes)
+
+    def deal_one(wanting: deque[Lane]) -> bool:
+        while wanting:
+            lane = wanting.popleft()
+            account_room, route_room = (
+                accounts.get(lane.account_id, room.per_account),
+                routes.get(lane.route, room.jobs),
+            )
+            if min(account_room, route_room, lane.waiting - lane.share) > 0:
                 accounts[lane.account_id], routes[lane.route] = account_room - 1, route_room - 1
                 lane.share += 1
-                left -= 1
-                dealt.append(lane)
-        wanting = dealt
+                wanting.append(lane)
+                return True
+        return False
+
+    bulk = deque(lane for lane in lanes if lane.bulk)
+    transactional = deque(lane for lane in lanes if not lane.bulk)
+    for _ in range(room.jobs):
+        first, second = (bulk, transactional) if bulk and transactional and next(_bulk_turns) else (transactional, bulk)
+        if not (deal_one(first) or deal_one(second)):
+            break
     return [lane for lane in lanes if lane.share]

@@ -24,8 +24,15 @@ SPARE_LANES = 100
 PROBE_LANES = 200
 PROBE_JOBS = 100  # of each lane. A probed job goes to the back, so all come into view in turn.
 
-_ACCOUNT = """LATERAL (
-    SELECT paused, array_to_string(providers, ',') AS route FROM accounts WHERE id = account_id OFFSET 0) account"""
+# What the account and the stream of lane `s` say of it now.
+_FACTS = """LATERAL (
+    SELECT paused, bulk,
+        array_to_string(CASE WHEN bulk AND bulk_providers <> '{}' THEN bulk_providers ELSE providers END, ',') AS route
+    FROM accounts, LATERAL (
+        SELECT s.stream <> 'default' AND EXISTS (
+            SELECT FROM streams WHERE streams.account_id = s.account_id AND name = s.stream AND kind = 'bulk' OFFSET 0
+        ) AS bulk OFFSET 0) kind
+    WHERE id = s.account_id OFFSET 0) facts"""
 _OF_LANE = "jobs.account_id = lane.account_id AND jobs.stream = lane.stream"
 
 
@@ -44,28 +51,28 @@ async def take_turn(db: Queries, room: Room) -> Turn:
             DELETE FROM lane_wakeups WHERE id = ANY(ARRAY(
                 SELECT id FROM lane_wakeups ORDER BY id DESC LIMIT {WAKEUP_BATCH} FOR UPDATE SKIP LOCKED))
             RETURNING account_id, stream, due_at
-        ), stirring AS (
+        ), stirring AS (  -- the lanes that are due or were just woken
             SELECT account_id, stream, min(due_at) AS due_at, bool_or(woken) AS woken FROM (
                 SELECT account_id, stream, due_at, true AS woken FROM wakeups
                 UNION ALL
                 SELECT account_id, stream, due_at, false FROM lanes WHERE due_at <= now() AND held_until <= now()
             ) both_kinds GROUP BY 1, 2
         ), known AS MATERIALIZED (
-            SELECT account_id, stream, woken, least(s.due_at, lane.due_at) AS due_at, version, paused, route,
+            SELECT account_id, stream, woken, least(s.due_at, lane.due_at) AS due_at, version, paused, route, bulk,
                 coalesce(held_until > now(), false) AS held, coalesce(served_at, '-infinity') AS served_at,
                 coalesce(($2::jsonb ->> route)::integer, $1::integer) AS route_room,
                 CASE WHEN account_id = ANY($4::uuid[]) THEN {LARGE_MESSAGE_BYTES} ELSE $5::integer END AS max_size_bytes
-            FROM stirring s LEFT JOIN lanes lane USING (account_id, stream) LEFT JOIN {_ACCOUNT} ON true
-        ), candidates AS MATERIALIZED (
-            SELECT account_id, stream, due_at, route, route_room, served_at, max_size_bytes, place FROM (
-                SELECT account_id, stream, due_at, route, route_room, served_at, max_size_bytes,
-                    row_number() OVER (PARTITION BY route ORDER BY served_at, due_at) AS place
+            FROM stirring s LEFT JOIN lanes lane USING (account_id, stream) LEFT JOIN {_FACTS} ON true
+        ), candidates AS MATERIALIZED (  -- those with room, so many from each route and kind that none hides another
+            SELECT account_id, stream, due_at, route, bulk, route_room, served_at, max_size_bytes, place FROM (
+                SELECT account_id, stream, due_at, route, bulk, route_room, served_at, max_size_bytes,
+                    row_number() OVER (PARTITION BY route, bulk ORDER BY served_at, due_at) AS place
                 FROM known
                 WHERE due_at <= now() AND NOT held AND NOT paused AND route_room > 0 AND account_id <> ALL($3::uuid[])
             ) open
-            WHERE place <= route_room + {SPARE_LANES} ORDER BY place, served_at LIMIT $1 + {SPARE_LANES}
-        ), examined AS MATERIALIZED (
-            SELECT account_id, stream, route, route_room, served_at, max_size_bytes, place, head, (
+            WHERE place <= route_room + {SPARE_LANES} ORDER BY place, served_at LIMIT 2 * ($1 + {SPARE_LANES})
+        ), examined AS MATERIALIZED (  -- when each is truly due (`head`), and how many jobs it could give
+            SELECT account_id, stream, route, bulk, route_room, served_at, max_size_bytes, place, head, (
                 SELECT count(*) FROM (
                     SELECT FROM jobs
                     WHERE {_OF_LANE} AND next_attempt_at BETWEEN head AND now() AND size_bytes <= max_size_bytes
@@ -75,13 +82,14 @@ async def take_turn(db: Queries, room: Room) -> Turn:
                 SELECT min(next_attempt_at) AS head FROM jobs WHERE {_OF_LANE} AND next_attempt_at >= lane.due_at
             ) first
         ), picked AS MATERIALIZED (
-            SELECT account_id, stream, route, waiting, max_size_bytes FROM (
-                SELECT account_id, stream, route, route_room, served_at, waiting, max_size_bytes,
-                    row_number() OVER (PARTITION BY route ORDER BY place) AS place
+            SELECT account_id, stream, route, bulk, waiting, max_size_bytes FROM (
+                SELECT account_id, stream, route, bulk, route_room, served_at, waiting, max_size_bytes,
+                    row_number() OVER (PARTITION BY route, bulk ORDER BY place) AS place
                 FROM examined WHERE waiting > 0
             ) ready
-            WHERE place <= route_room ORDER BY served_at LIMIT $1
-        ), written AS (
+            WHERE place <= route_room ORDER BY row_number() OVER (PARTITION BY bulk ORDER BY served_at)
+            LIMIT $1 * (SELECT count(DISTINCT bulk) FROM examined WHERE waiting > 0)
+        ), written AS (  -- one row a lane: what was read, then its new due time, then whether it was served
             INSERT INTO lanes (account_id, stream, due_at, served_at, version)
             SELECT account_id, stream, min(due_at), max(served_at), coalesce(max(version), -1) + 1 FROM (
                 SELECT account_id, stream, NULL AS due_at, served_at, version, woken AS changed FROM known
@@ -100,7 +108,7 @@ async def take_turn(db: Queries, room: Room) -> Turn:
                 due_at = CASE WHEN lanes.version + 1 = excluded.version THEN excluded.due_at
                     ELSE least(lanes.due_at, excluded.due_at) END
         )
-        SELECT account_id, stream, route, waiting, max_size_bytes, more FROM (
+        SELECT account_id, stream, route, bulk, waiting, max_size_bytes, more FROM (
             SELECT set_config('synchronous_commit', 'off', true), (SELECT count(*) FROM wakeups) = {WAKEUP_BATCH}
                 OR (SELECT count(*) FROM examined WHERE coalesce(head > now(), true)) >= {SPARE_LANES} AS more
             OFFSET 0
@@ -133,13 +141,16 @@ async def lock_shares(tx: Queries, lanes: Sequence[Lane]) -> list[Job]:
     return as_jobs(rows)
 
 
-async def lock_probe(tx: Queries, route: str, room: Room) -> list[Job]:
-    """The route's due job with the fewest attempts, so that an outage costs a small account no more than a large."""
+async def lock_probe(tx: Queries, route: str, room: Room) -> list[tuple[Job, bool]]:
+    """With whether it is bulk, the route's due job with the fewest attempts.
+
+    So an outage costs a small account no more than a large one.
+    """
     rows = await tx.fetch(
         f"""
         WITH fewest AS MATERIALIZED (
-            SELECT id FROM (
-                SELECT account_id, stream FROM lanes, {_ACCOUNT}
+            SELECT id, bulk FROM (
+                SELECT account_id, stream, bulk FROM lanes s, {_FACTS}
                 WHERE due_at <= now() AND held_until <= now() AND NOT paused AND route = $1
                     AND account_id <> ALL($2::uuid[])
                 ORDER BY random() LIMIT {PROBE_LANES}
@@ -150,7 +161,7 @@ async def lock_probe(tx: Queries, route: str, room: Room) -> list[Job]:
             ) due
             ORDER BY attempts, next_attempt_at LIMIT 1
         )
-        {SELECT_JOB} FROM (
+        {SELECT_JOB}, (SELECT bulk FROM fewest) FROM (
             SELECT {JOB_COLUMNS} FROM jobs WHERE id = (SELECT id FROM fewest) AND ended_at IS NULL
                 AND lease_token IS NULL FOR UPDATE SKIP LOCKED
         ) {WITH_EMAIL}
@@ -159,7 +170,8 @@ async def lock_probe(tx: Queries, route: str, room: Room) -> list[Job]:
         room.full_accounts,
         room.max_size_bytes,
     )
-    return as_jobs(rows)
+    kinds = [row.pop("bulk") for row in rows]
+    return list(zip(as_jobs(rows), kinds, strict=True))
 
 
 async def hold(db: Queries, reports: Iterable[AttemptReport]) -> None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import NamedTuple
 
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.database import Queries, Row
@@ -29,7 +30,7 @@ async def lease(queue: Queue, request: pb.LeaseRequest, period: timedelta) -> pb
         return pb.LeaseResponse(found_work=turn.more)
     async with queue.db.send_path.transaction() as tx:
         due = await _lock_due(tx, turn.lanes, room, request.probe_routes)
-        jobs = list(_that_fit(_in_turns(job for job, _ in due.values()), request.max_large_bytes))
+        jobs = list(_that_fit(_in_turns(due.values()), request.max_large_bytes))
         if not jobs:
             return pb.LeaseResponse(found_work=turn.more)
         # In this order: a transfer that the lock waited for has written its stop by then.
@@ -44,32 +45,41 @@ async def lease(queue: Queue, request: pb.LeaseRequest, period: timedelta) -> pb
     return pb.LeaseResponse(
         token=token,
         lease_seconds=period.total_seconds(),
-        jobs=[_leased(*due[job.id], domains[job.account_id, job.domain]) for job in started],
+        jobs=[_leased(due[job.id], domains[job.account_id, job.domain]) for job in started],
         bodies=bodies,
         keys={domain["id"]: _signing_key(domain) for domain in domains.values()},
         found_work=True,
     )
 
 
+class _Due(NamedTuple):
+    job: Job
+    route: str
+    bulk: bool
+
+
 async def _lock_due(
     tx: Queries, due_lanes: list[lanes.Lane], room: lanes.Room, probe_routes: Iterable[str]
-) -> dict[str, tuple[Job, str]]:
-    """Jobs with their routes, by id."""
-    due: dict[str, tuple[Job, str]] = {}
+) -> dict[str, _Due]:
+    """By job id."""
+    due: dict[str, _Due] = {}
     for route in probe_routes:
         if len(due) < room.jobs:
-            due.update((job.id, (job, route)) for job in await lanes_store.lock_probe(tx, route, room))
+            for job, bulk in await lanes_store.lock_probe(tx, route, room):
+                due[job.id] = _Due(job, route, bulk)
     if shares := lanes.deal(due_lanes, replace(room, jobs=room.jobs - len(due))):
-        routes = {(lane.account_id, lane.stream): lane.route for lane in shares}
-        locked = await lanes_store.lock_shares(tx, shares)
-        due.update((job.id, (job, routes[job.account_id, job.stream])) for job in locked)
+        by_name = {(lane.account_id, lane.stream): lane for lane in shares}
+        for job in await lanes_store.lock_shares(tx, shares):
+            lane = by_name[job.account_id, job.stream]
+            due[job.id] = _Due(job, lane.route, lane.bulk)
     return due
 
 
-def _in_turns(jobs: Iterable[Job]) -> list[Job]:
-    """Every account's first job, then every account's second, and so on."""
-    places: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
-    return sorted(jobs, key=lambda job: next(places[job.account_id]))
+def _in_turns(due: Iterable[_Due]) -> list[Job]:
+    """Transactional jobs first. Of each kind, every account's first job, then every account's second, and so on."""
+    places: defaultdict[tuple[str, bool], Iterator[int]] = defaultdict(itertools.count)
+    ordered = sorted(due, key=lambda each: (each.bulk, next(places[each.job.account_id, each.bulk])))
+    return [each.job for each in ordered]
 
 
 def _that_fit(jobs: list[Job], large_room: int) -> Iterator[Job]:
@@ -98,7 +108,8 @@ def _start_or_stop(
         lifecycle.start_attempt(job, token, period)
 
 
-def _leased(job: Job, route: str, domain: Row) -> pb.LeasedJob:
+def _leased(due: _Due, domain: Row) -> pb.LeasedJob:
+    job = due.job
     return pb.LeasedJob(
         id=job.id,
         email_id=job.email_id,
@@ -108,7 +119,9 @@ def _leased(job: Job, route: str, domain: Row) -> pb.LeasedJob:
         domain_id=domain["id"],
         size_bytes=job.size_bytes,
         request_id=job.request_id,
-        route=route,
+        route=due.route,
+        stream=job.stream,
+        bulk=due.bulk,
         attempts=job.attempts,
     )
 

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.delivery import DELIVERY_STATUSES
 from sendy_common.fields import new_id, storable
+from sendy_common.streams import DEFAULT_STREAM
 
 MAX_DELAY_SECONDS = 6 * 3600
 JITTER = 0.2
@@ -53,7 +54,7 @@ class Job:
     updated_at: datetime
     read_at: datetime  # by the database's clock, the only one that all replicas share
     to_count: int | None = None  # how many of the email's jobs are `to`, if not all
-    stream: str = "default"
+    stream: str = DEFAULT_STREAM
     status: str = "queued"
     delivery_status: str = "unknown"
     attempts: int = 0

@@ -1,4 +1,4 @@
-"""The last step of a submission: one transaction that checks the domain and makes the jobs."""
+"""The last step of a submission: one transaction that checks the domain and the stream, and makes the jobs."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -10,6 +10,7 @@ from sendy_intake.jobs import lifecycle
 from sendy_intake.jobs import store as job_store
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.queue import Queue
+from sendy_intake.streams import store as stream_store
 from sendy_intake.submissions import policy, store
 from sendy_intake.submissions.store import Claim
 
@@ -20,11 +21,14 @@ async def commit(queue: Queue, claims: Sequence[Claim], deadline_seconds: float 
     results: list[Committed] = [None] * len(claims)
     async with queue.db.send_path.transaction(deadline_seconds) as tx:
         domains = await domain_store.lock_verified(tx, (e.domain for each in claims for e in each.draft.emails))
+        missing = await stream_store.lock_missing(tx, {pair for each in claims for pair in _streams(each)})
         allowed: dict[str, int] = {}
         for index, claim in enumerate(claims):
             lost = [e.domain for e in claim.draft.emails if (claim.draft.account_id, e.domain) not in domains]
             if lost:
                 results[index] = policy.unverified(lost[0])
+            elif deleted := missing & _streams(claim):
+                results[index] = policy.unknown_stream(deleted.pop()[1])
             else:
                 allowed.setdefault(claim.submission_id, index)
         finished = await store.finish(tx, list(allowed))
@@ -37,6 +41,10 @@ async def commit(queue: Queue, claims: Sequence[Claim], deadline_seconds: float 
             results = [jobs.get(index, result) for index, result in enumerate(results)]
     queue.wake_relay()
     return results
+
+
+def _streams(claim: Claim) -> set[tuple[str, str]]:
+    return {(claim.draft.account_id, email.stream) for email in claim.draft.emails}
 
 
 def _new_jobs(claim: Claim, now: datetime) -> list[Job]:
@@ -58,6 +66,7 @@ def _new_jobs(claim: Claim, now: datetime) -> list[Job]:
             tags_json=email.tags_json,
             request_id=draft.request_id,
             scheduled_at=email.scheduled_at,
+            stream=email.stream,
             to_count=email.to_count,
             expires_at=email.expires_at,
             created_at=now,

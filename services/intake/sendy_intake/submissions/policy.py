@@ -21,6 +21,8 @@ def time_refusal(draft: Draft) -> SendyError | None:
 
 
 def account_refusal(found: Row) -> SendyError | None:
+    if found["unknown_stream"]:
+        return unknown_stream(found["unknown_stream"])
     if found["paused"]:
         return SendyError("account_paused", "The account is paused. Contact support.")
     if found["unverified_domain"]:
@@ -28,6 +30,10 @@ def account_refusal(found: Row) -> SendyError | None:
     if found["rate_wait_seconds"] > 0:
         return rate_limited(found["rate_limit"], found["rate_wait_seconds"])
     return None
+
+
+def unknown_stream(name: str) -> SendyError:
+    return invalid(f"The account has no `stream` named `{name}`. Create it, or name none for `default`.")
 
 
 def unverified(domain: str) -> SendyError:

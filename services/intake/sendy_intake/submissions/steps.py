@@ -71,9 +71,10 @@ class Steps:
     async def undo(self, submission_id: str) -> Undone:
         return await self._undos.submit(submission_id)
 
-    async def spend_rate(self, claim: Claim) -> bool:
+    async def spend_rate(self, claim: Claim, bulk_streams: Sequence[str]) -> bool:
+        bulk_jobs = sum(len(email.recipients) for email in claim.draft.emails if email.stream in bulk_streams)
         async with self._statement_turns.of(_account(claim)):
-            return await store.spend_rate(self._db, _account(claim), _job_count(claim))
+            return await store.spend_rate(self._db, _account(claim), _job_count(claim) - bulk_jobs, bulk_jobs)
 
     async def read_jobs(self, account_id: str, job_ids: Sequence[str]) -> list[Job]:
         async with self._statement_turns.of(account_id):

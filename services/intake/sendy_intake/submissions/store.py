@@ -12,8 +12,10 @@ from sendy_intake.submissions.draft import Draft
 
 SWEEP_BATCH = 500
 
-# Seconds until the account may send one more job. It may run a second ahead of its limit.
-_RATE_WAIT = "extract(epoch FROM rate_clear_at - clock_timestamp())::float8 + 1.0 / rate_limit - 1"
+# Seconds until the account may send one more job of each kind asked for. It may run a second ahead of its limit.
+_RATE_WAIT = """CASE WHEN rate_limit = 0 THEN 0 ELSE extract(epoch FROM greatest(
+    CASE WHEN transactional > 0 THEN rate_clear_at END, CASE WHEN bulk > 0 THEN bulk_rate_clear_at END
+) - clock_timestamp())::float8 + 1.0 / rate_limit - 1 END"""
 
 
 @dataclass(slots=True)
@@ -43,6 +45,7 @@ async def claim(db: Queries, claims: Sequence[Claim]) -> list[Row]:
             "fingerprint": each.draft.fingerprint,
             "job_ids": each.job_ids,
             "domains": {email.domain for email in each.draft.emails},
+            "streams": {email.stream for email in each.draft.emails},
             "acceptable": each.acceptable,
         }
         for position, each in enumerate(claims)
@@ -52,25 +55,38 @@ async def claim(db: Queries, claims: Sequence[Claim]) -> list[Row]:
         WITH asked AS MATERIALIZED (
             SELECT position, id, account_id, key_space, job_ids, acceptable, paused, rate_limit,
                 decode(key_sha256, 'base64') AS key_sha256, decode(fingerprint, 'base64') AS fingerprint,
-                CASE WHEN rate_limit > 0 THEN {_RATE_WAIT} ELSE 0 END AS rate_wait_seconds,
+                {_RATE_WAIT} AS rate_wait_seconds, bulk_streams, unknown_stream,
                 (SELECT wanted FROM unnest(c.domains) wanted WHERE (
                     SELECT status FROM domains WHERE name = wanted AND account_id = c.account_id
                 ) IS DISTINCT FROM 'verified' LIMIT 1) AS unverified_domain
             FROM json_to_recordset($1) AS c (position integer, id uuid, account_id uuid, key_space text,
-                    key_sha256 text, fingerprint text, job_ids uuid[], domains text[], acceptable boolean),
+                    key_sha256 text, fingerprint text, job_ids uuid[], domains text[], streams text[],
+                    acceptable boolean),
                 LATERAL (
-                    SELECT paused, rate_limit, rate_clear_at FROM accounts WHERE accounts.id = c.account_id OFFSET 0
-                ) account
+                    SELECT paused, rate_limit, rate_clear_at, bulk_rate_clear_at
+                    FROM accounts WHERE accounts.id = c.account_id OFFSET 0
+                ) account, LATERAL (
+                    SELECT count(*) FILTER (WHERE kind = 'bulk') AS bulk,
+                        count(*) FILTER (WHERE kind IS DISTINCT FROM 'bulk') AS transactional,
+                        coalesce(array_agg(wanted) FILTER (WHERE kind = 'bulk'), '{{}}') AS bulk_streams,
+                        min(wanted) FILTER (WHERE kind IS NULL AND wanted <> 'default') AS unknown_stream
+                    FROM unnest(c.streams) wanted LEFT JOIN LATERAL (
+                        SELECT kind FROM streams
+                        WHERE wanted <> 'default' AND account_id = c.account_id AND name = wanted OFFSET 0
+                    ) stream ON true
+                ) kinds
         ), claimed AS (
             INSERT INTO submissions (id, account_id, key_space, key_sha256, fingerprint, job_ids)
             SELECT id, account_id, key_space, key_sha256, fingerprint, job_ids FROM asked
             WHERE acceptable AND NOT paused AND rate_wait_seconds <= 0 AND unverified_domain IS NULL
+                AND unknown_stream IS NULL
             ORDER BY key_sha256, account_id, key_space
             ON CONFLICT (key_sha256, account_id, key_space) DO NOTHING
             RETURNING id
         )
         SELECT asked.id IN (SELECT id FROM claimed) AS claimed, paused, rate_limit, rate_wait_seconds,
-            unverified_domain, earlier.id, earlier.state, earlier.fingerprint, earlier.job_ids
+            unverified_domain, bulk_streams, unknown_stream,
+            earlier.id, earlier.state, earlier.fingerprint, earlier.job_ids
         FROM asked LEFT JOIN submissions earlier USING (key_sha256, account_id, key_space)
         ORDER BY position
         """,
@@ -78,19 +94,23 @@ async def claim(db: Queries, claims: Sequence[Claim]) -> list[Row]:
     )
 
 
-async def spend_rate(db: Queries, account_id: str, jobs: int) -> bool:
-    """Takes the jobs from the account's allowance if it has room for one. The rest become a debt."""
-    spent = await db.fetchval(
+async def spend_rate(db: Queries, account_id: str, transactional_jobs: int, bulk_jobs: int) -> bool:
+    """Takes the jobs from the account's allowance of each kind if it has room for one. The rest become a debt."""
+    spent = await db.execute(
         f"""
-        UPDATE accounts SET rate_clear_at = greatest(rate_clear_at, now())
-            + make_interval(secs => coalesce($2::float8 / nullif(rate_limit, 0), 0))
-        WHERE id = $1 AND CASE WHEN rate_limit > 0 THEN {_RATE_WAIT} <= 0 ELSE true END
-        RETURNING true
+        UPDATE accounts SET
+            rate_clear_at = greatest(rate_clear_at, now())
+                + make_interval(secs => coalesce(transactional::float8 / nullif(rate_limit, 0), 0)),
+            bulk_rate_clear_at = greatest(bulk_rate_clear_at, now())
+                + make_interval(secs => coalesce(bulk::float8 / nullif(rate_limit, 0), 0))
+        FROM (SELECT $2::integer AS transactional, $3::integer AS bulk) counted
+        WHERE id = $1 AND {_RATE_WAIT} <= 0
         """,
         account_id,
-        jobs,
+        transactional_jobs,
+        bulk_jobs,
     )
-    return bool(spent)
+    return spent > 0
 
 
 async def finish(tx: Queries, submission_ids: Sequence[str]) -> set[str]:

@@ -51,7 +51,7 @@ class Submitter:
         claim = Claim(draft, new_id(), [new_id() for _ in range(draft.job_count)], acceptable=not refusal)
         found = await self._steps.claim(claim)
         if found["claimed"]:
-            if found["rate_limit"] and not await self._steps.spend_rate(claim):
+            if found["rate_limit"] and not await self._steps.spend_rate(claim, found["bulk_streams"]):
                 return await self._refuse(claim, policy.rate_limited(found["rate_limit"], 1))
             return await self._reserve_and_commit(claim)
         if found["state"]:

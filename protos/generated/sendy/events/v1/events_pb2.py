@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csendy/events/v1/events.proto\x12\x0fsendy.events.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bsendy/common/v1/types.proto\"\x93\x03\n\x08JobEvent\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\x12\x10\n\x08\x65mail_id\x18\x04 \x01(\t\x12\x12\n\naccount_id\x18\x05 \x01(\t\x12\x10\n\x08sequence\x18\x06 \x01(\x05\x12\x11\n\trecipient\x18\x07 \x01(\t\x12\x0e\n\x06status\x18\x08 \x01(\t\x12\x17\n\x0f\x64\x65livery_status\x18\t \x01(\t\x12(\n\x05\x65rror\x18\n \x01(\x0b\x32\x19.sendy.common.v1.JobError\x12\x17\n\x0fidempotency_key\x18\x0b \x01(\t\x12\x12\n\nmessage_id\x18\x0c \x01(\t\x12\"\n\x04tags\x18\r \x03(\x0b\x32\x14.sendy.common.v1.Tag\x12(\n\x04time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08\x61ttempts\x18\x0f \x01(\x05\x12\x32\n\x0ejob_created_at\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x1aZ\x18sendy/events/v1;eventsv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csendy/events/v1/events.proto\x12\x0fsendy.events.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bsendy/common/v1/types.proto\"\xa3\x03\n\x08JobEvent\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\x12\x10\n\x08\x65mail_id\x18\x04 \x01(\t\x12\x12\n\naccount_id\x18\x05 \x01(\t\x12\x10\n\x08sequence\x18\x06 \x01(\x05\x12\x11\n\trecipient\x18\x07 \x01(\t\x12\x0e\n\x06status\x18\x08 \x01(\t\x12\x17\n\x0f\x64\x65livery_status\x18\t \x01(\t\x12(\n\x05\x65rror\x18\n \x01(\x0b\x32\x19.sendy.common.v1.JobError\x12\x17\n\x0fidempotency_key\x18\x0b \x01(\t\x12\x12\n\nmessage_id\x18\x0c \x01(\t\x12\"\n\x04tags\x18\r \x03(\x0b\x32\x14.sendy.common.v1.Tag\x12(\n\x04time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08\x61ttempts\x18\x0f \x01(\x05\x12\x32\n\x0ejob_created_at\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06stream\x18\x11 \x01(\tB\x1aZ\x18sendy/events/v1;eventsv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,5 +35,5 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z\030sendy/events/v1;eventsv1'
   _globals['_JOBEVENT']._serialized_start=112
-  _globals['_JOBEVENT']._serialized_end=515
+  _globals['_JOBEVENT']._serialized_end=531
 # @@protoc_insertion_point(module_scope)

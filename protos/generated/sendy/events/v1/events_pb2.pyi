@@ -44,6 +44,7 @@ class JobEvent(_message.Message):
     TIME_FIELD_NUMBER: _builtins.int
     ATTEMPTS_FIELD_NUMBER: _builtins.int
     JOB_CREATED_AT_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The same on every copy of the event."""
     type: _builtins.str
@@ -63,6 +64,7 @@ class JobEvent(_message.Message):
     idempotency_key: _builtins.str
     message_id: _builtins.str
     attempts: _builtins.int
+    stream: _builtins.str
     @_builtins.property
     def error(self) -> _types_pb2.JobError: ...
     @_builtins.property
@@ -94,10 +96,11 @@ class JobEvent(_message.Message):
         time: _timestamp_pb2.Timestamp | None = ...,
         attempts: _builtins.int = ...,
         job_created_at: _timestamp_pb2.Timestamp | None = ...,
+        stream: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "job_created_at", b"job_created_at", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "attempts", b"attempts", "delivery_status", b"delivery_status", "email_id", b"email_id", "error", b"error", "id", b"id", "idempotency_key", b"idempotency_key", "job_created_at", b"job_created_at", "job_id", b"job_id", "message_id", b"message_id", "recipient", b"recipient", "sequence", b"sequence", "status", b"status", "tags", b"tags", "time", b"time", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "attempts", b"attempts", "delivery_status", b"delivery_status", "email_id", b"email_id", "error", b"error", "id", b"id", "idempotency_key", b"idempotency_key", "job_created_at", b"job_created_at", "job_id", b"job_id", "message_id", b"message_id", "recipient", b"recipient", "sequence", b"sequence", "status", b"status", "stream", b"stream", "tags", b"tags", "time", b"time", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -395,6 +395,8 @@ class LeasedJob(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     ROUTE_FIELD_NUMBER: _builtins.int
     ATTEMPTS_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
+    BULK_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     email_id: _builtins.str
     account_id: _builtins.str
@@ -408,6 +410,9 @@ class LeasedJob(_message.Message):
     """Provider names in order of preference, joined by commas. Empty means the default providers."""
     attempts: _builtins.int
     """This one included."""
+    stream: _builtins.str
+    bulk: _builtins.bool
+    """Its stream is of the kind `bulk`."""
     def __init__(
         self,
         *,
@@ -421,10 +426,12 @@ class LeasedJob(_message.Message):
         request_id: _builtins.str = ...,
         route: _builtins.str = ...,
         attempts: _builtins.int = ...,
+        stream: _builtins.str = ...,
+        bulk: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "attempts", b"attempts", "domain_id", b"domain_id", "email_id", b"email_id", "envelope_sender", b"envelope_sender", "id", b"id", "recipient", b"recipient", "request_id", b"request_id", "route", b"route", "size_bytes", b"size_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "attempts", b"attempts", "bulk", b"bulk", "domain_id", b"domain_id", "email_id", b"email_id", "envelope_sender", b"envelope_sender", "id", b"id", "recipient", b"recipient", "request_id", b"request_id", "route", b"route", "size_bytes", b"size_bytes", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

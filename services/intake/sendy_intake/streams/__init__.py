@@ -1,0 +1,1 @@
+"""Streams: the kinds of mail within an account."""

@@ -1,0 +1,94 @@
+"""The SQL of streams. `default` gets its row when it is first asked for, and sending to it needs none."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sqlalchemy import ColumnElement, and_, delete, exists, func, literal, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from sendy_common.database import Queries, Row, records
+from sendy_common.errors import not_found
+from sendy_common.fields import Page, new_id
+from sendy_common.streams import DEFAULT_STREAM, is_stream_name
+from sendy_intake.tables import accounts, jobs, streams
+
+_SHOWN = streams.c["name", "kind", "viewable", "created_at"]
+_ACCOUNT_LOCK_SPACE = 3
+
+
+def _named(account_id: str, name: str) -> ColumnElement[bool]:
+    if not is_stream_name(name):
+        raise not_found("stream")
+    return and_(streams.c.account_id == account_id, streams.c.name == name.lower())
+
+
+def _found(row: Row | None) -> Row:
+    if row is None:
+        raise not_found("stream")
+    return row
+
+
+async def ensure_default(db: Queries, account_id: str) -> None:
+    """It has the account's id and age, so it is the oldest."""
+    own = select(accounts.c.id, accounts.c.id, literal(DEFAULT_STREAM), accounts.c.created_at)
+    adding = insert(streams).from_select(
+        ["id", "account_id", "name", "created_at"], own.where(accounts.c.id == account_id)
+    )
+    await db.execute(adding.on_conflict_do_nothing())
+
+
+async def lock_and_count(tx: Queries, account_id: str) -> int:
+    await tx.execute(select(func.pg_advisory_xact_lock(_ACCOUNT_LOCK_SPACE, func.hashtext(account_id))))
+    return int(await tx.fetchval(select(func.count()).where(streams.c.account_id == account_id)))
+
+
+async def add(db: Queries, account_id: str, name: str, kind: str, viewable: bool) -> Row | None:
+    """None if the name is taken."""
+    adding = insert(streams).values(id=new_id(), account_id=account_id, name=name, kind=kind, viewable=viewable)
+    return await db.fetchrow(adding.on_conflict_do_nothing().returning(*_SHOWN))
+
+
+async def get(db: Queries, account_id: str, name: str) -> Row:
+    return _found(await db.fetchrow(select(*_SHOWN).where(_named(account_id, name))))
+
+
+async def is_viewable(db: Queries, account_id: str, name: str) -> bool:
+    return bool(await db.fetchval(select(streams.c.viewable).where(_named(account_id, name))))
+
+
+async def list_page(db: Queries, account_id: str, page: Page) -> list[Row]:
+    older = select(streams.c.id, *_SHOWN).where(streams.c.account_id == account_id, streams.c.id < page.before)
+    return await db.fetch(older.order_by(streams.c.id.desc()).limit(page.fetch))
+
+
+async def change(db: Queries, account_id: str, name: str, changes: Mapping[str, Any]) -> Row:
+    return _found(
+        await db.fetchrow(update(streams).where(_named(account_id, name)).values(**changes).returning(*_SHOWN))
+    )
+
+
+async def remove(tx: Queries, account_id: str, name: str) -> None:
+    """Waits for any submission that is committing to the stream."""
+    if not await tx.execute(delete(streams).where(_named(account_id, name))):
+        raise not_found("stream")
+
+
+async def has_unfinished_jobs(tx: Queries, account_id: str, name: str) -> bool:
+    own = exists().where(jobs.c.account_id == account_id, jobs.c.stream == name)
+    queued, processing = own.where(jobs.c.next_attempt_at.is_not(None)), own.where(jobs.c.status == "processing")
+    return bool(await tx.fetchval(select(queued | processing)))
+
+
+async def lock_missing(tx: Queries, wanted: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Takes accounts with names, and returns those that do not exist. The rest last until the transaction ends."""
+    wanted = {pair for pair in wanted if pair[1] != DEFAULT_STREAM}
+    if not wanted:
+        return set()
+    rows = await tx.fetch(
+        """
+        SELECT account_id, name FROM json_to_recordset($1) AS wanted (account_id uuid, name text)
+            JOIN streams USING (account_id, name) FOR KEY SHARE OF streams
+        """,
+        records({"account_id": account_id, "name": name} for account_id, name in wanted),
+    )
+    return wanted - {(row["account_id"], row["name"]) for row in rows}
