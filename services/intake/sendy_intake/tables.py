@@ -21,6 +21,7 @@ accounts = Table(
     Column("providers", ARRAY(Text), nullable=False),
     Column("bulk_providers", ARRAY(Text), nullable=False),
     Column("bulk_rate_clear_at", Time, nullable=False),
+    Column("templates_revision", Id),
 )
 
 api_keys = Table(
@@ -81,6 +82,27 @@ streams = Table(
     Column("name", Text, primary_key=True),
     Column("kind", Text, nullable=False),
     Column("viewable", Boolean, nullable=False),
+    Column("created_at", Time, nullable=False),
+)
+
+templates = Table(
+    "templates",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("account_id", Id, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("created_at", Time, nullable=False),
+)
+
+template_versions = Table(
+    "template_versions",
+    metadata,
+    Column("template_id", Id, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("layout", Text, nullable=False),
+    Column("sources", JSONB, nullable=False),
+    Column("size_bytes", Integer, nullable=False),
     Column("created_at", Time, nullable=False),
 )
 
