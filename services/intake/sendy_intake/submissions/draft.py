@@ -10,6 +10,7 @@ from sendy_common.addresses import Address
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import one_line, quoted
 from sendy_common.limits import MAX_RECIPIENTS
+from sendy_common.streams import DEFAULT_STREAM, stream_name
 
 MAX_SUBJECT_LENGTH = 4096
 MAX_MESSAGE_ID_LENGTH = 600
@@ -34,7 +35,7 @@ class DraftEmail:
     scheduled_at: datetime | None = None
     expires_at: datetime | None = None
     to_count: int | None = None  # how many of the recipients, which come first, are in `to`; None for all
-    stream: str = "default"
+    stream: str = DEFAULT_STREAM
 
 
 @dataclass(slots=True)
@@ -47,6 +48,7 @@ class Draft:
     request_id: str
     earlier_fingerprints: tuple[bytes, ...] = ()  # what earlier releases made of the same request
     refusal: SendyError | None = None  # a rule newer than some keys, so it applies only if this is no replay
+    api_key_id: str = ""
 
     @property
     def job_count(self) -> int:
@@ -70,6 +72,17 @@ def read_key(header: str, given: Sequence[str], *, may_be_quoted: bool) -> str:
     else:
         return key
     raise SendyError("invalid_idempotency_key", f"`{header}` {problem}")
+
+
+def read_stream(field: str, given: Sequence[str]) -> tuple[str, SendyError | None]:
+    """The first release ignored the stream, so a fault is returned, to be raised only if this is no replay."""
+    try:
+        names = {stream_name(field, each) for each in given if each.strip()}
+    except SendyError as error:
+        return DEFAULT_STREAM, invalid(error.message)
+    if len(names) > 1:
+        return DEFAULT_STREAM, invalid(f"`{field}` is given more than once. Send it once.")
+    return next(iter(names), DEFAULT_STREAM), None
 
 
 def distinct_recipients(addresses: Iterable[Address]) -> list[Address]:

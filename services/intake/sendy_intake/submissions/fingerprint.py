@@ -17,6 +17,7 @@ from sendy_common.addresses import Address
 from sendy_common.mail.headers import MAX_HEADER_BYTES
 from sendy_common.mail.parts import PARAMETER, Part, parse
 from sendy_common.mail.slicing import SLICE_BYTES, Span, joined, slices, substituted, to_crlf, to_lf
+from sendy_common.streams import DEFAULT_STREAM
 from sendy_intake.submissions.letter import Letter, Mailbox
 
 VERSION = b"\x01"
@@ -120,6 +121,10 @@ def _letter_content(letter: Letter) -> Iterator[str | bytes]:
         yield str(len(entries))
         for entry in entries:
             yield from entry
+    # Later members count only where they are used, so that other requests hash as they always did. Each starts
+    # with a line feed, which no display name holds, so it cannot be taken for the start of the next letter.
+    if letter.stream != DEFAULT_STREAM:
+        yield from ("\nstream", letter.stream)
 
 
 def _mailbox(mailbox: Mailbox) -> tuple[str, str]:

@@ -12,6 +12,7 @@ from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import new_id, one_line
 from sendy_common.limits import MAX_BATCH_EMAILS
 from sendy_common.mail import smtpapi
+from sendy_common.streams import DEFAULT_STREAM
 from sendy_intake.submissions import fingerprint
 from sendy_intake.submissions.compose import compose
 from sendy_intake.submissions.draft import (
@@ -20,6 +21,7 @@ from sendy_intake.submissions.draft import (
     DraftEmail,
     distinct_recipients,
     read_key,
+    read_stream,
     tags_as_json,
 )
 from sendy_intake.submissions.letter import Letter, Mailbox, read_letter, shown_name
@@ -41,10 +43,11 @@ def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batc
         where = f"emails[{index}]: " if batch else ""
         try:
             letters.append(read_letter(request))
-            emails.append(_email(_as_written(letters[-1])))
+            stream, bad_stream = read_stream("stream", [request.stream])
+            emails.append(_email(_as_written(letters[-1]), stream))
         except SendyError as error:
             raise invalid(where + error.message) from None
-        if refusal := smtpapi.refusal(letters[-1].headers):
+        if refusal := bad_stream or smtpapi.refusal(letters[-1].headers):
             refusals.append(invalid(where + refusal.message))
     return Draft(
         caller.account_id,
@@ -59,14 +62,14 @@ def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batc
 
 
 def _earlier_fingerprints(letters: list[Letter], requests: Sequence[SendEmailRequest]) -> tuple[bytes, ...]:
-    """The first release ignored `inline_content_id`, and a retry of what it took must still match."""
-    if not any(given.inline_content_id for request in requests for given in request.attachments):
+    """The first release ignored `stream` and `inline_content_id`, and a retry of what it took must still match."""
+    if not any(each.stream or any(given.inline_content_id for given in each.attachments) for each in requests):
         return ()
     as_first_read = []
     for letter, request in zip(letters, requests, strict=True):
         pairs = zip(letter.attachments, request.attachments, strict=True)
         files = [file if given.content_id else file._replace(content_id="") for file, given in pairs]
-        as_first_read.append(replace(letter, attachments=files))
+        as_first_read.append(replace(letter, attachments=files, stream=DEFAULT_STREAM))
     return (fingerprint.of_letters(as_first_read),)
 
 
@@ -93,7 +96,7 @@ def _with_brackets(header: str, value: str) -> str:
     return _BARE_ID.sub(r"<\g<0>>", value) if header in ("in-reply-to", "references") else value
 
 
-def _email(letter: Letter) -> DraftEmail:
+def _email(letter: Letter, stream: str) -> DraftEmail:
     email_id, sender = new_id(), letter.sender.address
     message_id = f"<{email_id}@{sender.domain}>"
     for name, value in letter.headers:
@@ -113,4 +116,5 @@ def _email(letter: Letter) -> DraftEmail:
         scheduled_at=letter.scheduled_at,
         expires_at=letter.expires_at,
         to_count=len({each.address.key for each in letter.to}),
+        stream=stream,
     )

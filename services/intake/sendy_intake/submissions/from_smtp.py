@@ -23,6 +23,7 @@ from sendy_intake.submissions.draft import (
     DraftEmail,
     distinct_recipients,
     read_key,
+    read_stream,
     tags_as_json,
 )
 from sendy_intake.submissions.from_header import MAX_FROM_BYTES, Sender, read_sender
@@ -37,6 +38,7 @@ def draft_from_smtp(submission: MimeSubmission) -> Draft:
     recipients = distinct_recipients(parse_address("RCPT TO", each) for each in submission.recipients)
     sender, mended_from = _sender(head)
     tags_json = tags_as_json("Sendy-Tag", [_tag(value) for value in _values(head, "sendy-tag", MAX_TAGS + 1)])
+    stream, bad_stream = read_stream("Sendy-Stream", [_decoded(each) for each in _values(head, "sendy-stream", 10)])
     # Without a key nothing is ever compared, so the work is spared.
     mark = fingerprint.of_mime(submission.envelope_sender.lower(), recipients, content) if key else b""
     email_id = new_id()
@@ -53,8 +55,9 @@ def draft_from_smtp(submission: MimeSubmission) -> Draft:
         message_id=storable(message_id, MAX_MESSAGE_ID_LENGTH),
         tags_json=tags_json,
         content=make_sendable(content),
+        stream=stream,
     )
-    refusal = smtpapi.refusal((field.name, _text(field.value)) for field in head.find(smtpapi.NAME))
+    refusal = bad_stream or smtpapi.refusal((field.name, _text(field.value)) for field in head.find(smtpapi.NAME))
     space = "smtp" if key else "none"
     return Draft(submission.account_id, space, key, mark, [email], submission.request_id, refusal=refusal)
 

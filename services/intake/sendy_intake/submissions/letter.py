@@ -18,6 +18,7 @@ from sendy_common.fields import has_control, moment, one_line, quoted
 from sendy_common.limits import MAX_RECIPIENTS
 from sendy_common.mail.parts import MAX_PARTS
 from sendy_common.mail.words import decode_words
+from sendy_common.streams import DEFAULT_STREAM
 from sendy_intake.submissions.draft import MAX_SUBJECT_LENGTH
 
 MAX_NAME_BYTES = 700  # still fits on one line as an encoded word
@@ -77,6 +78,7 @@ class Letter:
     tags: list[tuple[str, str]]
     scheduled_at: datetime | None
     expires_at: datetime | None
+    stream: str = DEFAULT_STREAM  # in lower case, and not yet known to be a name
 
 
 def read_letter(request: pb.SendEmailRequest) -> Letter:
@@ -100,6 +102,7 @@ def read_letter(request: pb.SendEmailRequest) -> Letter:
         tags=[(tag.name, tag.value) for tag in request.tags],
         scheduled_at=moment("scheduled_at", request.scheduled_at) if request.HasField("scheduled_at") else None,
         expires_at=moment("expires_at", request.expires_at) if request.HasField("expires_at") else None,
+        stream=request.stream.strip().lower() or DEFAULT_STREAM,
     )
     letter.text, letter.html = _texts(request)  # last, once every list is known to be short
     if not letter.text and not letter.html:

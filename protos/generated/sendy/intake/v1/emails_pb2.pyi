@@ -64,10 +64,13 @@ class SendEmailRequest(_message.Message):
     SCHEDULED_AT_FIELD_NUMBER: _builtins.int
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
     TEMPLATE_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
     subject: _builtins.str
     text: _builtins.str
     """Give `text`, `html` or both."""
     html: _builtins.str
+    stream: _builtins.str
+    """The name of one of the account's streams. Without it, `default`."""
     @_builtins.property
     def to(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -112,10 +115,11 @@ class SendEmailRequest(_message.Message):
         scheduled_at: _timestamp_pb2.Timestamp | None = ...,
         expires_at: _timestamp_pb2.Timestamp | None = ...,
         template: _struct_pb2.Value | None = ...,
+        stream: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at", "scheduled_at", b"scheduled_at", "template", b"template"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "bcc", b"bcc", "cc", b"cc", "expires_at", b"expires_at", "from", b"from", "headers", b"headers", "html", b"html", "reply_to", b"reply_to", "scheduled_at", b"scheduled_at", "subject", b"subject", "tags", b"tags", "template", b"template", "text", b"text", "to", b"to"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "bcc", b"bcc", "cc", b"cc", "expires_at", b"expires_at", "from", b"from", "headers", b"headers", "html", b"html", "reply_to", b"reply_to", "scheduled_at", b"scheduled_at", "stream", b"stream", "subject", b"subject", "tags", b"tags", "template", b"template", "text", b"text", "to", b"to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -205,6 +209,7 @@ class Email(_message.Message):
     TO_FIELD_NUMBER: _builtins.int
     LAST_EVENT_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     status: _builtins.str
     """The first of these values that any of its jobs has."""
@@ -215,6 +220,7 @@ class Email(_message.Message):
     message_id: _builtins.str
     last_event: _builtins.str
     """The state of the job that changed last, in Resend's words."""
+    stream: _builtins.str
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -252,10 +258,11 @@ class Email(_message.Message):
         to: _abc.Iterable[_builtins.str] | None = ...,
         last_event: _builtins.str = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        stream: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "expires_at", b"expires_at", "scheduled_at", b"scheduled_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "expires_at", b"expires_at", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "jobs", b"jobs", "last_event", b"last_event", "message_id", b"message_id", "replayed", b"replayed", "scheduled_at", b"scheduled_at", "status", b"status", "subject", b"subject", "tags", b"tags", "to", b"to", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "expires_at", b"expires_at", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "jobs", b"jobs", "last_event", b"last_event", "message_id", b"message_id", "replayed", b"replayed", "scheduled_at", b"scheduled_at", "status", b"status", "stream", b"stream", "subject", b"subject", "tags", b"tags", "to", b"to", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -292,22 +299,26 @@ class ListEmailsRequest(_message.Message):
     LIMIT_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
     limit: _builtins.int
     """1 to 1000. The default is 50."""
     cursor: _builtins.str
     """The `next_cursor` of the page before."""
     after: _builtins.str
     """In place of `cursor`: the id of the last email of the page before."""
+    stream: _builtins.str
+    """Only the emails of this stream."""
     def __init__(
         self,
         *,
         limit: _builtins.int = ...,
         cursor: _builtins.str = ...,
         after: _builtins.str = ...,
+        stream: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "cursor", b"cursor", "limit", b"limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "cursor", b"cursor", "limit", b"limit", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
