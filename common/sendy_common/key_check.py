@@ -3,16 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
-from cryptography.fernet import Fernet
-
 from sendy_common.chores import RETRY_SECONDS
 from sendy_common.errors import SendyError
 from sendy_common.process import Process
-from sendy_common.sealing import require_key_opens
+from sendy_common.sealing import Sealer, require_key_opens
 
 
 async def check_secret_key(
-    process: Process, cipher: Fernet, sample: Callable[[], Awaitable[Sequence[bytes]]], what: str
+    process: Process, cipher: Sealer, sample: Callable[[], Awaitable[Sequence[bytes]]], what: str
 ) -> None:
     """If the database is away, the service starts, and the key is checked when it is back."""
 

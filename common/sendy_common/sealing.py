@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Sequence
 
-from cryptography.fernet import Fernet, InvalidToken
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from pydantic import SecretStr
@@ -16,11 +16,21 @@ def derive_key(secret_key: SecretStr, purpose: str) -> bytes:
     return HKDF(SHA256(), 32, None, f"sendy/{purpose}".encode()).derive(secret_key.get_secret_value().encode())
 
 
-def sealer(secret_key: SecretStr) -> Fernet:
-    return Fernet(base64.urlsafe_b64encode(derive_key(secret_key, "at-rest")))
+class Sealer(MultiFernet):
+    """Encrypts under the first secret key, and decrypts under any."""
+
+    def __init__(self, secret_keys: Sequence[SecretStr], purpose: str) -> None:
+        ciphers = [Fernet(base64.urlsafe_b64encode(derive_key(each, purpose))) for each in secret_keys]
+        super().__init__(ciphers)
+        self.current = ciphers[0]
 
 
-def opens(cipher: Fernet, sealed: bytes) -> bool:
+def sealer(secret_key: SecretStr, *old_keys: SecretStr) -> Sealer:
+    """For the secrets in a database."""
+    return Sealer((secret_key, *old_keys), "at-rest")
+
+
+def opens(cipher: Fernet | Sealer, sealed: bytes) -> bool:
     try:
         cipher.decrypt(sealed)
     except InvalidToken:
@@ -28,7 +38,10 @@ def opens(cipher: Fernet, sealed: bytes) -> bool:
     return True
 
 
-def require_key_opens(cipher: Fernet, samples: Sequence[bytes], what: str) -> None:
+def require_key_opens(cipher: Sealer, samples: Sequence[bytes], what: str) -> None:
     """Exits unless the key opens one of the stored secrets. One that is damaged says nothing about the key."""
     if samples and not any(opens(cipher, sealed) for sealed in samples):
-        refuse(f"SENDY_SECRET_KEY: does not open the stored {what}. Use the key that they were stored under")
+        refuse(
+            f"SENDY_SECRET_KEY: does not open the stored {what}. "
+            "Use the key that they were stored under, or list it in SENDY_SECRET_KEY_OLD"
+        )

@@ -1,5 +1,6 @@
 """Settings that several services share. Each is a `SENDY_*` environment variable."""
 
+import json
 import re
 import smtplib
 import ssl
@@ -10,7 +11,7 @@ from typing import Annotated, Literal, NoReturn, Self, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 EXIT_BAD_SETTINGS = 78  # EX_CONFIG in sysexits.h
 MIN_SECRET_LENGTH = 24
@@ -69,6 +70,15 @@ def _check_secret(secret: SecretStr) -> SecretStr:
     return secret
 
 
+def _split_secrets(text: object) -> object:
+    if not isinstance(text, str):
+        return text
+    with suppress(ValueError):  # the way to write a secret that has a comma in it
+        if isinstance(listed := json.loads(text), list):
+            return listed
+    return [each.strip() for each in re.split(r"[,\n]", text) if each.strip()]
+
+
 def _check_ca_file(path: Path) -> Path:
     try:
         ssl.create_default_context(cafile=path)
@@ -81,6 +91,7 @@ HostPort = Annotated[str, AfterValidator(_check_host_port)]
 HostPorts = Annotated[str, AfterValidator(_check_host_ports)]
 DatabaseUrl = Annotated[SecretStr, AfterValidator(_check_database_url), AfterValidator(_check_database_files)]
 Secret = Annotated[SecretStr, AfterValidator(_check_secret)]
+Secrets = Annotated[list[Secret], NoDecode, BeforeValidator(_split_secrets)]
 ReadableFile = Annotated[Path, AfterValidator(_check_readable)]
 CaFile = Annotated[ReadableFile, AfterValidator(_check_ca_file)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -135,6 +146,7 @@ def _server_context(prefix: str, cert: Path | None, key: Path | None) -> ssl.SSL
 
 class ServiceSettings(MutualTlsSettings):
     service_token: Secret = Field(description="Proves one service to another. The same everywhere.")
+    service_token_old: Secrets = Field([], description="Other tokens that are still honoured, comma-separated.")
     grpc_listen: HostPort = Field("127.0.0.1:50051", description="Where this process serves gRPC.")
     metrics_listen: HostPort | None = Field(None, description="Where this process serves `/metrics`.")
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = Field(
@@ -142,14 +154,26 @@ class ServiceSettings(MutualTlsSettings):
     )
 
 
-class AdminKeySettings(Settings):
+class OldAdminKeySettings(Settings):
+    admin_key_old: Secrets = Field([], description="Other operator's keys that are still honoured, comma-separated.")
+
+
+class AdminKeySettings(OldAdminKeySettings):
     admin_key: Secret = Field(description="The operator's key.")
 
 
 class SecretKeySettings(Settings):
     secret_key: Secret = Field(
-        description="Encrypts DKIM keys and webhook secrets, and signs return addresses. Never change it."
+        description="Encrypts DKIM keys and webhook secrets, and signs return addresses, unsubscribe links and cookies."
     )
+    secret_key_old: Secrets = Field(
+        [], description="Other secret keys, comma-separated. What they encrypted or signed is still honoured."
+    )
+
+    @property
+    def secret_keys(self) -> tuple[SecretStr, ...]:
+        """The first encrypts and signs. Any of them opens and verifies."""
+        return self.secret_key, *self.secret_key_old
 
 
 class PublicUrlSettings(Settings):

@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from cryptography.fernet import Fernet
-
 from sendy.intake.v1.internal_pb2 import SigningKey
-from sendy_common.sealing import opens
+from sendy_common.sealing import Sealer, opens
 from sendy_dispatcher import dkim
 
 WRONG_SECRET = "SENDY_SECRET_KEY: does not open the stored DKIM keys. Give it the value that intake has"
 
 
 class Keys:
-    def __init__(self, sealer: Fernet) -> None:
+    def __init__(self, sealer: Sealer) -> None:
         self.secret_is_proven = False
         self.secret_is_wrong = False
         self._sealer = sealer

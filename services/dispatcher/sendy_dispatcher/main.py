@@ -60,7 +60,8 @@ async def _report_status(process: Process, settings: Settings, outlets: list[Out
 async def start(process: Process, settings: Settings) -> None:
     intake = QueueServiceStub(process.channel(settings.intake_address))
     suppression = CheckServiceStub(process.channel(settings.suppression_address))
-    marks, keys = Marks(settings.secret_key, settings.bounce_domain), Keys(sealer(settings.secret_key))
+    marks = Marks(settings.secret_key, settings.bounce_domain, settings.secret_key_old)
+    keys = Keys(sealer(*settings.secret_keys))
 
     probe_seconds = min(settings.retry_base_seconds, MAX_PROBE_GAP_SECONDS)
     outlets = [Outlet(url, make_provider(url, settings), probe_seconds) for url in settings.provider_urls]

@@ -5,12 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from cryptography.fernet import Fernet
-
 from sendy_common.database import Database, Queries, Row
 from sendy_common.errors import SendyError, invalid, is_unavailable, not_found, unavailable
 from sendy_common.fields import new_id
 from sendy_common.logs import log
+from sendy_common.sealing import Sealer
 from sendy_common.shares import Turns
 from sendy_intake.domains import store
 from sendy_intake.domains.records import REQUIRED, Dns, Finding, new_proofs
@@ -27,7 +26,7 @@ class Ownership:
     db: Database
     queue: Queue
     dns: Dns
-    sealer: Fernet
+    sealer: Sealer
     # An RSA key takes a core for a tenth of a second, so one thread makes them all, for each account in turn.
     _key_maker: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1), init=False)
     _key_turns: Turns = field(default_factory=lambda: Turns(1), init=False)

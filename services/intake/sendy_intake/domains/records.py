@@ -6,11 +6,11 @@ import secrets
 from collections.abc import Awaitable
 from typing import NamedTuple
 
-from cryptography.fernet import Fernet
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 from sendy_common.database import Row
+from sendy_common.sealing import Sealer
 from sendy_intake.domains import dkim, dmarc, spf
 from sendy_intake.domains.flaws import Flaw, seen
 from sendy_intake.domains.resolver import NoAnswer, Resolver
@@ -33,7 +33,7 @@ class Record(NamedTuple):
     note: str = ""
 
 
-def new_proofs(sealer: Fernet) -> Proofs:
+def new_proofs(sealer: Sealer) -> Proofs:
     key = rsa.generate_private_key(65537, 2048)
     public = key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
     private = key.private_bytes(Encoding.DER, PrivateFormat.PKCS8, NoEncryption())
