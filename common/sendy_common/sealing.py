@@ -16,13 +16,19 @@ def derive_key(secret_key: SecretStr, purpose: str) -> bytes:
     return HKDF(SHA256(), 32, None, f"sendy/{purpose}".encode()).derive(secret_key.get_secret_value().encode())
 
 
-class Sealer(MultiFernet):
+class Sealer:
     """Encrypts under the first secret key, and decrypts under any."""
 
     def __init__(self, secret_keys: Sequence[SecretStr], purpose: str) -> None:
         ciphers = [Fernet(base64.urlsafe_b64encode(derive_key(each, purpose))) for each in secret_keys]
-        super().__init__(ciphers)
-        self.current = ciphers[0]
+        self.current, self._any = ciphers[0], MultiFernet(ciphers)
+
+    def encrypt(self, data: bytes) -> bytes:
+        return self.current.encrypt(data)
+
+    def decrypt(self, token: bytes, ttl: int | None = None) -> bytes:
+        """Raises `InvalidToken` if no key opens it, or if it is more than `ttl` seconds old."""
+        return self._any.decrypt(token, ttl)
 
 
 def sealer(secret_key: SecretStr, *old_keys: SecretStr) -> Sealer:
