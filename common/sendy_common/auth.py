@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import hmac
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -26,6 +26,17 @@ class Caller(NamedTuple):
     headers: Mapping[str, str] = MappingProxyType({})  # by lower-case name, `authorization` among them
     # For each member of a JSON body that was ignored: its item's position in a bare array, or 0, and a sentence.
     ignored: tuple[tuple[int, str], ...] = ()
+    key_id: str = ""  # empty for the operator and for services
+    domains: tuple[str, ...] = ()  # the only ones that its key may send from; none means all
+
+
+def domain_refusal(key_domains: Collection[str], domains: Iterable[str]) -> SendyError | None:
+    """Why a key with these `domains` may not send from those. The match is exact, whatever the account may do."""
+    for domain in domains if key_domains else ():
+        if domain not in key_domains:
+            message = f"This API key may not send from {domain}. Use a `from` in its `domains`, or another key."
+            return SendyError("permission_denied", message)
+    return None
 
 
 def hash_key(secret: str) -> bytes:

@@ -33,12 +33,15 @@ class Account(_message.Message):
     CREATED_AT_FIELD_NUMBER: _builtins.int
     PROVIDERS_FIELD_NUMBER: _builtins.int
     BULK_PROVIDERS_FIELD_NUMBER: _builtins.int
+    PAUSE_REASON_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
     paused: _builtins.bool
     """New submissions are refused, and queued jobs wait without using attempts."""
     rate_limit: _builtins.int
     """Jobs a second. 0 is no limit."""
+    pause_reason: _builtins.str
+    """Why it is paused, as the operator or the automatic pause gave it. Resuming clears it."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -59,10 +62,11 @@ class Account(_message.Message):
         created_at: _timestamp_pb2.Timestamp | None = ...,
         providers: _abc.Iterable[_builtins.str] | None = ...,
         bulk_providers: _abc.Iterable[_builtins.str] | None = ...,
+        pause_reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bulk_providers", b"bulk_providers", "created_at", b"created_at", "id", b"id", "name", b"name", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bulk_providers", b"bulk_providers", "created_at", b"created_at", "id", b"id", "name", b"name", "pause_reason", b"pause_reason", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -101,10 +105,13 @@ class UpdateAccountRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     PROVIDERS_FIELD_NUMBER: _builtins.int
     BULK_PROVIDERS_FIELD_NUMBER: _builtins.int
+    PAUSE_REASON_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     paused: _builtins.bool
     rate_limit: _builtins.int
     name: _builtins.str
+    pause_reason: _builtins.str
+    """Why, given together with `paused: true`."""
     @_builtins.property
     def providers(self) -> _struct_pb2.ListValue:
         """Providers' names, in order of preference. An empty list returns to the default providers."""
@@ -122,13 +129,16 @@ class UpdateAccountRequest(_message.Message):
         name: _builtins.str | None = ...,
         providers: _struct_pb2.ListValue | None = ...,
         bulk_providers: _struct_pb2.ListValue | None = ...,
+        pause_reason: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_paused", b"_paused", "_rate_limit", b"_rate_limit", "bulk_providers", b"bulk_providers", "name", b"name", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_pause_reason", b"_pause_reason", "_paused", b"_paused", "_rate_limit", b"_rate_limit", "bulk_providers", b"bulk_providers", "name", b"name", "pause_reason", b"pause_reason", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_paused", b"_paused", "_rate_limit", b"_rate_limit", "bulk_providers", b"bulk_providers", "id", b"id", "name", b"name", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_pause_reason", b"_pause_reason", "_paused", b"_paused", "_rate_limit", b"_rate_limit", "bulk_providers", b"bulk_providers", "id", b"id", "name", b"name", "pause_reason", b"pause_reason", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
     _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    _WhichOneofReturnType__pause_reason: _TypeAlias = _typing.Literal["pause_reason"]  # noqa: Y015
+    _WhichOneofArgType__pause_reason: _TypeAlias = _typing.Literal["_pause_reason", b"_pause_reason"]  # noqa: Y015
     _WhichOneofReturnType__paused: _TypeAlias = _typing.Literal["paused"]  # noqa: Y015
     _WhichOneofArgType__paused: _TypeAlias = _typing.Literal["_paused", b"_paused"]  # noqa: Y015
     _WhichOneofReturnType__rate_limit: _TypeAlias = _typing.Literal["rate_limit"]  # noqa: Y015
@@ -136,11 +146,49 @@ class UpdateAccountRequest(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pause_reason) -> _WhichOneofReturnType__pause_reason | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__paused) -> _WhichOneofReturnType__paused | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__rate_limit) -> _WhichOneofReturnType__rate_limit | None: ...
 
 Global___UpdateAccountRequest: _TypeAlias = UpdateAccountRequest  # noqa: Y015
+
+@_typing.final
+class SearchAccountsRequest(_message.Message):
+    """Asks for a page of accounts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LIMIT_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    SEARCH_FIELD_NUMBER: _builtins.int
+    PAUSED_FIELD_NUMBER: _builtins.int
+    limit: _builtins.int
+    """1 to 1000. The default is 50."""
+    cursor: _builtins.str
+    """The `next_cursor` of the page before."""
+    search: _builtins.str
+    """Part of a name, in any letter case, or the id of an account or of one of its keys."""
+    paused: _builtins.bool
+    """Only those that are paused, or only those that are not."""
+    def __init__(
+        self,
+        *,
+        limit: _builtins.int = ...,
+        cursor: _builtins.str = ...,
+        search: _builtins.str = ...,
+        paused: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_paused", b"_paused", "paused", b"paused"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_paused", b"_paused", "cursor", b"cursor", "limit", b"limit", "paused", b"paused", "search", b"search"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__paused: _TypeAlias = _typing.Literal["paused"]  # noqa: Y015
+    _WhichOneofArgType__paused: _TypeAlias = _typing.Literal["_paused", b"_paused"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__paused) -> _WhichOneofReturnType__paused | None: ...
+
+Global___SearchAccountsRequest: _TypeAlias = SearchAccountsRequest  # noqa: Y015
 
 @_typing.final
 class AccountList(_message.Message):
@@ -249,23 +297,63 @@ class CreateAccountKeyRequest(_message.Message):
     ACCOUNT_ID_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     SCOPE_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    DOMAINS_FIELD_NUMBER: _builtins.int
     account_id: _builtins.str
     name: _builtins.str
     scope: _builtins.str
+    @_builtins.property
+    def expires_at(self) -> _timestamp_pb2.Timestamp:
+        """When it stops working."""
+
+    @_builtins.property
+    def domains(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The only domains that it may send from."""
+
     def __init__(
         self,
         *,
         account_id: _builtins.str = ...,
         name: _builtins.str = ...,
         scope: _builtins.str = ...,
+        expires_at: _timestamp_pb2.Timestamp | None = ...,
+        domains: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "name", b"name", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "domains", b"domains", "expires_at", b"expires_at", "name", b"name", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CreateAccountKeyRequest: _TypeAlias = CreateAccountKeyRequest  # noqa: Y015
+
+@_typing.final
+class RevokeAccountKeyRequest(_message.Message):
+    """Names one of an account's keys to revoke."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    LEAKED_FIELD_NUMBER: _builtins.int
+    account_id: _builtins.str
+    id: _builtins.str
+    leaked: _builtins.bool
+    """Also revokes the keys that it made, and theirs, and cancels all their queued jobs."""
+    def __init__(
+        self,
+        *,
+        account_id: _builtins.str = ...,
+        id: _builtins.str = ...,
+        leaked: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "id", b"id", "leaked", b"leaked"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RevokeAccountKeyRequest: _TypeAlias = RevokeAccountKeyRequest  # noqa: Y015
 
 @_typing.final
 class CreateTrustedDomainRequest(_message.Message):
@@ -353,7 +441,7 @@ class CreateErasureRequest(_message.Message):
     ACCOUNT_ID_FIELD_NUMBER: _builtins.int
     address: _builtins.str
     account_id: _builtins.str
-    """Not supported. It is declared so that it is refused, not ignored."""
+    """Erases in this account only. Without it the operator erases in all accounts, and an account in its own."""
     def __init__(
         self,
         *,
