@@ -14,6 +14,7 @@ from benchmarks.targets import judged
 JOBS = 2_000_000
 TARGET_MS = 50
 SHOWN = 8
+COMMON_KEY, RARE_KEY = (f"00000000-0000-0000-0000-00000000000{number}" for number in (1, 2))
 ACCOUNT_LISTS = ("emails", "suppressions", "domains", "api-keys", "webhooks", "usage", "credits")
 OPERATOR_LISTS = ("accounts", "holds", "ledgers", "blocks", "queue")
 
@@ -62,6 +63,8 @@ def _fill(stack, count, busy, dormant, small):
         error_code=f"CASE WHEN {failed} THEN 'provider_rejected' ELSE '' END",
         delivery_status=f"""CASE WHEN {failed} THEN 'soft_bounced' WHEN {rare} THEN 'bounced'
             WHEN n < {count // 5} AND n % 5000 = 2 THEN 'unknown' ELSE 'delivered' END""",
+        stream=f"CASE WHEN {rare} THEN 'rare' WHEN n % 3 = 0 THEN 'digest' ELSE 'default' END",
+        api_key_id=f"CASE WHEN {rare} THEN '{RARE_KEY}' ELSE '{COMMON_KEY}' END::uuid",
         attempts="1",
         ended_at=filling.MADE_AT,
     )
@@ -80,6 +83,8 @@ def _filters(count):
         *(f"idempotency_key=order/{each}" for each in (old, "none")),
         *(f"message_id={each}@example.com" for each in (old, "none")),
         *(f"tag={each}" for each in ("kind:receipt", "kind:reset", "kind:rare", f"order:{old}", "kind:none")),
+        *(f"stream={each}" for each in ("default", "digest", "rare", "none")),
+        *(f"api_key_id={each}" for each in (COMMON_KEY, RARE_KEY)),
         *(f"created_{side}={moment}" for side in ("before", "after") for moment in (early, late)),
         "tag=kind:receipt&status=failed",
         "tag=kind:receipt&delivery_status=bounced",

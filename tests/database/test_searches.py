@@ -18,6 +18,7 @@ from sendy_intake.jobs.search_sources import Filters
 JOBS = 16_000
 START = datetime(2024, 1, 1, tzinfo=UTC)
 BUSY, OTHER, DORMANT = (f"00000000-0000-0000-0000-00000000000{number}" for number in (1, 2, 3))
+RARE_KEY = "00000000-0000-0000-0000-000000000004"  # an account's usual key has the account's id
 
 # Fifty emails a second. The oldest fifth are the dormant account's. Every hundredth email has three jobs, of which
 # one has its id made late, after other emails' jobs, and every thousandth took half a minute to commit.
@@ -41,19 +42,21 @@ FILL = f"""
             jsonb_build_object('name', 'of', 'value', right(account_id::text, 1)))
     FROM planned;
     INSERT INTO jobs (id, email_id, account_id, recipient, recipient_key, size_bytes, status, delivery_status,
-        error_code, next_attempt_at, ended_at, created_at, updated_at)
+        error_code, next_attempt_at, ended_at, created_at, updated_at, stream, api_key_id)
     SELECT unnest(job_ids), email_id, account_id, '',
         CASE WHEN account_id = '{OTHER}' THEN 'alerts' ELSE 'user' || n % 1500 END, 1, status,
         CASE WHEN status <> 'accepted' OR n % 701 = 0 THEN 'unknown'
             WHEN n % 401 = 0 THEN 'bounced' ELSE 'delivered' END,
         'code', CASE WHEN status = 'queued' THEN created_at END, CASE WHEN status <> 'queued' THEN created_at END,
-        created_at, created_at
+        created_at, created_at,
+        CASE WHEN n % 503 = 0 THEN 'rare' WHEN account_id = '{OTHER}' AND n % 499 > 0 THEN 'digest' ELSE 'default' END,
+        CASE WHEN n % 509 = 0 THEN '{RARE_KEY}' WHEN account_id <> '{DORMANT}' THEN account_id END
     FROM planned;
     ANALYZE
 """
 EVERY_JOB = """
-    SELECT j.id::text, account_id::text, status, delivery_status, recipient_key, idempotency_key,
-        trim(message_id, '<>') AS message_id, tags, created_at
+    SELECT j.id::text, account_id::text, status, delivery_status, recipient_key, idempotency_key, stream,
+        api_key_id::text, trim(message_id, '<>') AS message_id, tags, created_at
     FROM jobs j JOIN emails e ON e.id = email_id ORDER BY j.id DESC
 """
 ROWS_READ = """
@@ -67,6 +70,9 @@ SEARCHES = [
     *({"delivery_status": status} for status in ("unknown", "delivered", "bounced", "complained")),
     *({"tag": tag} for tag in (("kind", "common"), ("kind", "rare"), ("kind", "none"), ("of", "2"), ("of", "3"))),
     *({"recipient_key": key} for key in ("alerts", "user8", "nobody")),
+    *({"stream": stream} for stream in ("default", "digest", "rare", "none")),
+    *({"api_key_id": key_id} for key_id in (RARE_KEY, DORMANT)),
+    {"stream": "digest", "api_key_id": OTHER},
     {"idempotency_key": "key5000"},
     {"message_id": "5000"},
     {"message_id": "same"},

@@ -167,6 +167,7 @@ jobs = Table(
     Column("updated_at", Time, nullable=False),
     Column("ended_at", Time),
     Column("stream", Text, nullable=False),
+    Column("api_key_id", Id),
 )
 
 job_events = Table(

@@ -55,6 +55,7 @@ class Job:
     read_at: datetime  # by the database's clock, the only one that all replicas share
     to_count: int | None = None  # how many of the email's jobs are `to`, if not all
     stream: str = DEFAULT_STREAM
+    api_key_id: str | None = None  # release 0.1.0 kept none
     status: str = "queued"
     delivery_status: str = "unknown"
     attempts: int = 0

@@ -12,6 +12,7 @@ from sendy_common.errors import invalid, not_found
 from sendy_common.fields import Page, field_id, moment, one_line, page_size, path_id
 from sendy_common.limits import MAX_RECIPIENTS
 from sendy_common.shares import Turns
+from sendy_common.streams import stream_name
 from sendy_intake.jobs import search_store, store
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.search_sources import Filters
@@ -53,9 +54,9 @@ async def list_jobs(db: Database, account_id: str, request: pb.ListJobsRequest) 
     return pb.JobList(data=views, next_cursor=views[-1].id if len(views) < len(found.job_ids) else found.stopped_at)
 
 
-async def list_emails(db: Database, account_id: str, page: Page) -> tuple[list[Email], str]:
+async def list_emails(db: Database, account_id: str, page: Page, stream: str = "") -> tuple[list[Email], str]:
     """A page of emails, and the next cursor, which is an email's id."""
-    filters = Filters(account_id, first_of_email=True)
+    filters = Filters(account_id, stream=stream and stream_name("stream", stream), first_of_email=True)
     async with db.search(account_id) as tx:
         before = await search_store.first_job_of(tx, account_id, page.before) or page.before
         found = await search_store.search(tx, filters, before, page.fetch, MAX_JOBS_IN_A_PAGE_OF_EMAILS)
@@ -108,6 +109,8 @@ def _filters(request: pb.ListJobsRequest) -> Filters:
         recipient_key=request.recipient and parse_address("recipient", request.recipient).key,
         idempotency_key=one_line("idempotency_key", request.idempotency_key, 256),
         message_id=one_line("message_id", request.message_id, 1000).strip(),
+        stream=request.stream and stream_name("stream", request.stream),
+        api_key_id=request.api_key_id and field_id("api_key_id", request.api_key_id),
     )
     if request.tag:
         name, colon, value = one_line("tag", request.tag, 513).partition(":")

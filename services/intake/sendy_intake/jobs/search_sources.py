@@ -24,6 +24,7 @@ from sendy_common import api
 from sendy_common.column_types import Id
 from sendy_common.fields import HIGHEST_ID, LOWEST_ID, first_id_at
 from sendy_common.limits import MAX_BATCH_EMAILS
+from sendy_common.streams import DEFAULT_STREAM
 from sendy_intake.tables import email_tags, emails, jobs
 
 Condition = ColumnElement[bool]
@@ -47,6 +48,8 @@ class Filters:
     recipient_key: str = ""
     idempotency_key: str = ""
     message_id: str = ""
+    stream: str = ""
+    api_key_id: str = ""
     tag: tuple[str, str] | None = None
     created_after: datetime | None = None
     created_before: datetime | None = None
@@ -78,9 +81,14 @@ def sources_for(filters: Filters) -> list[Source]:
         sources.append(_Recipient(filters))
     if filters.status or filters.delivery_status:
         sources.append(_State(filters))
+    if filters.api_key_id:
+        sources.append(_Key(filters.api_key_id))
+    if filters.stream and (filters.account_id or filters.stream != DEFAULT_STREAM):
+        sources.append(_Stream(filters))
     if filters.tag:
         sources.append(_Tag(filters.account_id, func.key_of_tag(*filters.tag)))
-    if not any(isinstance(source, _Ordered) for source in sources):
+    # A key's index is not by account, and the key may be another's.
+    if not any(isinstance(source, _Ordered) and not isinstance(source, _Key) for source in sources):
         sources.append(_Every(filters))
     if filters.created_after or filters.created_before:
         sources.append(_Period(filters))
@@ -162,6 +170,25 @@ class _Recipient(_Ordered):
             return _along(jobs.c.recipient_key, key, jobs.c.id, before)
         newest = _along(func.hashtext(jobs.c.recipient_key), func.hashtext(key), jobs.c.id, before)
         return newest.where(jobs.c.account_id == account_id)
+
+
+@dataclass
+class _Key(_Ordered):
+    key_id: str
+
+    def _newest(self, before: str, step: int) -> Select[Any]:
+        return _along(jobs.c.api_key_id, self.key_id, jobs.c.id, before)
+
+
+@dataclass
+class _Stream(_Ordered):
+    filters: Filters
+
+    def _newest(self, before: str, step: int) -> Select[Any]:
+        newest = _along(jobs.c.stream + literal_column("''", Text), self.filters.stream, jobs.c.id, before)
+        if self.filters.account_id:
+            return newest.where(jobs.c.account_id == self.filters.account_id)
+        return newest.where(jobs.c.stream != literal_column(f"'{DEFAULT_STREAM}'"))  # as the index says it
 
 
 @dataclass

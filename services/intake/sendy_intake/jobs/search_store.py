@@ -19,6 +19,7 @@ from sendy_intake.tables import accounts, emails, job_events, jobs, outbox
 
 # A search that has looked at this many jobs ends its page there, full or not.
 MAX_EXAMINED = 50_000
+_FILTERS_OF_JOB = ("account_id", "status", "delivery_status", "recipient_key", "stream", "api_key_id")
 _GROWTH = 4
 _FIRST_STEP_OF_A_COMBINATION = 400
 # Statistics cannot tell where in time a value's jobs lie, so each source is made to use its own index.
@@ -73,11 +74,11 @@ def _matches(filters: Filters, candidates: Select[Any], span: _Span) -> Select[A
     offered = candidates.subquery()
     within = select(offered.c.id).where(offered.c.id >= span.lowest, offered.c.id < span.before)
     candidate = within.distinct().order_by(offered.c.id.desc()).subquery()
-    columns = jobs.c["email_id", "account_id", "status", "delivery_status", "recipient_key", "created_at"]
+    columns = jobs.c["email_id", "created_at", *_FILTERS_OF_JOB]
     # OFFSET 0 keeps the filters out of the look-up, which is then always by id.
     job = select(*columns).where(jobs.c.id == candidate.c.id).offset(0).lateral()
     query = select(candidate.c.id).join_from(candidate, job, true()).order_by(candidate.c.id.desc())
-    for name in ("account_id", "status", "delivery_status", "recipient_key"):
+    for name in _FILTERS_OF_JOB:
         if value := getattr(filters, name):
             query = query.where(job.c[name] == value)
     query = query.where(*filters.in_time(job.c.created_at))

@@ -16,11 +16,11 @@ from sendy_intake.jobs.lifecycle import Job
 BATCH_JOBS = 1000
 # One statement's worth. The event loop serves others between statements.
 CHUNK_JOBS = 500
-CHUNK_TAG_CHARACTERS = 500_000
+CHUNK_CHARACTERS = 500_000  # of the texts that each event repeats
 
-JOB_COLUMNS = """id, email_id, account_id, stream, recipient, size_bytes, expires_at, created_at, updated_at, status,
-    delivery_status, attempts, sequence, error_code, error_message, accepted_late, lease_token, lease_expires_at,
-    next_attempt_at, ended_at"""
+JOB_COLUMNS = """id, email_id, account_id, stream, api_key_id, recipient, size_bytes, expires_at, created_at,
+    updated_at, status, delivery_status, attempts, sequence, error_code, error_message, accepted_late, lease_token,
+    lease_expires_at, next_attempt_at, ended_at"""
 # An email's texts can be long, so they come only with the first of a run of its jobs.
 _LONG_TEXTS = ("sender", "subject", "tags_json")
 SELECT_JOB = f"""
@@ -50,7 +50,7 @@ _WITH_EVENTS = """
         FROM json_to_recordset($2) AS r (account_id uuid, first integer, size integer) ORDER BY first
     )
 """
-_FIXED = ("id", "email_id", "account_id", "stream", "recipient", "size_bytes", "expires_at", "created_at")
+_FIXED = ("id", "email_id", "account_id", "stream", "api_key_id", "recipient", "size_bytes", "expires_at", "created_at")
 _STATE = (
     "status",
     "delivery_status",
@@ -86,8 +86,8 @@ def _chunks(jobs: Iterable[Job]) -> Iterator[list[Job]]:
     characters = 0
     for job in jobs:
         chunk.append(job)
-        characters += len(job.tags_json)
-        if len(chunk) == CHUNK_JOBS or characters > CHUNK_TAG_CHARACTERS:
+        characters += len(job.tags_json) + len(job.sender)
+        if len(chunk) == CHUNK_JOBS or characters > CHUNK_CHARACTERS:
             yield chunk
             chunk, characters = [], 0
     if chunk:

@@ -43,6 +43,8 @@ class Job(_message.Message):
     CREATED_AT_FIELD_NUMBER: _builtins.int
     ENDED_AT_FIELD_NUMBER: _builtins.int
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
+    API_KEY_ID_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     email_id: _builtins.str
     recipient: _builtins.str
@@ -57,6 +59,9 @@ class Job(_message.Message):
     """The `Message-ID` header, with its angle brackets."""
     subject: _builtins.str
     account_id: _builtins.str
+    stream: _builtins.str
+    api_key_id: _builtins.str
+    """The key that sent it, which may since have been revoked. Empty for jobs from release 0.1.0."""
     @_builtins.property
     def next_attempt_at(self) -> _timestamp_pb2.Timestamp:
         """Set while the job is queued."""
@@ -94,10 +99,12 @@ class Job(_message.Message):
         created_at: _timestamp_pb2.Timestamp | None = ...,
         ended_at: _timestamp_pb2.Timestamp | None = ...,
         expires_at: _timestamp_pb2.Timestamp | None = ...,
+        stream: _builtins.str = ...,
+        api_key_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "ended_at", b"ended_at", "error", b"error", "expires_at", b"expires_at", "next_attempt_at", b"next_attempt_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "attempts", b"attempts", "created_at", b"created_at", "delivery_status", b"delivery_status", "email_id", b"email_id", "ended_at", b"ended_at", "error", b"error", "expires_at", b"expires_at", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "message_id", b"message_id", "next_attempt_at", b"next_attempt_at", "recipient", b"recipient", "status", b"status", "subject", b"subject", "tags", b"tags"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "attempts", b"attempts", "created_at", b"created_at", "delivery_status", b"delivery_status", "email_id", b"email_id", "ended_at", b"ended_at", "error", b"error", "expires_at", b"expires_at", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "message_id", b"message_id", "next_attempt_at", b"next_attempt_at", "recipient", b"recipient", "status", b"status", "stream", b"stream", "subject", b"subject", "tags", b"tags"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -120,6 +127,8 @@ class ListJobsRequest(_message.Message):
     CREATED_AFTER_FIELD_NUMBER: _builtins.int
     CREATED_BEFORE_FIELD_NUMBER: _builtins.int
     ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
+    API_KEY_ID_FIELD_NUMBER: _builtins.int
     limit: _builtins.int
     """1 to 1000. The default is 50."""
     cursor: _builtins.str
@@ -134,6 +143,10 @@ class ListJobsRequest(_message.Message):
     """`name:value`."""
     account_id: _builtins.str
     """Narrows an operator's search. An account only ever sees its own jobs."""
+    stream: _builtins.str
+    """A stream's name."""
+    api_key_id: _builtins.str
+    """Jobs that this key sent."""
     @_builtins.property
     def created_after(self) -> _timestamp_pb2.Timestamp:
         """Jobs made after this moment."""
@@ -156,10 +169,12 @@ class ListJobsRequest(_message.Message):
         created_after: _timestamp_pb2.Timestamp | None = ...,
         created_before: _timestamp_pb2.Timestamp | None = ...,
         account_id: _builtins.str = ...,
+        stream: _builtins.str = ...,
+        api_key_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_after", b"created_after", "created_before", b"created_before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "created_after", b"created_after", "created_before", b"created_before", "cursor", b"cursor", "delivery_status", b"delivery_status", "idempotency_key", b"idempotency_key", "limit", b"limit", "message_id", b"message_id", "recipient", b"recipient", "status", b"status", "tag", b"tag"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "created_after", b"created_after", "created_before", b"created_before", "cursor", b"cursor", "delivery_status", b"delivery_status", "idempotency_key", b"idempotency_key", "limit", b"limit", "message_id", b"message_id", "recipient", b"recipient", "status", b"status", "stream", b"stream", "tag", b"tag"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
