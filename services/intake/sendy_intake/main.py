@@ -62,7 +62,7 @@ GAUGES = {
 
 async def start(process: Process, settings: Settings) -> None:
     db = await process.exits.enter_async_context(Database(settings.intake_database_url))
-    cipher = sealer(settings.secret_key)
+    cipher = sealer(*settings.secret_keys)
     await check_secret_key(process, cipher, partial(sample_sealed_keys, db), "DKIM keys")
     billing = HoldServiceStub(process.channel(settings.billing_address))
     suppression = CheckServiceStub(process.channel(settings.suppression_address))
