@@ -22,12 +22,13 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__pb2
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 from sendy.intake.v1 import admin_pb2 as sendy_dot_intake_dot_v1_dot_admin__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esendy/intake/v1/internal.proto\x12\x0fsendy.intake.v1\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\x1a\x1bsendy/intake/v1/admin.proto\"#\n\x11ResolveKeyRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\x0c\"C\n\x08KeyOwner\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\x12\x14\n\x0c\x61\x63\x63ount_name\x18\x03 \x01(\t\"v\n\x0eMimeSubmission\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x17\n\x0f\x65nvelope_sender\x18\x02 \x01(\t\x12\x12\n\nrecipients\x18\x03 \x03(\t\x12\x0f\n\x07\x63ontent\x18\x04 \x01(\x0c\x12\x12\n\nrequest_id\x18\x05 \x01(\t\"I\n\x11SubmitMimeRequest\x12\x34\n\x0bsubmissions\x18\x01 \x03(\x0b\x32\x1f.sendy.intake.v1.MimeSubmission\"H\n\nMimeResult\x12\x0f\n\x07job_ids\x18\x01 \x03(\t\x12\x12\n\nerror_name\x18\x02 \x01(\t\x12\x15\n\rerror_message\x18\x03 \x01(\t\"B\n\x12SubmitMimeResponse\x12,\n\x07results\x18\x01 \x03(\x0b\x32\x1b.sendy.intake.v1.MimeResult\"\xf8\x02\n\x0cLeaseRequest\x12\x10\n\x08max_jobs\x18\x01 \x01(\x05\x12\x17\n\x0fmax_large_bytes\x18\x02 \x01(\x03\x12\x1c\n\x14max_jobs_per_account\x18\x03 \x01(\x05\x12\x44\n\x0c\x61\x63\x63ount_room\x18\x04 \x03(\x0b\x32..sendy.intake.v1.LeaseRequest.AccountRoomEntry\x12@\n\nroute_room\x18\x05 \x03(\x0b\x32,.sendy.intake.v1.LeaseRequest.RouteRoomEntry\x12\x14\n\x0cprobe_routes\x18\x06 \x03(\t\x12\x1b\n\x13small_only_accounts\x18\x07 \x03(\t\x1a\x32\n\x10\x41\x63\x63ountRoomEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x1a\x30\n\x0eRouteRoomEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\xe0\x02\n\rLeaseResponse\x12\r\n\x05token\x18\x01 \x01(\t\x12\x15\n\rlease_seconds\x18\x02 \x01(\x01\x12(\n\x04jobs\x18\x03 \x03(\x0b\x32\x1a.sendy.intake.v1.LeasedJob\x12:\n\x06\x62odies\x18\x04 \x03(\x0b\x32*.sendy.intake.v1.LeaseResponse.BodiesEntry\x12\x36\n\x04keys\x18\x05 \x03(\x0b\x32(.sendy.intake.v1.LeaseResponse.KeysEntry\x12\x12\n\nfound_work\x18\x06 \x01(\x08\x1a-\n\x0b\x42odiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x1aH\n\tKeysEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.sendy.intake.v1.SigningKey:\x02\x38\x01\"\xe3\x01\n\tLeasedJob\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x65mail_id\x18\x02 \x01(\t\x12\x12\n\naccount_id\x18\x03 \x01(\t\x12\x11\n\trecipient\x18\x04 \x01(\t\x12\x17\n\x0f\x65nvelope_sender\x18\x05 \x01(\t\x12\x11\n\tdomain_id\x18\x06 \x01(\t\x12\x12\n\nsize_bytes\x18\x07 \x01(\x05\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12\r\n\x05route\x18\t \x01(\t\x12\x10\n\x08\x61ttempts\x18\n \x01(\x05\x12\x0e\n\x06stream\x18\x0b \x01(\t\x12\x0c\n\x04\x62ulk\x18\x0c \x01(\x08\"J\n\nSigningKey\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x10\n\x08selector\x18\x02 \x01(\t\x12\x1a\n\x12sealed_private_key\x18\x03 \x01(\x0c\"3\n\x0fReadBodyRequest\x12\x10\n\x08\x65mail_id\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x05\"\x1c\n\tBodyChunk\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\"*\n\tHeldLease\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05token\x18\x02 \x01(\t\"7\n\tLeaseList\x12*\n\x06leases\x18\x01 \x03(\x0b\x32\x1a.sendy.intake.v1.HeldLease\"\xd8\x01\n\rAttemptReport\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05token\x18\x02 \x01(\t\x12)\n\x07verdict\x18\x03 \x01(\x0e\x32\x18.sendy.intake.v1.Verdict\x12(\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x19.sendy.common.v1.JobError\x12\x10\n\x08provider\x18\x05 \x01(\t\x12\r\n\x05reply\x18\x06 \x01(\t\x12\x17\n\x0f\x64\x65livery_status\x18\x07 \x01(\t\x12\x19\n\x11hold_lane_seconds\x18\x08 \x01(\x01\"@\n\rReportRequest\x12/\n\x07reports\x18\x01 \x03(\x0b\x32\x1e.sendy.intake.v1.AttemptReport\"\x10\n\x0eReportResponse\"o\n\x08\x46\x65\x65\x64\x62\x61\x63k\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x17\n\x0f\x64\x65livery_status\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x18\n\x10\x66rom_shared_list\x18\x04 \x01(\x08\x12\x10\n\x08provider\x18\x05 \x01(\t\"\x18\n\x16RecordFeedbackResponse*x\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x14\n\x10VERDICT_ACCEPTED\x10\x01\x12\x11\n\rVERDICT_RETRY\x10\x02\x12\x12\n\x0eVERDICT_FAILED\x10\x03\x12\x17\n\x13VERDICT_HANDED_BACK\x10\x04\x32\xa9\x01\n\x0fIdentityService\x12K\n\nResolveKey\x12\".sendy.intake.v1.ResolveKeyRequest\x1a\x19.sendy.intake.v1.KeyOwner\x12\x43\n\x0b\x46indAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.intake.v1.Account\x1a\x04\xc8\xf3\x18\x03\x32j\n\x0bMimeService\x12U\n\nSubmitMime\x12\".sendy.intake.v1.SubmitMimeRequest\x1a#.sendy.intake.v1.SubmitMimeResponse\x1a\x04\xc8\xf3\x18\x03\x32\x88\x03\n\x0cQueueService\x12\x46\n\x05Lease\x12\x1d.sendy.intake.v1.LeaseRequest\x1a\x1e.sendy.intake.v1.LeaseResponse\x12H\n\x08ReadBody\x12 .sendy.intake.v1.ReadBodyRequest\x1a\x1a.sendy.intake.v1.BodyChunk\x12?\n\x05Renew\x12\x1a.sendy.intake.v1.LeaseList\x1a\x1a.sendy.intake.v1.LeaseList\x12I\n\x06Report\x12\x1e.sendy.intake.v1.ReportRequest\x1a\x1f.sendy.intake.v1.ReportResponse\x12T\n\x0eRecordFeedback\x12\x19.sendy.intake.v1.Feedback\x1a\'.sendy.intake.v1.RecordFeedbackResponse\x1a\x04\xc8\xf3\x18\x03\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esendy/intake/v1/internal.proto\x12\x0fsendy.intake.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\x1a\x1bsendy/intake/v1/admin.proto\"<\n\x11ResolveKeyRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\x0c\x12\x17\n\x0f\x65nforces_limits\x18\x02 \x01(\x08\"\x94\x01\n\x08KeyOwner\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\x12\x14\n\x0c\x61\x63\x63ount_name\x18\x03 \x01(\t\x12\x0e\n\x06key_id\x18\x04 \x01(\t\x12\x0f\n\x07\x64omains\x18\x05 \x03(\t\x12.\n\nexpires_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x9f\x01\n\x0eMimeSubmission\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x17\n\x0f\x65nvelope_sender\x18\x02 \x01(\t\x12\x12\n\nrecipients\x18\x03 \x03(\t\x12\x0f\n\x07\x63ontent\x18\x04 \x01(\x0c\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x12\n\napi_key_id\x18\x06 \x01(\t\x12\x13\n\x0bkey_domains\x18\x07 \x03(\t\"I\n\x11SubmitMimeRequest\x12\x34\n\x0bsubmissions\x18\x01 \x03(\x0b\x32\x1f.sendy.intake.v1.MimeSubmission\"H\n\nMimeResult\x12\x0f\n\x07job_ids\x18\x01 \x03(\t\x12\x12\n\nerror_name\x18\x02 \x01(\t\x12\x15\n\rerror_message\x18\x03 \x01(\t\"B\n\x12SubmitMimeResponse\x12,\n\x07results\x18\x01 \x03(\x0b\x32\x1b.sendy.intake.v1.MimeResult\"\xf8\x02\n\x0cLeaseRequest\x12\x10\n\x08max_jobs\x18\x01 \x01(\x05\x12\x17\n\x0fmax_large_bytes\x18\x02 \x01(\x03\x12\x1c\n\x14max_jobs_per_account\x18\x03 \x01(\x05\x12\x44\n\x0c\x61\x63\x63ount_room\x18\x04 \x03(\x0b\x32..sendy.intake.v1.LeaseRequest.AccountRoomEntry\x12@\n\nroute_room\x18\x05 \x03(\x0b\x32,.sendy.intake.v1.LeaseRequest.RouteRoomEntry\x12\x14\n\x0cprobe_routes\x18\x06 \x03(\t\x12\x1b\n\x13small_only_accounts\x18\x07 \x03(\t\x1a\x32\n\x10\x41\x63\x63ountRoomEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x1a\x30\n\x0eRouteRoomEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\xe0\x02\n\rLeaseResponse\x12\r\n\x05token\x18\x01 \x01(\t\x12\x15\n\rlease_seconds\x18\x02 \x01(\x01\x12(\n\x04jobs\x18\x03 \x03(\x0b\x32\x1a.sendy.intake.v1.LeasedJob\x12:\n\x06\x62odies\x18\x04 \x03(\x0b\x32*.sendy.intake.v1.LeaseResponse.BodiesEntry\x12\x36\n\x04keys\x18\x05 \x03(\x0b\x32(.sendy.intake.v1.LeaseResponse.KeysEntry\x12\x12\n\nfound_work\x18\x06 \x01(\x08\x1a-\n\x0b\x42odiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x1aH\n\tKeysEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.sendy.intake.v1.SigningKey:\x02\x38\x01\"\xe3\x01\n\tLeasedJob\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x65mail_id\x18\x02 \x01(\t\x12\x12\n\naccount_id\x18\x03 \x01(\t\x12\x11\n\trecipient\x18\x04 \x01(\t\x12\x17\n\x0f\x65nvelope_sender\x18\x05 \x01(\t\x12\x11\n\tdomain_id\x18\x06 \x01(\t\x12\x12\n\nsize_bytes\x18\x07 \x01(\x05\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12\r\n\x05route\x18\t \x01(\t\x12\x10\n\x08\x61ttempts\x18\n \x01(\x05\x12\x0e\n\x06stream\x18\x0b \x01(\t\x12\x0c\n\x04\x62ulk\x18\x0c \x01(\x08\"J\n\nSigningKey\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x10\n\x08selector\x18\x02 \x01(\t\x12\x1a\n\x12sealed_private_key\x18\x03 \x01(\x0c\"3\n\x0fReadBodyRequest\x12\x10\n\x08\x65mail_id\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x05\"\x1c\n\tBodyChunk\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\"*\n\tHeldLease\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05token\x18\x02 \x01(\t\"7\n\tLeaseList\x12*\n\x06leases\x18\x01 \x03(\x0b\x32\x1a.sendy.intake.v1.HeldLease\"\xd8\x01\n\rAttemptReport\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05token\x18\x02 \x01(\t\x12)\n\x07verdict\x18\x03 \x01(\x0e\x32\x18.sendy.intake.v1.Verdict\x12(\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x19.sendy.common.v1.JobError\x12\x10\n\x08provider\x18\x05 \x01(\t\x12\r\n\x05reply\x18\x06 \x01(\t\x12\x17\n\x0f\x64\x65livery_status\x18\x07 \x01(\t\x12\x19\n\x11hold_lane_seconds\x18\x08 \x01(\x01\"@\n\rReportRequest\x12/\n\x07reports\x18\x01 \x03(\x0b\x32\x1e.sendy.intake.v1.AttemptReport\"\x10\n\x0eReportResponse\"o\n\x08\x46\x65\x65\x64\x62\x61\x63k\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x17\n\x0f\x64\x65livery_status\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x18\n\x10\x66rom_shared_list\x18\x04 \x01(\x08\x12\x10\n\x08provider\x18\x05 \x01(\t\"\x18\n\x16RecordFeedbackResponse*x\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x14\n\x10VERDICT_ACCEPTED\x10\x01\x12\x11\n\rVERDICT_RETRY\x10\x02\x12\x12\n\x0eVERDICT_FAILED\x10\x03\x12\x17\n\x13VERDICT_HANDED_BACK\x10\x04\x32\xa9\x01\n\x0fIdentityService\x12K\n\nResolveKey\x12\".sendy.intake.v1.ResolveKeyRequest\x1a\x19.sendy.intake.v1.KeyOwner\x12\x43\n\x0b\x46indAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.intake.v1.Account\x1a\x04\xc8\xf3\x18\x03\x32j\n\x0bMimeService\x12U\n\nSubmitMime\x12\".sendy.intake.v1.SubmitMimeRequest\x1a#.sendy.intake.v1.SubmitMimeResponse\x1a\x04\xc8\xf3\x18\x03\x32\x88\x03\n\x0cQueueService\x12\x46\n\x05Lease\x12\x1d.sendy.intake.v1.LeaseRequest\x1a\x1e.sendy.intake.v1.LeaseResponse\x12H\n\x08ReadBody\x12 .sendy.intake.v1.ReadBodyRequest\x1a\x1a.sendy.intake.v1.BodyChunk\x12?\n\x05Renew\x12\x1a.sendy.intake.v1.LeaseList\x1a\x1a.sendy.intake.v1.LeaseList\x12I\n\x06Report\x12\x1e.sendy.intake.v1.ReportRequest\x1a\x1f.sendy.intake.v1.ReportResponse\x12T\n\x0eRecordFeedback\x12\x19.sendy.intake.v1.Feedback\x1a\'.sendy.intake.v1.RecordFeedbackResponse\x1a\x04\xc8\xf3\x18\x03\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -49,58 +50,58 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MIMESERVICE']._serialized_options = b'\310\363\030\003'
   _globals['_QUEUESERVICE']._loaded_options = None
   _globals['_QUEUESERVICE']._serialized_options = b'\310\363\030\003'
-  _globals['_VERDICT']._serialized_start=2249
-  _globals['_VERDICT']._serialized_end=2369
-  _globals['_RESOLVEKEYREQUEST']._serialized_start=140
-  _globals['_RESOLVEKEYREQUEST']._serialized_end=175
-  _globals['_KEYOWNER']._serialized_start=177
-  _globals['_KEYOWNER']._serialized_end=244
-  _globals['_MIMESUBMISSION']._serialized_start=246
-  _globals['_MIMESUBMISSION']._serialized_end=364
-  _globals['_SUBMITMIMEREQUEST']._serialized_start=366
-  _globals['_SUBMITMIMEREQUEST']._serialized_end=439
-  _globals['_MIMERESULT']._serialized_start=441
-  _globals['_MIMERESULT']._serialized_end=513
-  _globals['_SUBMITMIMERESPONSE']._serialized_start=515
-  _globals['_SUBMITMIMERESPONSE']._serialized_end=581
-  _globals['_LEASEREQUEST']._serialized_start=584
-  _globals['_LEASEREQUEST']._serialized_end=960
-  _globals['_LEASEREQUEST_ACCOUNTROOMENTRY']._serialized_start=860
-  _globals['_LEASEREQUEST_ACCOUNTROOMENTRY']._serialized_end=910
-  _globals['_LEASEREQUEST_ROUTEROOMENTRY']._serialized_start=912
-  _globals['_LEASEREQUEST_ROUTEROOMENTRY']._serialized_end=960
-  _globals['_LEASERESPONSE']._serialized_start=963
-  _globals['_LEASERESPONSE']._serialized_end=1315
-  _globals['_LEASERESPONSE_BODIESENTRY']._serialized_start=1196
-  _globals['_LEASERESPONSE_BODIESENTRY']._serialized_end=1241
-  _globals['_LEASERESPONSE_KEYSENTRY']._serialized_start=1243
-  _globals['_LEASERESPONSE_KEYSENTRY']._serialized_end=1315
-  _globals['_LEASEDJOB']._serialized_start=1318
-  _globals['_LEASEDJOB']._serialized_end=1545
-  _globals['_SIGNINGKEY']._serialized_start=1547
-  _globals['_SIGNINGKEY']._serialized_end=1621
-  _globals['_READBODYREQUEST']._serialized_start=1623
-  _globals['_READBODYREQUEST']._serialized_end=1674
-  _globals['_BODYCHUNK']._serialized_start=1676
-  _globals['_BODYCHUNK']._serialized_end=1704
-  _globals['_HELDLEASE']._serialized_start=1706
-  _globals['_HELDLEASE']._serialized_end=1748
-  _globals['_LEASELIST']._serialized_start=1750
-  _globals['_LEASELIST']._serialized_end=1805
-  _globals['_ATTEMPTREPORT']._serialized_start=1808
-  _globals['_ATTEMPTREPORT']._serialized_end=2024
-  _globals['_REPORTREQUEST']._serialized_start=2026
-  _globals['_REPORTREQUEST']._serialized_end=2090
-  _globals['_REPORTRESPONSE']._serialized_start=2092
-  _globals['_REPORTRESPONSE']._serialized_end=2108
-  _globals['_FEEDBACK']._serialized_start=2110
-  _globals['_FEEDBACK']._serialized_end=2221
-  _globals['_RECORDFEEDBACKRESPONSE']._serialized_start=2223
-  _globals['_RECORDFEEDBACKRESPONSE']._serialized_end=2247
-  _globals['_IDENTITYSERVICE']._serialized_start=2372
-  _globals['_IDENTITYSERVICE']._serialized_end=2541
-  _globals['_MIMESERVICE']._serialized_start=2543
-  _globals['_MIMESERVICE']._serialized_end=2649
-  _globals['_QUEUESERVICE']._serialized_start=2652
-  _globals['_QUEUESERVICE']._serialized_end=3044
+  _globals['_VERDICT']._serialized_start=2431
+  _globals['_VERDICT']._serialized_end=2551
+  _globals['_RESOLVEKEYREQUEST']._serialized_start=173
+  _globals['_RESOLVEKEYREQUEST']._serialized_end=233
+  _globals['_KEYOWNER']._serialized_start=236
+  _globals['_KEYOWNER']._serialized_end=384
+  _globals['_MIMESUBMISSION']._serialized_start=387
+  _globals['_MIMESUBMISSION']._serialized_end=546
+  _globals['_SUBMITMIMEREQUEST']._serialized_start=548
+  _globals['_SUBMITMIMEREQUEST']._serialized_end=621
+  _globals['_MIMERESULT']._serialized_start=623
+  _globals['_MIMERESULT']._serialized_end=695
+  _globals['_SUBMITMIMERESPONSE']._serialized_start=697
+  _globals['_SUBMITMIMERESPONSE']._serialized_end=763
+  _globals['_LEASEREQUEST']._serialized_start=766
+  _globals['_LEASEREQUEST']._serialized_end=1142
+  _globals['_LEASEREQUEST_ACCOUNTROOMENTRY']._serialized_start=1042
+  _globals['_LEASEREQUEST_ACCOUNTROOMENTRY']._serialized_end=1092
+  _globals['_LEASEREQUEST_ROUTEROOMENTRY']._serialized_start=1094
+  _globals['_LEASEREQUEST_ROUTEROOMENTRY']._serialized_end=1142
+  _globals['_LEASERESPONSE']._serialized_start=1145
+  _globals['_LEASERESPONSE']._serialized_end=1497
+  _globals['_LEASERESPONSE_BODIESENTRY']._serialized_start=1378
+  _globals['_LEASERESPONSE_BODIESENTRY']._serialized_end=1423
+  _globals['_LEASERESPONSE_KEYSENTRY']._serialized_start=1425
+  _globals['_LEASERESPONSE_KEYSENTRY']._serialized_end=1497
+  _globals['_LEASEDJOB']._serialized_start=1500
+  _globals['_LEASEDJOB']._serialized_end=1727
+  _globals['_SIGNINGKEY']._serialized_start=1729
+  _globals['_SIGNINGKEY']._serialized_end=1803
+  _globals['_READBODYREQUEST']._serialized_start=1805
+  _globals['_READBODYREQUEST']._serialized_end=1856
+  _globals['_BODYCHUNK']._serialized_start=1858
+  _globals['_BODYCHUNK']._serialized_end=1886
+  _globals['_HELDLEASE']._serialized_start=1888
+  _globals['_HELDLEASE']._serialized_end=1930
+  _globals['_LEASELIST']._serialized_start=1932
+  _globals['_LEASELIST']._serialized_end=1987
+  _globals['_ATTEMPTREPORT']._serialized_start=1990
+  _globals['_ATTEMPTREPORT']._serialized_end=2206
+  _globals['_REPORTREQUEST']._serialized_start=2208
+  _globals['_REPORTREQUEST']._serialized_end=2272
+  _globals['_REPORTRESPONSE']._serialized_start=2274
+  _globals['_REPORTRESPONSE']._serialized_end=2290
+  _globals['_FEEDBACK']._serialized_start=2292
+  _globals['_FEEDBACK']._serialized_end=2403
+  _globals['_RECORDFEEDBACKRESPONSE']._serialized_start=2405
+  _globals['_RECORDFEEDBACKRESPONSE']._serialized_end=2429
+  _globals['_IDENTITYSERVICE']._serialized_start=2554
+  _globals['_IDENTITYSERVICE']._serialized_end=2723
+  _globals['_MIMESERVICE']._serialized_start=2725
+  _globals['_MIMESERVICE']._serialized_end=2831
+  _globals['_QUEUESERVICE']._serialized_start=2834
+  _globals['_QUEUESERVICE']._serialized_end=3226
 # @@protoc_insertion_point(module_scope)

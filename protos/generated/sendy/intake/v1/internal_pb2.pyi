@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from sendy.common.v1 import types_pb2 as _types_pb2
@@ -51,15 +52,19 @@ class ResolveKeyRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SHA256_FIELD_NUMBER: _builtins.int
+    ENFORCES_LIMITS_FIELD_NUMBER: _builtins.int
     sha256: _builtins.bytes
+    enforces_limits: _builtins.bool
+    """The caller enforces scope `read`, `expires_at` and `domains`. To any other, a key with such limits is unknown."""
     def __init__(
         self,
         *,
         sha256: _builtins.bytes = ...,
+        enforces_limits: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["sha256", b"sha256"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["enforces_limits", b"enforces_limits", "sha256", b"sha256"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -74,19 +79,32 @@ class KeyOwner(_message.Message):
     ACCOUNT_ID_FIELD_NUMBER: _builtins.int
     SCOPE_FIELD_NUMBER: _builtins.int
     ACCOUNT_NAME_FIELD_NUMBER: _builtins.int
+    KEY_ID_FIELD_NUMBER: _builtins.int
+    DOMAINS_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
     account_id: _builtins.str
     scope: _builtins.str
     account_name: _builtins.str
+    key_id: _builtins.str
+    @_builtins.property
+    def domains(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The only domains that it may send from. Empty means all."""
+
+    @_builtins.property
+    def expires_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
         account_id: _builtins.str = ...,
         scope: _builtins.str = ...,
         account_name: _builtins.str = ...,
+        key_id: _builtins.str = ...,
+        domains: _abc.Iterable[_builtins.str] | None = ...,
+        expires_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "account_name", b"account_name", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "account_name", b"account_name", "domains", b"domains", "expires_at", b"expires_at", "key_id", b"key_id", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -103,13 +121,19 @@ class MimeSubmission(_message.Message):
     RECIPIENTS_FIELD_NUMBER: _builtins.int
     CONTENT_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    API_KEY_ID_FIELD_NUMBER: _builtins.int
+    KEY_DOMAINS_FIELD_NUMBER: _builtins.int
     account_id: _builtins.str
     envelope_sender: _builtins.str
     content: _builtins.bytes
     """As received, with dot-stuffing undone."""
     request_id: _builtins.str
+    api_key_id: _builtins.str
+    """The key that logged in, and its `domains`."""
     @_builtins.property
     def recipients(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def key_domains(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -118,10 +142,12 @@ class MimeSubmission(_message.Message):
         recipients: _abc.Iterable[_builtins.str] | None = ...,
         content: _builtins.bytes = ...,
         request_id: _builtins.str = ...,
+        api_key_id: _builtins.str = ...,
+        key_domains: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "content", b"content", "envelope_sender", b"envelope_sender", "recipients", b"recipients", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "content", b"content", "envelope_sender", b"envelope_sender", "key_domains", b"key_domains", "recipients", b"recipients", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
