@@ -9,7 +9,7 @@ from datetime import timedelta
 from http import HTTPStatus
 
 import httpx
-from cryptography.fernet import Fernet, InvalidToken
+from cryptography.fernet import InvalidToken
 from prometheus_client import Counter, Gauge, Histogram
 
 from sendy.events.v1.events_pb2 import JobEvent
@@ -17,6 +17,7 @@ from sendy_common.database import Database, Row
 from sendy_common.errors import is_unavailable
 from sendy_common.logs import log
 from sendy_common.process import Process
+from sendy_common.sealing import Sealer
 from sendy_webhooks import delivery_store, endpoint_store, messages, queue_store
 from sendy_webhooks.posting import Poster, Reply
 from sendy_webhooks.schedule import DISABLE_AFTER_SECONDS, retry_delay_seconds
@@ -48,7 +49,7 @@ class Lane:
 
 
 class Courier:
-    def __init__(self, db: Database, poster: Poster, sealer: Fernet, retry_scale: float) -> None:
+    def __init__(self, db: Database, poster: Poster, sealer: Sealer, retry_scale: float) -> None:
         self._db = db
         self._poster = poster
         self._sealer = sealer

@@ -25,7 +25,7 @@ KEY_SAMPLES = 100
 async def start(process: Process, settings: Settings) -> None:
     db = await process.exits.enter_async_context(Database(settings.webhooks_database_url))
     process.guard.keys = KeyCache.through(IdentityServiceStub(process.channel(settings.intake_address)))
-    secrets, allowed = sealer(settings.secret_key), settings.webhook_allow_networks
+    secrets, allowed = sealer(*settings.secret_keys), settings.webhook_allow_networks
     sample = partial(endpoint_store.oldest_sealed_secrets, db, KEY_SAMPLES)
     await check_secret_key(process, secrets, sample, "webhook secrets")
 

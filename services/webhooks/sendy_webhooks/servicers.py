@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from operator import itemgetter
 
-from cryptography.fernet import Fernet
-
 from sendy.common.v1.types_pb2 import Deleted, IdRequest, PageRequest
 from sendy.webhooks.v1 import webhooks_pb2 as pb
 from sendy_common.auth import Caller
@@ -14,6 +12,7 @@ from sendy_common.database import Database, Row
 from sendy_common.errors import invalid, not_found
 from sendy_common.events import EVENT_TYPES
 from sendy_common.fields import Page, path_id, quoted
+from sendy_common.sealing import Sealer
 from sendy_webhooks import delivery_store, endpoint_store
 from sendy_webhooks.destinations import Networks, checked_url
 from sendy_webhooks.messages import new_secret
@@ -25,7 +24,7 @@ SECRET_OVERLAP = timedelta(hours=24)
 @dataclass
 class Webhooks:
     db: Database
-    sealer: Fernet
+    sealer: Sealer
     allowed: Networks
     wake_courier: Callable[[], None]
     wake_pruner: Callable[[], None]

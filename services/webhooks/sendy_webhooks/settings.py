@@ -9,6 +9,7 @@ from sendy_common.settings import (
     HostPort,
     IntakeAddress,
     KafkaSettings,
+    OldAdminKeySettings,
     Seconds,
     Secret,
     SecretKeySettings,
@@ -18,7 +19,7 @@ from sendy_common.settings import (
 Networks = Annotated[list[IPvAnyNetwork], NoDecode, BeforeValidator(lambda text: text.replace(",", " ").split())]
 
 
-class Settings(ServiceSettings, SecretKeySettings, IntakeAddress, KafkaSettings):
+class Settings(ServiceSettings, OldAdminKeySettings, SecretKeySettings, IntakeAddress, KafkaSettings):
     admin_key: Secret | None = Field(
         None, description="The operator's key. Without it, `sendy set-aside` is refused here."
     )
