@@ -50,6 +50,12 @@ def allows_send_scope(method: MethodDescriptor) -> bool:
     return bool(method.GetOptions().Extensions[options_pb2.send_scope])
 
 
+def scopes(method: MethodDescriptor) -> list[str]:
+    """Those whose keys may call an account's method."""
+    allowed = {"send": allows_send_scope(method), "read": bool(http_rule(method).get), "full": True}
+    return [scope for scope in allowed if allowed[scope]]
+
+
 def submits(method: MethodDescriptor) -> bool:
     return bool(method.GetOptions().Extensions[options_pb2.submits])
 

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import hmac
+import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
@@ -48,8 +49,17 @@ def unknown_key() -> SendyError:
     return SendyError("unauthenticated", "The API key is unknown or revoked. Use a current key.")
 
 
-def require_secret(presented: str, expected: SecretStr | None, what: str) -> None:
-    if expected is None or not hmac.compare_digest(hash_key(presented), hash_key(expected.get_secret_value())):
+def unexpired(owner: KeyOwner) -> KeyOwner:
+    if owner.HasField("expires_at") and owner.expires_at.ToNanoseconds() <= time.time_ns():
+        message = f"The API key expired at {owner.expires_at.ToJsonString()}. Use a current key."
+        raise SendyError("unauthenticated", message)
+    return owner
+
+
+def require_secret(presented: str, current: SecretStr | None, earlier: Iterable[SecretStr], what: str) -> None:
+    """Earlier values are honoured only beside a current one."""
+    digest, honoured = hash_key(presented), () if current is None else (current, *earlier)
+    if not any(hmac.compare_digest(digest, hash_key(each.get_secret_value())) for each in honoured):
         raise SendyError("unauthenticated", f"This method needs `Authorization: Bearer <{what}>`.")
 
 
@@ -63,7 +73,10 @@ class KeyCache:
 
     @classmethod
     def through(cls, intake: IdentityServiceStub) -> "KeyCache":
-        return cls(lambda sha256: intake.ResolveKey(ResolveKeyRequest(sha256=sha256), timeout=KEY_LOOKUP_SECONDS))
+        def look_up(sha256: bytes) -> Awaitable[KeyOwner]:
+            return intake.ResolveKey(ResolveKeyRequest(sha256=sha256, enforces_limits=True), timeout=KEY_LOOKUP_SECONDS)
+
+        return cls(look_up)
 
     async def owner(self, secret: str) -> KeyOwner:
         if not secret:
@@ -73,7 +86,7 @@ class KeyCache:
         if answer is None:
             answer = self._answers[sha256] = asyncio.ensure_future(self._look_up(sha256))
         try:
-            return answer.result() if answer.done() else await asyncio.shield(answer)
+            return unexpired(answer.result() if answer.done() else await asyncio.shield(answer))
         except Exception as error:
             if is_outage(error):
                 self._answers.pop(sha256, None)

@@ -7,7 +7,7 @@ to refuse. An HTTP request with a body arrives as `SendEmailJson`, and is read i
 import asyncio
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,7 @@ from prometheus_client import Counter, Histogram
 from pydantic import SecretStr
 
 from sendy.common.v1 import options_pb2
+from sendy.intake.v1.internal_pb2 import KeyOwner
 from sendy_common import api, logs
 from sendy_common.auth import Caller, KeyCache, require_secret
 from sendy_common.call_shares import CallShares
@@ -37,6 +38,7 @@ IGNORING = Counter("sendy_requests_with_unknown_members", "JSON bodies of which 
 CATCH_UP_BYTES_PER_SECOND = 500_000_000
 
 _REQUEST_ID = re.compile(r"[!-~]{1,64}")
+_NO_KEY = KeyOwner()
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 Parser = Callable[[bytes, Caller], Awaitable[tuple[Message, Caller]]]
@@ -50,19 +52,24 @@ class Guard:
     admin_key: SecretStr | None = None
     keys: KeyCache | None = None
     shares: CallShares = field(default_factory=CallShares)
+    service_token_old: Sequence[SecretStr] = ()
+    admin_key_old: Sequence[SecretStr] = ()
 
-    async def admit(self, audience: int, send_scope: bool, bearer: str) -> str:
-        """Returns the caller's account id, if it has one."""
+    async def admit(self, audience: int, scopes: Sequence[str], bearer: str) -> KeyOwner:
+        """Returns whom the caller's API key stands for, which is blank if the method takes none."""
         if audience == options_pb2.AUDIENCE_ACCOUNT and self.keys:
             owner = await self.keys.owner(bearer)
-            if owner.scope != "full" and not send_scope:
-                raise SendyError("permission_denied", "This key has scope `send`. Use a key of scope `full`.")
-            return owner.account_id
+            if owner.scope not in scopes:
+                enough = " or ".join(f"`{scope}`" for scope in scopes)
+                raise SendyError(
+                    "permission_denied", f"This key has scope `{owner.scope}`. Use a key of scope {enough}."
+                )
+            return owner
         if audience == options_pb2.AUDIENCE_OPERATOR:
-            require_secret(bearer, self.admin_key, "admin key")
+            require_secret(bearer, self.admin_key, self.admin_key_old, "admin key")
         elif audience != options_pb2.AUDIENCE_ANYONE:
-            require_secret(bearer, self.service_token, "service token")
-        return ""
+            require_secret(bearer, self.service_token, self.service_token_old, "service token")
+        return _NO_KEY
 
 
 def add_service(server: grpc.aio.Server, service: ServiceDescriptor, servicer: object, guard: Guard) -> None:
@@ -91,7 +98,7 @@ def _handler(
     method: MethodDescriptor, implementation: Callable[[Any, Caller], Awaitable[Message]], guard: Guard, parse: Parser
 ) -> Callable[[object, Context], Awaitable[bytes]]:
     audience = api.audience(method.containing_service)
-    send_scope, submits = api.allows_send_scope(method), api.submits(method)
+    scopes, submits = api.scopes(method), api.submits(method)
     seconds = RPC_SECONDS.labels(method.name)
 
     async def handle(raw: object, context: Context) -> bytes:
@@ -102,7 +109,8 @@ def _handler(
             if not isinstance(raw, bytes):
                 raise invalid("The call has no request.")
             bearer, idempotency_keys, headers = _read_metadata(context)
-            caller = Caller(await guard.admit(audience, send_scope, bearer), idempotency_keys, len(raw), headers)
+            key = await guard.admit(audience, scopes, bearer)
+            caller = Caller(key.account_id, idempotency_keys, len(raw), headers, (), key.key_id, tuple(key.domains))
             async with guard.shares.of(caller.account_id, len(raw), submits=submits):
                 answering = implementation(*await parse(raw, caller))
                 raw = b""  # it can be 40 MB

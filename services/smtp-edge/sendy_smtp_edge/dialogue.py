@@ -27,6 +27,7 @@ MAX_FAILED_LOGINS = 3  # on one connection
 FREE_FAILURES = 5  # from one address, before each further failure is answered slowly
 MAX_DELAY_SECONDS = 5
 ASSURED_CONNECTIONS = 2
+SENDING_SCOPES = ("send", "full")
 
 MESSAGES = Counter("sendy_smtp_messages", "Messages offered over SMTP.", ["result"])
 FAILED_LOGINS = Counter("sendy_smtp_failed_logins", "SMTP logins with a wrong key.")
@@ -112,6 +113,9 @@ class SenderDialogue(Dialogue):
                 return AuthResult(success=False, handled=False, message=refusal_reply(refusal, "454 4.7.0"))
             await self._slow_down()
             return AuthResult(success=False, handled=False, message="535 5.7.8 Use a current API key as the password.")
+        if owner.scope not in SENDING_SCOPES:
+            reply = f"535 5.7.8 This key has scope `{owner.scope}`. Use a key of scope `send` or `full`."
+            return AuthResult(success=False, handled=False, message=reply)
         self._log_out()  # STARTTLS allows a second login
         try:
             self._edge.logins.acquire(owner.account_id, 1)
@@ -155,9 +159,14 @@ class SenderDialogue(Dialogue):
         request_id = new_id()
         logs.request_id.set(request_id)
         try:
-            owner = await self._edge.keys.owner(self._api_key)  # again, in case it has been revoked
+            owner = await self._edge.keys.owner(self._api_key)  # again, in case it has been revoked or has expired
             envelope = MimeSubmission(
-                account_id=owner.account_id, envelope_sender=sender, recipients=recipients, request_id=request_id
+                account_id=owner.account_id,
+                envelope_sender=sender,
+                recipients=recipients,
+                request_id=request_id,
+                api_key_id=owner.key_id,
+                key_domains=owner.domains,
             )
             *others, last = await self._edge.forwarder.forward(envelope, content)
         except Exception as error:
