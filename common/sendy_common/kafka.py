@@ -1,4 +1,4 @@
-"""The topic of job events: connecting to it, and consuming it."""
+"""Kafka: connecting to it, and consuming a topic of events."""
 
 import asyncio
 import ssl
@@ -11,15 +11,14 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from prometheus_client import Gauge
 
-from sendy.events.v1.events_pb2 import JobEvent
 from sendy_common.errors import BadRecord, SendyError, is_outage, is_unavailable, unavailable
 from sendy_common.events import EVENT_TYPES as EVENT_TYPES  # programs also import it from here
-from sendy_common.events import BadEvent, read_event
+from sendy_common.events import JOB_EVENTS, BadEvent, Event, Topic, topic_of
 from sendy_common.logs import log
 from sendy_common.process import Process
 from sendy_common.settings import KafkaSettings
 
-TOPIC = "sendy.job-events.v1"
+TOPIC = JOB_EVENTS.name
 RETENTION_MS = 7 * 24 * 3600 * 1000
 MAX_COPIES = 3
 
@@ -33,7 +32,7 @@ IDLE_FETCH_MS = 5000
 LAG = Gauge("sendy_consumer_lag_events", "Events that a consumer has yet to handle.", ["consumer"])
 STALLED = Gauge("sendy_consumer_stalled_seconds", "For how long a consumer has failed to handle events.", ["consumer"])
 
-Handler = Callable[[list[JobEvent]], Awaitable[None]]
+Handler = Callable[[list[Any]], Awaitable[None]]  # takes its topic's kind of event
 
 
 def client_options(settings: KafkaSettings) -> dict[str, Any]:
@@ -52,27 +51,27 @@ def client_options(settings: KafkaSettings) -> dict[str, Any]:
     return options
 
 
-def new_topic(partitions: int, brokers: int) -> Any:
+def new_topic(partitions: int, brokers: int, topic: Topic = JOB_EVENTS) -> Any:
     """A write must reach all copies but one, so that one broker can be away."""
     copies = min(MAX_COPIES, brokers)
     configs = {"retention.ms": str(RETENTION_MS), "min.insync.replicas": str(max(1, copies - 1))}
-    return NewTopic(TOPIC, partitions, copies, topic_configs=configs)
+    return NewTopic(topic.name, partitions, copies, topic_configs=configs)
 
 
-async def ensure_topic(settings: KafkaSettings) -> None:
+async def ensure_topic(settings: KafkaSettings, topic: Topic = JOB_EVENTS) -> None:
     """Creates the topic if it is missing. One that exists is the operator's to configure."""
     admin = AIOKafkaAdminClient(**client_options(settings))
     try:
         await admin.start()
-        if TOPIC in await admin.list_topics():
+        if topic.name in await admin.list_topics():
             return
         brokers = len((await admin.describe_cluster())["brokers"])
-        reply = await admin.create_topics([new_topic(settings.kafka_partitions, brokers)])
+        reply = await admin.create_topics([new_topic(settings.kafka_partitions, brokers, topic)])
     finally:
         await admin.close()
     for _, code, reason in reply.topic_errors:
         if (kind := errors.for_code(code)) not in (errors.NoError, errors.TopicAlreadyExistsError):
-            raise unavailable(f"Kafka refuses to create the topic {TOPIC} ({kind.__name__}: {reason})")
+            raise unavailable(f"Kafka refuses to create the topic {topic.name} ({kind.__name__}: {reason})")
 
 
 def trouble(error: BaseException) -> str:
@@ -87,12 +86,13 @@ def outage(error: BaseException) -> SendyError:
 
 async def publish_alone(settings: KafkaSettings, payload: bytes) -> None:
     """Only the broker judges the size, so an event goes through once the topic's limit has been raised."""
-    key = read_event(payload).job_id.encode()
+    topic = topic_of(payload)
+    key = topic.key(payload)
     producer = AIOKafkaProducer(acks="all", max_request_size=len(payload) + 1024, **client_options(settings))
     try:
         async with asyncio.timeout(PUBLISH_SECONDS):
             await producer.start()
-            await producer.send_and_wait(TOPIC, payload, key)
+            await producer.send_and_wait(topic.name, payload, key)
     except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
         raise BadRecord(f"Its {len(payload)} bytes are more than Kafka takes.") from None
     except (errors.KafkaError, OSError) as error:
@@ -114,21 +114,21 @@ async def abandon(client: Any) -> None:
 
 
 async def handle_alone(handle: Handler, payload: bytes) -> None:
-    await handle([read_event(payload)])
+    await handle([topic_of(payload).read(payload)])
 
 
-async def handle_all(handle: Handler, payloads: Sequence[bytes]) -> list[BadEvent]:
+async def handle_all(handle: Handler, payloads: Sequence[bytes], topic: Topic = JOB_EVENTS) -> list[BadEvent]:
     """Returns the events that are shown to be at fault. Any other failure is an outage, and is raised."""
     events, bad = [], []
     for payload in payloads:
         try:
-            events.append(read_event(payload))
+            events.append(topic.read(payload))
         except BadRecord as error:
             bad.append(BadEvent(payload, str(error)))
     return bad + (await _handle_in_halves(handle, events) if events else [])
 
 
-async def _handle_in_halves(handle: Handler, events: list[JobEvent]) -> list[BadEvent]:
+async def _handle_in_halves(handle: Handler, events: list[Event]) -> list[BadEvent]:
     """Halves a batch that fails until the event that it fails on stands alone."""
     try:
         await handle(events)
@@ -139,7 +139,8 @@ async def _handle_in_halves(handle: Handler, events: list[JobEvent]) -> list[Bad
         if len(events) == 1:
             [event] = events
             if is_outage(error):
-                log.error("event holds up its consumer", event_id=event.id, job_id=event.job_id, cause=repr(error))
+                job_id = getattr(event, "job_id", "")
+                log.error("event holds up its consumer", event_id=event.id, job_id=job_id, cause=repr(error))
                 raise
             return [BadEvent(event.SerializeToString(), str(error))]
     middle = len(events) // 2
@@ -166,8 +167,10 @@ class EventConsumer:
         group: str | None,
         pause_seconds: float,
         set_aside: Callable[[Sequence[BadEvent]], Awaitable[None]] = _skip,
+        topic: Topic = JOB_EVENTS,
     ) -> None:
         self._name = name
+        self._topic = topic
         self._settings = settings
         self._handle = handle
         self._group = group
@@ -210,7 +213,7 @@ class EventConsumer:
         payloads = [record.value or b"" for records in fetched.values() for record in records]
         behind = sum((consumer.highwater(part) or 0) - records[-1].offset - 1 for part, records in fetched.items())
         self._lag.set(behind + len(payloads))
-        if bad := await handle_all(self._handle, payloads):
+        if bad := await handle_all(self._handle, payloads, self._topic):
             await self._set_aside(bad)
         if self._group:
             await consumer.commit()
@@ -220,9 +223,9 @@ class EventConsumer:
         return bool(was_full or behind > MAX_BATCH_EVENTS)
 
     async def _connect(self) -> Any:
-        await ensure_topic(self._settings)
+        await ensure_topic(self._settings, self._topic)
         self._consumer = AIOKafkaConsumer(
-            TOPIC,
+            self._topic.name,
             group_id=self._group,
             enable_auto_commit=False,
             auto_offset_reset="earliest" if self._group else "latest",

@@ -3,8 +3,9 @@
 import pytest
 
 from sendy.events.v1.events_pb2 import JobEvent
-from sendy_intake.jobs import outbox_store
+from sendy_common import outbox_store
 from sendy_intake.jobs.events import ROW_BYTES
+from sendy_intake.jobs.outbox import JOB_OUTBOX
 from tests.database.queue import open_queue
 
 pytestmark = pytest.mark.anyio
@@ -15,9 +16,9 @@ BATCH_BYTES = 600_000
 async def drain(rig):
     """The batches that the relay would publish."""
     batches = []
-    while rows := await outbox_store.next_rows(rig.db.send_path, BATCH_BYTES):
+    while rows := await outbox_store.next_rows(rig.db.send_path, JOB_OUTBOX, BATCH_BYTES):
         batches.append([JobEvent.FromString(event) for row in rows for event in row["events"]])
-        await outbox_store.delete(rig.db.send_path, [row["id"] for row in rows])
+        await outbox_store.delete(rig.db.send_path, JOB_OUTBOX, [row["id"] for row in rows])
         assert rows[0]["more"] == bool(await rig.db.fetchval("SELECT count(*) FROM outbox"))
     return batches
 

@@ -1,4 +1,4 @@
-"""Daily figures, account events, and why an account is paused."""
+"""Daily figures and account events."""
 
 from sendy_common.migrations import run_sql_beside
 

@@ -45,11 +45,15 @@ class JobEvent(_message.Message):
     ATTEMPTS_FIELD_NUMBER: _builtins.int
     JOB_CREATED_AT_FIELD_NUMBER: _builtins.int
     STREAM_FIELD_NUMBER: _builtins.int
+    FROM_FIELD_NUMBER: _builtins.int
+    PROVIDER_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    API_KEY_ID_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The same on every copy of the event."""
     type: _builtins.str
     """`job.queued`, `job.processing`, `job.retrying`, `job.accepted`, `job.failed`, `job.accepted_late`
-    (the provider took a job that had already failed), or `job.` and a delivery status.
+    (the provider took a job that had already failed), `job.unsubscribed`, or `job.` and a delivery status.
     """
     job_id: _builtins.str
     email_id: _builtins.str
@@ -65,6 +69,12 @@ class JobEvent(_message.Message):
     message_id: _builtins.str
     attempts: _builtins.int
     stream: _builtins.str
+    provider: _builtins.str
+    """The provider that this change came from, if one did."""
+    detail: _builtins.str
+    """The provider's reply, or Sendy's own note. Empty once the recipient is erased."""
+    api_key_id: _builtins.str
+    """The API key that sent the email. Empty for jobs from before keys were recorded."""
     @_builtins.property
     def error(self) -> _types_pb2.JobError: ...
     @_builtins.property
@@ -97,11 +107,159 @@ class JobEvent(_message.Message):
         attempts: _builtins.int = ...,
         job_created_at: _timestamp_pb2.Timestamp | None = ...,
         stream: _builtins.str = ...,
+        provider: _builtins.str = ...,
+        detail: _builtins.str = ...,
+        api_key_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "job_created_at", b"job_created_at", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "attempts", b"attempts", "delivery_status", b"delivery_status", "email_id", b"email_id", "error", b"error", "id", b"id", "idempotency_key", b"idempotency_key", "job_created_at", b"job_created_at", "job_id", b"job_id", "message_id", b"message_id", "recipient", b"recipient", "sequence", b"sequence", "status", b"status", "stream", b"stream", "tags", b"tags", "time", b"time", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "attempts", b"attempts", "delivery_status", b"delivery_status", "detail", b"detail", "email_id", b"email_id", "error", b"error", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "job_created_at", b"job_created_at", "job_id", b"job_id", "message_id", b"message_id", "provider", b"provider", "recipient", b"recipient", "sequence", b"sequence", "status", b"status", "stream", b"stream", "tags", b"tags", "time", b"time", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___JobEvent: _TypeAlias = JobEvent  # noqa: Y015
+
+@_typing.final
+class AccountEvent(_message.Message):
+    """One change to an account, as published on the Kafka topic `sendy.account-events.v1` under the account's id.
+    Every change is published at least once. The fields that it shares with `JobEvent` have the same numbers, and
+    the others are present only where the type has them.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    TYPE_FIELD_NUMBER: _builtins.int
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
+    ACTOR_API_KEY_ID_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    AMOUNT_FIELD_NUMBER: _builtins.int
+    REFERENCE_FIELD_NUMBER: _builtins.int
+    AVAILABLE_FIELD_NUMBER: _builtins.int
+    LOW_AT_FIELD_NUMBER: _builtins.int
+    DOMAIN_FIELD_NUMBER: _builtins.int
+    DOMAIN_ID_FIELD_NUMBER: _builtins.int
+    API_KEY_ID_FIELD_NUMBER: _builtins.int
+    API_KEY_NAME_FIELD_NUMBER: _builtins.int
+    JOB_IDS_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    LEAKED_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The same on every copy of the event. Drop an event whose id you have seen."""
+    type: _builtins.str
+    """`credits.granted`, `credits.low`, `account.paused`, `account.resumed`, `domain.verified`, `domain.unverified`,
+    `domain.transferred`, `api_key.created`, `api_key.revoked` or `address.erased`.
+    """
+    account_id: _builtins.str
+    actor: _builtins.str
+    """Who acted: `operator`, `api_key`, or `system` for what Sendy did by itself."""
+    actor_api_key_id: _builtins.str
+    """The key that acted, when `actor` is `api_key`."""
+    reason: _builtins.str
+    """Why, in words, such as the `pause_reason`."""
+    amount: _builtins.int
+    """For `credits.granted`. Negative when credits were taken back."""
+    reference: _builtins.str
+    """For `credits.granted`: the grant's reference."""
+    available: _builtins.int
+    """For `credits.*`: the credits that are available after the change."""
+    low_at: _builtins.int
+    """For `credits.low`: the level that was passed."""
+    domain: _builtins.str
+    """For `domain.*`: the domain's name."""
+    domain_id: _builtins.str
+    """For `domain.*`: its id in this account."""
+    api_key_id: _builtins.str
+    """For `api_key.*`: the key that was made or revoked."""
+    api_key_name: _builtins.str
+    """For `api_key.*`: its name."""
+    scope: _builtins.str
+    """For `api_key.*`: its scope."""
+    leaked: _builtins.bool
+    """For `api_key.revoked`: whether it, or a key that it came from, was reported as leaked."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When the change was made."""
+
+    @_builtins.property
+    def job_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For `address.erased`: the jobs that lost their recipient. A large erasure makes several events."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        type: _builtins.str = ...,
+        account_id: _builtins.str = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        actor: _builtins.str = ...,
+        actor_api_key_id: _builtins.str | None = ...,
+        reason: _builtins.str | None = ...,
+        amount: _builtins.int | None = ...,
+        reference: _builtins.str | None = ...,
+        available: _builtins.int | None = ...,
+        low_at: _builtins.int | None = ...,
+        domain: _builtins.str | None = ...,
+        domain_id: _builtins.str | None = ...,
+        api_key_id: _builtins.str | None = ...,
+        api_key_name: _builtins.str | None = ...,
+        job_ids: _abc.Iterable[_builtins.str] | None = ...,
+        scope: _builtins.str | None = ...,
+        leaked: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_scope", b"_scope", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "scope", b"scope", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_scope", b"_scope", "account_id", b"account_id", "actor", b"actor", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "id", b"id", "job_ids", b"job_ids", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "scope", b"scope", "time", b"time", "type", b"type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__actor_api_key_id: _TypeAlias = _typing.Literal["actor_api_key_id"]  # noqa: Y015
+    _WhichOneofArgType__actor_api_key_id: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id"]  # noqa: Y015
+    _WhichOneofReturnType__amount: _TypeAlias = _typing.Literal["amount"]  # noqa: Y015
+    _WhichOneofArgType__amount: _TypeAlias = _typing.Literal["_amount", b"_amount"]  # noqa: Y015
+    _WhichOneofReturnType__api_key_id: _TypeAlias = _typing.Literal["api_key_id"]  # noqa: Y015
+    _WhichOneofArgType__api_key_id: _TypeAlias = _typing.Literal["_api_key_id", b"_api_key_id"]  # noqa: Y015
+    _WhichOneofReturnType__api_key_name: _TypeAlias = _typing.Literal["api_key_name"]  # noqa: Y015
+    _WhichOneofArgType__api_key_name: _TypeAlias = _typing.Literal["_api_key_name", b"_api_key_name"]  # noqa: Y015
+    _WhichOneofReturnType__available: _TypeAlias = _typing.Literal["available"]  # noqa: Y015
+    _WhichOneofArgType__available: _TypeAlias = _typing.Literal["_available", b"_available"]  # noqa: Y015
+    _WhichOneofReturnType__domain: _TypeAlias = _typing.Literal["domain"]  # noqa: Y015
+    _WhichOneofArgType__domain: _TypeAlias = _typing.Literal["_domain", b"_domain"]  # noqa: Y015
+    _WhichOneofReturnType__domain_id: _TypeAlias = _typing.Literal["domain_id"]  # noqa: Y015
+    _WhichOneofArgType__domain_id: _TypeAlias = _typing.Literal["_domain_id", b"_domain_id"]  # noqa: Y015
+    _WhichOneofReturnType__leaked: _TypeAlias = _typing.Literal["leaked"]  # noqa: Y015
+    _WhichOneofArgType__leaked: _TypeAlias = _typing.Literal["_leaked", b"_leaked"]  # noqa: Y015
+    _WhichOneofReturnType__low_at: _TypeAlias = _typing.Literal["low_at"]  # noqa: Y015
+    _WhichOneofArgType__low_at: _TypeAlias = _typing.Literal["_low_at", b"_low_at"]  # noqa: Y015
+    _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
+    _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
+    _WhichOneofReturnType__reference: _TypeAlias = _typing.Literal["reference"]  # noqa: Y015
+    _WhichOneofArgType__reference: _TypeAlias = _typing.Literal["_reference", b"_reference"]  # noqa: Y015
+    _WhichOneofReturnType__scope: _TypeAlias = _typing.Literal["scope"]  # noqa: Y015
+    _WhichOneofArgType__scope: _TypeAlias = _typing.Literal["_scope", b"_scope"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__actor_api_key_id) -> _WhichOneofReturnType__actor_api_key_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__amount) -> _WhichOneofReturnType__amount | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__api_key_id) -> _WhichOneofReturnType__api_key_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__api_key_name) -> _WhichOneofReturnType__api_key_name | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__available) -> _WhichOneofReturnType__available | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__domain) -> _WhichOneofReturnType__domain | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__domain_id) -> _WhichOneofReturnType__domain_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__leaked) -> _WhichOneofReturnType__leaked | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__low_at) -> _WhichOneofReturnType__low_at | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reason) -> _WhichOneofReturnType__reason | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reference) -> _WhichOneofReturnType__reference | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__scope) -> _WhichOneofReturnType__scope | None: ...
+
+Global___AccountEvent: _TypeAlias = AccountEvent  # noqa: Y015

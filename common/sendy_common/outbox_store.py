@@ -1,19 +1,28 @@
 """The SQL of the outbox relay."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sendy_common.database import Queries, Row
+from sendy_common.events import Topic
 
-_RELAY_LOCK_ID = 1
 LOOK_AHEAD_ROWS = 5000
 
 
-async def become_relay(tx: Queries) -> bool:
-    """One relay at a time, or a job's events could overtake each other."""
-    return bool(await tx.fetchval("SELECT pg_try_advisory_xact_lock($1)", _RELAY_LOCK_ID))
+class Outbox(NamedTuple):
+    """A table whose rows each hold serialised `events` of one `account_id`, and where they go."""
+
+    table: str
+    topic: Topic
+    lock_id: int
 
 
-async def next_rows(tx: Queries, max_bytes: int) -> list[Row]:
+async def become_relay(tx: Queries, outbox: Outbox) -> bool:
+    """One relay at a time, or events could overtake each other."""
+    return bool(await tx.fetchval("SELECT pg_try_advisory_xact_lock($1)", outbox.lock_id))
+
+
+async def next_rows(tx: Queries, outbox: Outbox, max_bytes: int) -> list[Row]:
     """Each account's oldest rows, with the bytes shared evenly among accounts. Every row says if `more` are left.
 
     A row without an account may hold anybody's events, so while there is one, all go strictly in order.
@@ -21,7 +30,8 @@ async def next_rows(tx: Queries, max_bytes: int) -> list[Row]:
     return await tx.fetch(
         f"""
         WITH seen AS MATERIALIZED (
-            SELECT id, account_id, pg_column_size(events) AS bytes FROM outbox ORDER BY id LIMIT {LOOK_AHEAD_ROWS}
+            SELECT id, account_id, pg_column_size(events) AS bytes
+            FROM {outbox.table} ORDER BY id LIMIT {LOOK_AHEAD_ROWS}
         ), turns AS (
             SELECT id, bytes, sum(bytes) OVER (
                 PARTITION BY CASE WHEN NOT EXISTS (SELECT FROM seen WHERE account_id IS NULL) THEN account_id END
@@ -33,12 +43,12 @@ async def next_rows(tx: Queries, max_bytes: int) -> list[Row]:
             ) ranked WHERE bytes_ahead < $1::integer
         )
         SELECT id, events, (SELECT count(*) FROM seen) > (SELECT count(*) FROM taken) AS more
-        FROM outbox WHERE id = ANY(ARRAY(SELECT id FROM taken)) ORDER BY id
+        FROM {outbox.table} WHERE id = ANY(ARRAY(SELECT id FROM taken)) ORDER BY id
         """,
         max_bytes,
     )
 
 
-async def delete(tx: Queries, ids: Sequence[int]) -> None:
+async def delete(tx: Queries, outbox: Outbox, ids: Sequence[int]) -> None:
     """By exact id: a cursor would skip a row whose transaction commits late."""
-    await tx.execute("DELETE FROM outbox WHERE id = ANY($1::bigint[])", list(ids))
+    await tx.execute(f"DELETE FROM {outbox.table} WHERE id = ANY($1::bigint[])", list(ids))
