@@ -18,7 +18,7 @@ from sendy.intake.v1 import (
     streams_pb2,
 )
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
-from sendy_common import kafka
+from sendy_common import account_events, kafka
 from sendy_common.auth import KeyCache
 from sendy_common.database import Database
 from sendy_common.key_check import check_secret_key
@@ -71,6 +71,7 @@ async def start(process: Process, settings: Settings) -> None:
     set_aside.start(process, set_aside_pb2.DESCRIPTOR)
     relay = Relay(db.send_path, settings, set_aside)
     process.exits.push_async_callback(relay.close)
+    account_events.start_relay(process, db, settings, set_aside)
     queue = Queue(db, process.chore("relay", relay.run_once, every_seconds=2).wake)
     policy = RetryPolicy(settings.retry_base_seconds, settings.max_attempts)
     outcomes = Outcomes(queue, suppression, policy)

@@ -3,6 +3,7 @@
 from sqlalchemy import BigInteger, Boolean, Column, Integer, LargeBinary, MetaData, SmallInteger, Table, Text
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
+from sendy_common import account_events
 from sendy_common.column_types import Id, Time
 from sendy_common.set_aside import declare_table
 
@@ -235,3 +236,4 @@ lane_wakeups = Table(
 )
 
 set_aside_events = declare_table(metadata)
+account_outbox = account_events.declare_table(metadata)
