@@ -104,9 +104,9 @@ def test_golden_fingerprints_of_costly_messages(shape):
 
 
 def test_every_field_of_a_request_counts():
-    assert set(REQUEST) == set(SendEmailRequest.DESCRIPTOR.fields_by_name) - {"template"}
+    assert set(REQUEST) == set(SendEmailRequest.DESCRIPTOR.fields_by_name) - {"template", "stream"}
     without_one = [{name: value for name, value in REQUEST.items() if name != left} for left in set(REQUEST) - {"from"}]
-    variants = [REQUEST, REQUEST | {"from": "hi@example.com"}, *without_one]
+    variants = [REQUEST, REQUEST | {"from": "hi@example.com"}, REQUEST | {"stream": "news"}, *without_one]
     assert len({of_request(each) for each in variants}) == len(variants)
 
 

@@ -97,7 +97,7 @@ class SendEmailRequest(_message.Message):
 
     @_builtins.property
     def template(self) -> _struct_pb2.Value:
-        """Not supported. It is declared so that it is refused, not dropped unseen."""
+        """In place of `text` and `html`: an object with the members of `TemplateChoice`. A `subject` wins over its own."""
 
     def __init__(
         self,
