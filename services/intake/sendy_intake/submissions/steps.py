@@ -5,7 +5,7 @@ A large submission goes through each step alone, so that no small one waits for 
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 
 from sendy.billing.v1 import internal_pb2 as billing_pb
@@ -46,6 +46,14 @@ class Steps:
 
     async def claim(self, claim: Claim) -> Row:
         return await self._claims.submit(claim)
+
+    @contextmanager
+    def rendering(self) -> Iterator[None]:
+        """Keeps batches whole like any later step, but a slow template must not hold back others' claims."""
+        with ExitStack() as shut:
+            shut.enter_context(self._gate.shut())
+            shut.callback(asyncio.get_running_loop().call_later(MAX_GATHER_SECONDS, shut.close).cancel)
+            yield
 
     async def reserve(self, claim: Claim) -> int:
         if _is_large(claim):

@@ -53,7 +53,7 @@ async def claim(db: Queries, claims: Sequence[Claim]) -> list[Row]:
     return await db.fetch(
         f"""
         WITH asked AS MATERIALIZED (
-            SELECT position, id, account_id, key_space, job_ids, acceptable, paused, rate_limit,
+            SELECT position, id, account_id, key_space, job_ids, acceptable, paused, rate_limit, templates_revision,
                 decode(key_sha256, 'base64') AS key_sha256, decode(fingerprint, 'base64') AS fingerprint,
                 {_RATE_WAIT} AS rate_wait_seconds, bulk_streams, unknown_stream,
                 (SELECT wanted FROM unnest(c.domains) wanted WHERE (
@@ -63,7 +63,7 @@ async def claim(db: Queries, claims: Sequence[Claim]) -> list[Row]:
                     key_sha256 text, fingerprint text, job_ids uuid[], domains text[], streams text[],
                     acceptable boolean),
                 LATERAL (
-                    SELECT paused, rate_limit, rate_clear_at, bulk_rate_clear_at
+                    SELECT paused, rate_limit, rate_clear_at, bulk_rate_clear_at, templates_revision
                     FROM accounts WHERE accounts.id = c.account_id OFFSET 0
                 ) account, LATERAL (
                     SELECT count(*) FILTER (WHERE kind = 'bulk') AS bulk,
@@ -85,7 +85,7 @@ async def claim(db: Queries, claims: Sequence[Claim]) -> list[Row]:
             RETURNING id
         )
         SELECT asked.id IN (SELECT id FROM claimed) AS claimed, paused, rate_limit, rate_wait_seconds,
-            unverified_domain, bulk_streams, unknown_stream,
+            unverified_domain, bulk_streams, unknown_stream, templates_revision,
             earlier.id, earlier.state, earlier.fingerprint, earlier.job_ids
         FROM asked LEFT JOIN submissions earlier USING (key_sha256, account_id, key_space)
         ORDER BY position
