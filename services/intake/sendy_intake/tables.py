@@ -23,6 +23,8 @@ accounts = Table(
     Column("bulk_providers", ARRAY(Text), nullable=False),
     Column("bulk_rate_clear_at", Time, nullable=False),
     Column("templates_revision", Id),
+    Column("pause_reason", Text, nullable=False),
+    Column("resumed_at", Time),
 )
 
 api_keys = Table(
@@ -34,6 +36,24 @@ api_keys = Table(
     Column("scope", Text, nullable=False),
     Column("sha256", LargeBinary, nullable=False),
     Column("created_at", Time, nullable=False),
+    Column("expires_at", Time),
+    Column("domains", ARRAY(Text), nullable=False),
+    Column("hint", Text, nullable=False),
+    Column("last_used_at", Time),
+    Column("created_by", Text, nullable=False),
+)
+
+revoked_keys = Table(
+    "revoked_keys",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("account_id", Id, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("scope", Text, nullable=False),
+    Column("created_by", Text, nullable=False),
+    Column("revoked_at", Time, nullable=False),
+    Column("leaked_at", Time),
+    Column("canceling", Boolean, nullable=False),
 )
 
 domains = Table(
