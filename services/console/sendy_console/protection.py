@@ -10,14 +10,24 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 FREE_FAILURES = 5
 FAILURES_KEPT_SECONDS = 60
 
+_POLICY = (
+    "default-src 'none'; style-src {styles}; script-src 'self'; img-src {images}; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
 _HEADERS = {
-    "content-security-policy": (
-        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    ),
+    "content-security-policy": _POLICY.format(styles="'self'", images="'self'"),
     "x-content-type-options": "nosniff",
     "referrer-policy": "same-origin",
 }
+# A frame's document is under its page's policy as well as its own, and mail is styled inline.
+FRAME_HEADERS = {"content-security-policy": _POLICY.format(styles="'self' 'unsafe-inline'", images="'self' data:")}
+_FRAME_HEAD = (
+    '<!doctype html><meta http-equiv="content-security-policy" '
+    "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'none'\">"
+    '<base target="_blank">'  # which the sandbox forbids, so that a link does nothing
+)
+# No policy stops these from opening a connection, which would tell the sender that the mail was read.
+_CONNECTS = re.compile(r"<(?=(link|i?frame)[\s/>])", re.IGNORECASE)
 # Browsers read both `//host` and `/\host` as another site.
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
@@ -27,7 +37,8 @@ def with_security_headers(app: ASGIApp) -> ASGIApp:
         async def add_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                headers.update(_HEADERS)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
                 # Only static files have an ETag.
                 headers["cache-control"] = "no-cache" if "etag" in headers else "no-store"
             await send(message)
@@ -35,6 +46,11 @@ def with_security_headers(app: ASGIApp) -> ASGIApp:
         await app(scope, receive, add_headers)
 
     return guarded
+
+
+def frame_document(html: str) -> str:
+    """Other people's HTML, for the `srcdoc` of a sandboxed frame."""
+    return _FRAME_HEAD + _CONNECTS.sub("<wbr ", html)
 
 
 def is_from_another_site(request: Request) -> bool:

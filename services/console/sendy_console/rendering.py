@@ -7,6 +7,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from markupsafe import Markup
 
 from sendy_console import explanations
+from sendy_console.wording import plain
 
 
 def when(moment: Timestamp) -> Markup:
@@ -45,5 +46,5 @@ templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.filters.update(when=when, number=number, duration=duration, words=words, with_code=with_code)
+templates.filters.update(when=when, number=number, duration=duration, words=words, plain=plain, with_code=with_code)
 templates.globals.update(explanations=explanations)

@@ -14,7 +14,7 @@ from sendy.intake.v1.admin_pb2 import GetQueueRequest
 from sendy_common.errors import SendyError
 from sendy_console import charts
 from sendy_console.activity import Activity, Second, wait_seconds
-from sendy_console.visit import Page, Visit
+from sendy_console.context import Context, Page
 
 ACCOUNTS_SHOWN = 10
 RATE_STEP_SECONDS = 2
@@ -36,15 +36,15 @@ def page(activity: Activity) -> Page:
     return Page("/dashboard", partial(show, activity), menu="Dashboard")
 
 
-async def show(activity: Activity, visit: Visit) -> Response:
-    queue = await visit.ask(visit.api.all_jobs.GetQueue, GetQueueRequest())
+async def show(activity: Activity, ctx: Context) -> Response:
+    queue = await ctx.call(ctx.api.all_jobs.GetQueue, GetQueueRequest())
     worst = heapq.nlargest(
         ACCOUNTS_SHOWN,
         activity.reputations().items(),
         key=lambda item: (item[1].bounced + item[1].complained, item[1].sent),
     )
-    names = await asyncio.gather(*(_account_name(visit, account_id) for account_id, _ in worst))
-    return visit.render(
+    names = await asyncio.gather(*(_account_name(ctx, account_id) for account_id, _ in worst))
+    return ctx.render(
         "dashboard.html",
         queue=queue,
         rates=_rates(activity.seconds(RATE_STEP_SECONDS)),
@@ -55,9 +55,9 @@ async def show(activity: Activity, visit: Visit) -> Response:
     )
 
 
-async def _account_name(visit: Visit, account_id: str) -> str:
+async def _account_name(ctx: Context, account_id: str) -> str:
     try:
-        return (await visit.ask(visit.api.accounts.GetAccount, IdRequest(id=account_id))).name
+        return (await ctx.call(ctx.api.accounts.GetAccount, IdRequest(id=account_id))).name
     except SendyError as error:
         if error.name != "not_found":
             raise

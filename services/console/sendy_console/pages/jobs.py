@@ -15,65 +15,65 @@ from sendy_common import api
 from sendy_common.addresses import parse_address
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import MAX_PAGE_SIZE, is_id, one_line, quoted
-from sendy_console.visit import Done, Page, Visit
+from sendy_console.context import Context, Flash, Page
 
 STATUSES = api.allowed_values(pb.Job.DESCRIPTOR.fields_by_name["status"])
 DELIVERY_STATUSES = api.allowed_values(pb.Job.DESCRIPTOR.fields_by_name["delivery_status"])[1:]
 
 
-async def show_jobs(visit: Visit) -> Response:
+async def show_jobs(ctx: Context) -> Response:
     try:
-        jobs = await _search(visit)
+        jobs = await _search(ctx)
     except SendyError as error:
         if error.name != "invalid_request":
             raise
-        visit.problem, jobs = error, pb.JobList()
-    return visit.render("jobs.html", jobs=jobs, statuses=STATUSES, delivery_statuses=DELIVERY_STATUSES)
+        ctx.error, jobs = error, pb.JobList()
+    return ctx.render("jobs.html", jobs=jobs, statuses=STATUSES, delivery_statuses=DELIVERY_STATUSES)
 
 
-async def show_job(visit: Visit) -> Response:
-    job = await _get_job(visit, visit.id)
-    list_events = visit.api.all_jobs.ListAnyJobEvents if visit.site.for_operator else visit.api.jobs.ListJobEvents
-    timeline = await visit.ask(list_events, pb.ListJobEventsRequest(id=job.id, limit=MAX_PAGE_SIZE))
-    return visit.render("job.html", job=job, timeline=timeline.data[::-1])
+async def show_job(ctx: Context) -> Response:
+    job = await _get_job(ctx, ctx.id)
+    list_events = ctx.api.all_jobs.ListAnyJobEvents if ctx.site.for_operator else ctx.api.jobs.ListJobEvents
+    timeline = await ctx.call(list_events, pb.ListJobEventsRequest(id=job.id, limit=MAX_PAGE_SIZE))
+    return ctx.render("job.html", job=job, timeline=timeline.data[::-1])
 
 
-async def cancel(visit: Visit) -> Done:
-    job = await _get_job(visit, visit.id)
-    email = await visit.ask(visit.api.emails.CancelEmail, IdRequest(id=job.email_id))
+async def cancel(ctx: Context) -> Flash:
+    job = await _get_job(ctx, ctx.id)
+    email = await ctx.call(ctx.api.emails.CancelEmail, IdRequest(id=job.email_id))
     canceled = sum(each.error.code == "canceled" for each in email.jobs)
-    return Done(f"Canceled for {canceled} of {len(email.jobs)} recipients.")
+    return Flash(f"Canceled for {canceled} of {len(email.jobs)} recipients.")
 
 
-async def _get_job(visit: Visit, job_id: str) -> pb.Job:
-    get = visit.api.all_jobs.GetAnyJob if visit.site.for_operator else visit.api.jobs.GetJob
-    return await visit.ask(get, IdRequest(id=job_id))
+async def _get_job(ctx: Context, job_id: str) -> pb.Job:
+    get = ctx.api.all_jobs.GetAnyJob if ctx.site.for_operator else ctx.api.jobs.GetJob
+    return await ctx.call(get, IdRequest(id=job_id))
 
 
-async def _search(visit: Visit) -> pb.JobList:
+async def _search(ctx: Context) -> pb.JobList:
     """There is one search box. Its text is tried as each thing that it could be, until one finds jobs."""
-    text = one_line("search", visit.query("q"), 1000)
-    if is_id(text) and (found := await _find_by_id(visit, text)):
+    text = one_line("search", ctx.query("q"), 1000)
+    if is_id(text) and (found := await _find_by_id(ctx, text)):
         return pb.JobList(data=found)
-    list_jobs = visit.api.all_jobs.SearchJobs if visit.site.for_operator else visit.api.jobs.ListJobs
-    filters = _filters(visit)
+    list_jobs = ctx.api.all_jobs.SearchJobs if ctx.site.for_operator else ctx.api.jobs.ListJobs
+    filters = _filters(ctx)
     unfinished = []
     for reading in _readings(text):
-        jobs = await visit.ask(list_jobs, pb.ListJobsRequest(**filters, **reading))
+        jobs = await ctx.call(list_jobs, pb.ListJobsRequest(**filters, **reading))
         if jobs.data:
             return jobs
         unfinished.append(jobs.next_cursor)
     return pb.JobList(next_cursor=max(unfinished, default=""))
 
 
-async def _find_by_id(visit: Visit, text: str) -> list[pb.Job]:
+async def _find_by_id(ctx: Context, text: str) -> list[pb.Job]:
     async def as_job() -> list[pb.Job]:
-        return [await _get_job(visit, text)]
+        return [await _get_job(ctx, text)]
 
     async def as_email() -> list[pb.Job]:
-        return list((await visit.ask(visit.api.emails.GetEmail, IdRequest(id=text))).jobs)
+        return list((await ctx.call(ctx.api.emails.GetEmail, IdRequest(id=text))).jobs)
 
-    for find in (as_job,) if visit.site.for_operator else (as_job, as_email):
+    for find in (as_job,) if ctx.site.for_operator else (as_job, as_email):
         try:
             return await find()
         except SendyError as error:
@@ -96,14 +96,14 @@ def _readings(text: str) -> Iterator[dict[str, Any]]:
         yield {"tag": re.sub(r"\s*[:=]\s*", ":", text, count=1)}
 
 
-def _filters(visit: Visit) -> dict[str, Any]:
-    state = visit.query("state")
+def _filters(ctx: Context) -> dict[str, Any]:
+    state = ctx.query("state")
     return {
         "delivery_status" if state in DELIVERY_STATUSES else "status": state,
-        "created_after": _moment(visit.query("from"), time.min),
-        "created_before": _moment(visit.query("to"), time.max),
-        "account_id": visit.query("account"),
-        "cursor": visit.query("cursor"),
+        "created_after": _moment(ctx.query("from"), time.min),
+        "created_before": _moment(ctx.query("to"), time.max),
+        "account_id": ctx.query("account"),
+        "cursor": ctx.query("cursor"),
     }
 
 

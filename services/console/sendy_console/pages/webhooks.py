@@ -5,49 +5,49 @@ from starlette.responses import Response
 from sendy.webhooks.v1 import webhooks_pb2 as pb
 from sendy_common import api
 from sendy_common.events import EVENT_TYPES
-from sendy_console.visit import Done, Page, Visit
+from sendy_console.context import Context, Flash, Page
 
 STATUSES = api.allowed_values(pb.Delivery.DESCRIPTOR.fields_by_name["status"])
 
 
-async def show_webhooks(visit: Visit) -> Response:
-    webhooks = await visit.ask(visit.api.webhooks.ListWebhooks, visit.paging)
-    return visit.render("webhooks.html", webhooks=webhooks, event_types=EVENT_TYPES)
+async def show_webhooks(ctx: Context) -> Response:
+    webhooks = await ctx.call(ctx.api.webhooks.ListWebhooks, ctx.paging)
+    return ctx.render("webhooks.html", webhooks=webhooks, event_types=EVENT_TYPES)
 
 
-async def show_webhook(visit: Visit) -> Response:
-    webhook = await visit.ask(visit.api.webhooks.GetWebhook, visit.by_id)
-    wanted = pb.ListDeliveriesRequest(webhook_id=webhook.id, status=visit.query("status"), cursor=visit.query("cursor"))
-    deliveries = await visit.ask(visit.api.webhooks.ListDeliveries, wanted)
-    return visit.render("webhook.html", webhook=webhook, deliveries=deliveries, statuses=STATUSES)
+async def show_webhook(ctx: Context) -> Response:
+    webhook = await ctx.call(ctx.api.webhooks.GetWebhook, ctx.by_id)
+    wanted = pb.ListDeliveriesRequest(webhook_id=webhook.id, status=ctx.query("status"), cursor=ctx.query("cursor"))
+    deliveries = await ctx.call(ctx.api.webhooks.ListDeliveries, wanted)
+    return ctx.render("webhook.html", webhook=webhook, deliveries=deliveries, statuses=STATUSES)
 
 
-async def add(visit: Visit) -> Done:
-    request = pb.CreateWebhookRequest(url=visit.entered("url"), events=map(str, visit.form.getlist("events")))
-    webhook = await visit.ask(visit.api.webhooks.CreateWebhook, request)
-    return Done("Here is the endpoint's signing secret.", visit.link(f"/webhooks/{webhook.id}"), webhook.secret)
+async def add(ctx: Context) -> Flash:
+    request = pb.CreateWebhookRequest(url=ctx.field("url"), events=ctx.fields("events"))
+    webhook = await ctx.call(ctx.api.webhooks.CreateWebhook, request)
+    return Flash("Here is the endpoint's signing secret.", ctx.url(f"/webhooks/{webhook.id}"), webhook.secret)
 
 
-async def switch(visit: Visit) -> Done:
-    request = pb.UpdateWebhookRequest(id=visit.id, enabled=visit.entered("enabled") == "true")
-    webhook = await visit.ask(visit.api.webhooks.UpdateWebhook, request)
-    return Done(f"The endpoint is {'on' if webhook.enabled else 'off'}.")
+async def switch(ctx: Context) -> Flash:
+    request = pb.UpdateWebhookRequest(id=ctx.id, enabled=ctx.field("enabled") == "true")
+    webhook = await ctx.call(ctx.api.webhooks.UpdateWebhook, request)
+    return Flash(f"The endpoint is {'on' if webhook.enabled else 'off'}.")
 
 
-async def rotate(visit: Visit) -> Done:
-    webhook = await visit.ask(visit.api.webhooks.RotateWebhookSecret, visit.by_id)
-    return Done("Here is the new secret. For 24 hours, posts are signed with the old one too.", secret=webhook.secret)
+async def rotate(ctx: Context) -> Flash:
+    webhook = await ctx.call(ctx.api.webhooks.RotateWebhookSecret, ctx.by_id)
+    return Flash("Here is the new secret. For 24 hours, posts are signed with the old one too.", secret=webhook.secret)
 
 
-async def replay(visit: Visit) -> Done:
-    request = pb.ReplayDeliveryRequest(webhook_id=visit.id, id=visit.entered("id"))
-    await visit.ask(visit.api.webhooks.ReplayDelivery, request)
-    return Done("The event will be posted again now.")
+async def replay(ctx: Context) -> Flash:
+    request = pb.ReplayDeliveryRequest(webhook_id=ctx.id, id=ctx.field("id"))
+    await ctx.call(ctx.api.webhooks.ReplayDelivery, request)
+    return Flash("The event will be posted again now.")
 
 
-async def delete(visit: Visit) -> Done:
-    await visit.ask(visit.api.webhooks.DeleteWebhook, visit.by_id)
-    return Done("The endpoint is deleted.", go_to=visit.link("/webhooks"))
+async def delete(ctx: Context) -> Flash:
+    await ctx.call(ctx.api.webhooks.DeleteWebhook, ctx.by_id)
+    return Flash("The endpoint is deleted.", redirect=ctx.url("/webhooks"))
 
 
 PAGES = (

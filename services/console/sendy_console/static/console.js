@@ -1,10 +1,33 @@
 // Comforts only: every page works without them.
 
 const REFRESH_MS = 2000;
+const DOUBLE_CLICK_MS = 600;
+const DOUBLE_CLICK_PIXELS = 6;
+
+// The second click of a double click may land on the next page, where another row's button is under the pointer.
+// So the first is remembered across pages, and this script is loaded before anything is drawn.
+let lastClick = null;
+
+document.addEventListener("click", (event) => {
+  lastClick = event.detail ? { x: event.screenX, y: event.screenY, at: Date.now() } : null;
+  const first = JSON.parse(sessionStorage.getItem("submitClick"));
+  if (!first || !lastClick || lastClick.at - first.at > DOUBLE_CLICK_MS) return;
+  if (Math.hypot(lastClick.x - first.x, lastClick.y - first.y) <= DOUBLE_CLICK_PIXELS) event.preventDefault();
+}, true);
 
 document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
+  const form = event.target;
+  if (form.dataset.confirm && !confirm(form.dataset.confirm)) return event.preventDefault();
+  if (form.elements.action) sessionStorage.setItem("submitClick", JSON.stringify(lastClick));
+});
+
+// A page that Back brings out of the browser's memory shows old figures, and perhaps a secret.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+
+addEventListener("DOMContentLoaded", () => {
+  // Makes a reload fetch the page, where the browser would offer to post the form again.
+  if ("posted" in document.body.dataset) history.replaceState(null, "", location.href);
+  if (document.querySelector("[data-live]")) setTimeout(keepLive, REFRESH_MS);
 });
 
 document.addEventListener("click", async ({ target }) => {
@@ -23,8 +46,11 @@ async function refresh() {
   if (!response.ok) throw new Error(`The dashboard answered ${response.status}`);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const shown = document.querySelector("[data-live]");
-  // Replacing a link would take the keyboard's place from it.
-  if (!shown.querySelector(":focus-visible")) shown.replaceWith(page.querySelector("[data-live]"));
+  const fresh = page.querySelector("[data-live]");
+  const focused = shown.querySelector("a:focus")?.getAttribute("href");
+  shown.replaceWith(fresh);
+  // The keyboard keeps its place.
+  if (focused) fresh.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
 }
 
 async function keepLive() {
@@ -33,5 +59,3 @@ async function keepLive() {
   }
   setTimeout(keepLive, REFRESH_MS);
 }
-
-if (document.querySelector("[data-live]")) setTimeout(keepLive, REFRESH_MS);
