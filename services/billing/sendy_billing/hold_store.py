@@ -35,8 +35,9 @@ async def find_reservations(tx: Queries, submission_ids: list[str]) -> dict[str,
     return {row["submission_id"]: row["cancelled"] for row in rows}
 
 
-async def add_holds(tx: Queries, reservations: Sequence[Reservation]) -> None:
-    await tx.execute(
+async def add_holds(tx: Queries, reservations: Sequence[Reservation]) -> list[Row]:
+    """Returns each account's `low_at`."""
+    return await tx.fetch(
         """
         WITH asked AS (
             SELECT submission_id, account_id, job_ids
@@ -49,6 +50,7 @@ async def add_holds(tx: Queries, reservations: Sequence[Reservation]) -> None:
         UPDATE balances b SET available = available - t.jobs, reserved = reserved + t.jobs
         FROM (SELECT account_id, sum(cardinality(job_ids)) AS jobs FROM asked GROUP BY account_id) t
         WHERE b.account_id = t.account_id
+        RETURNING b.account_id, (SELECT low_at FROM low_levels l WHERE l.account_id = b.account_id) AS low_at
         """,
         records(
             {"submission_id": each.submission_id, "account_id": each.account_id, "job_ids": list(each.job_ids)}

@@ -12,7 +12,9 @@ from sendy.billing.v1.internal_pb2 import (
     Settlement,
 )
 from sendy.events.v1.events_pb2 import JobEvent
-from sendy_billing import hold_store, store
+from sendy_billing import hold_store, low_credits, store
+from sendy_common import account_events
+from sendy_common.auth import Caller
 from sendy_common.database import Database, Row
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import first_id_at
@@ -48,8 +50,10 @@ async def reserve(db: Database, reservations: Sequence[Reservation]) -> list[Res
                 cancelled[each.submission_id] = False
                 granted.append(each)
                 results.append(RESERVE_RESULT_HELD)
-        if granted:
-            await hold_store.add_holds(tx, granted)
+        for row in await hold_store.add_holds(tx, granted) if granted else ():
+            account_id = row["account_id"]
+            before = balances[account_id]["available"]
+            await low_credits.warn_of_fall(tx, account_id, before, available[account_id], row["low_at"])
     return results
 
 
@@ -78,7 +82,7 @@ async def settle_events(db: Database, events: list[JobEvent]) -> None:
     await settle(db, settlements)
 
 
-async def grant(db: Database, account_id: str, amount: int, reference: str) -> Row:
+async def grant(db: Database, account_id: str, amount: int, reference: str, by: Caller | None = None) -> Row:
     await hold_store.open_balances(db, [account_id])
     async with db.transaction() as tx:
         balance = (await hold_store.lock_balances(tx, [account_id]))[account_id]
@@ -88,7 +92,7 @@ async def grant(db: Database, account_id: str, amount: int, reference: str) -> R
                     "idempotency_conflict",
                     f"This `reference` was used for an amount of {earlier['amount']}. Use a new reference.",
                 )
-            return earlier
+            return earlier | {"replayed": True}
         if balance["available"] + amount < 0:
             raise SendyError(
                 "insufficient_credits",
@@ -96,4 +100,9 @@ async def grant(db: Database, account_id: str, amount: int, reference: str) -> R
             )
         if balance["available"] + balance["reserved"] + amount > MAX_BALANCE:
             raise invalid(f"`amount` would take the balance over {MAX_BALANCE}. Grant less.")
-        return await store.add_grant(tx, account_id, amount, reference)
+        made = await store.add_grant(tx, account_id, amount, reference)
+        now = await store.get_credits(tx, account_id)
+        facts = {"amount": amount, "reference": reference, "available": now["available"]}
+        await account_events.record(tx, "credits.granted", account_id, by, **facts)
+        await low_credits.warn_of_fall(tx, account_id, balance["available"], now["available"], now["low_at"], by)
+        return made

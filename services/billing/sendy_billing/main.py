@@ -4,11 +4,13 @@ from prometheus_client import Gauge
 
 from sendy.billing.v1 import credits_pb2, internal_pb2, set_aside_pb2
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
-from sendy_billing import ledger, retention, servicers, store, tables
+from sendy_billing import ledger, low_credits, retention, servicers, store, tables
 from sendy_billing.settings import Settings
+from sendy_common import account_events
 from sendy_common.auth import KeyCache
 from sendy_common.database import Database
-from sendy_common.kafka import EventConsumer, handle_alone
+from sendy_common.events import ACCOUNT_EVENTS, topic_of
+from sendy_common.kafka import EventConsumer, handle_alone, publish_alone
 from sendy_common.process import Process
 from sendy_common.set_aside import SetAside
 
@@ -27,8 +29,14 @@ async def start(process: Process, settings: Settings) -> None:
     process.serve(internal_pb2.DESCRIPTOR, HoldService=servicers.Holds(db))
 
     settle = partial(ledger.settle_events, db)
-    set_aside = SetAside("billing", db, tables.set_aside_events, partial(handle_alone, settle))
+
+    async def run_again(payload: bytes) -> None:
+        is_own = topic_of(payload) is ACCOUNT_EVENTS
+        await (publish_alone(settings, payload) if is_own else handle_alone(settle, payload))
+
+    set_aside = SetAside("billing", db, tables.set_aside_events, run_again)
     set_aside.start(process, set_aside_pb2.DESCRIPTOR)
+    account_events.start_relay(process, db, settings, set_aside)
     events = EventConsumer(
         "billing", settings, settle, group="sendy-billing", pause_seconds=0.2, set_aside=set_aside.keep
     )
@@ -39,3 +47,4 @@ async def start(process: Process, settings: Settings) -> None:
         OLDEST_HOLD.set(await store.oldest_open_hold_seconds(db))
 
     process.chore("measure", measure, every_seconds=15)
+    process.chore("low-credits", partial(low_credits.measure, db, intake), every_seconds=15)

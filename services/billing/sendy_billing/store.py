@@ -2,23 +2,42 @@
 
 from datetime import date
 
-from sqlalchemy import BigInteger, ColumnElement, Label, Table, cast, delete, exists, func, insert, select, update
+from sqlalchemy import BigInteger, ColumnElement, Label, Table, cast, delete, exists, func, select, update
+from sqlalchemy.dialects.postgresql import insert
 
-from sendy_billing.tables import balances, daily_usage, grants, holds, reservations
+from sendy_billing.tables import balances, daily_usage, grants, holds, low_levels, reservations
 from sendy_common.database import Queries, Row
+from sendy_common.days import DayPage
 from sendy_common.fields import Page, new_id
 
 _HOLD = (holds.c.job_id, holds.c.account_id, holds.c.state, holds.c.created_at)
 _GRANT = (grants.c.id, grants.c.account_id, grants.c.amount, grants.c.reference, grants.c.created_at)
 _IS_OPEN = holds.c.state == "held"
+_HAS_LEVEL = low_levels.c.account_id == balances.c.account_id
+
+
+async def get_credits(db: Queries, account_id: str) -> Row:
+    query = select(balances.c.available, balances.c.reserved, low_levels.c.low_at).outerjoin(low_levels, _HAS_LEVEL)
+    return await db.fetchrow(query.where(balances.c.account_id == account_id)) or {"available": 0, "reserved": 0}
 
 
 async def get_balance(db: Queries, account_id: str) -> tuple[int, int]:
     """Available and reserved."""
-    row = await db.fetchrow(
-        select(balances.c.available, balances.c.reserved).where(balances.c.account_id == account_id)
-    )
-    return (row["available"], row["reserved"]) if row else (0, 0)
+    credits = await get_credits(db, account_id)
+    return credits["available"], credits["reserved"]
+
+
+async def set_low_level(db: Queries, account_id: str, low_at: int) -> None:
+    if low_at:
+        adding = insert(low_levels).values(account_id=account_id, low_at=low_at)
+        await db.execute(adding.on_conflict_do_update(index_elements=["account_id"], set_={"low_at": low_at}))
+    else:
+        await db.execute(delete(low_levels).where(low_levels.c.account_id == account_id))
+
+
+async def list_low_balances(db: Queries, limit: int) -> list[Row]:
+    low = select(balances.c.account_id, balances.c.available).join(low_levels, _HAS_LEVEL)
+    return await db.fetch(low.where(balances.c.available < low_levels.c.low_at).order_by("available").limit(limit))
 
 
 async def list_open_holds(db: Queries, after: str, before: str, limit: int) -> list[Row]:
@@ -76,6 +95,14 @@ async def list_usage(db: Queries, account_id: str, start: date, end: date) -> li
         .where(daily_usage.c.account_id == account_id, daily_usage.c.day.between(start, end))
         .order_by(daily_usage.c.day.desc())
     )
+
+
+async def list_all_usage(db: Queries, account_id: str | None, page: DayPage) -> list[Row]:
+    day, account = daily_usage.c.day, daily_usage.c.account_id
+    query = select(day, account, daily_usage.c.accepted).where(page.holds(day, account))
+    if account_id:
+        query = query.where(account == account_id)
+    return await db.fetch(query.order_by(day.desc(), account).limit(page.fetch))
 
 
 async def list_ledgers(db: Queries, page: Page) -> list[Row]:

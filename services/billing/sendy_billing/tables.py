@@ -19,7 +19,7 @@ from sqlalchemy import (
     text,
 )
 
-from sendy_common import set_aside
+from sendy_common import account_events, set_aside
 from sendy_common.column_types import Id, Time
 
 metadata = MetaData()
@@ -74,6 +74,15 @@ daily_usage = Table(
     Column("account_id", Id, primary_key=True),
     Column("day", Date, primary_key=True),
     Column("accepted", BigInteger, CheckConstraint("accepted > 0"), nullable=False),
+    Index("daily_usage_by_day", text("day DESC"), "account_id"),
 )
 
+low_levels = Table(
+    "low_levels",
+    metadata,
+    Column("account_id", Id, primary_key=True),
+    Column("low_at", Integer, CheckConstraint("low_at > 0"), nullable=False),
+)
+
+account_outbox = account_events.declare_table(metadata)
 set_aside_events = set_aside.declare_table(metadata)

@@ -28,7 +28,7 @@ from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esendy/billing/v1/credits.proto\x12\x10sendy.billing.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\x13\n\x11GetCreditsRequest\".\n\x07\x43redits\x12\x11\n\tavailable\x18\x01 \x01(\x05\x12\x10\n\x08reserved\x18\x02 \x01(\x05\"-\n\x0fGetUsageRequest\x12\r\n\x05start\x18\x01 \x01(\t\x12\x0b\n\x03\x65nd\x18\x02 \x01(\t\",\n\nDailyUsage\x12\x0c\n\x04\x64\x61te\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x02 \x01(\r\"3\n\x05Usage\x12*\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x1c.sendy.billing.v1.DailyUsage\"g\n\x12\x43reateGrantRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x14\n\x06\x61mount\x18\x02 \x01(\x05\x42\x04\xe8\xf3\x18\x01\x12\'\n\treference\x18\x03 \x01(\tB\x14\xe8\xf3\x18\x01\xfa\xf3\x18\x0cinvoice-1042\"z\n\x05Grant\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\naccount_id\x18\x02 \x01(\t\x12\x0e\n\x06\x61mount\x18\x03 \x01(\x05\x12\x11\n\treference\x18\x04 \x01(\t\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"F\n\x11ListGrantsRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"1\n\x0fGetGrantRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\"l\n\tGrantList\x12%\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x17.sendy.billing.v1.Grant\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\x12\x11\n\tavailable\x18\x03 \x01(\x05\x12\x10\n\x08reserved\x18\x04 \x01(\x05\"\x84\x01\n\x04Hold\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x12\n\naccount_id\x18\x02 \x01(\t\x12(\n\x05state\x18\x03 \x01(\tB\x19\xe2\xf3\x18\x15held charged released\x12.\n\ncreated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"E\n\x08HoldList\x12$\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x16.sendy.billing.v1.Hold\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"\x9a\x01\n\x06Ledger\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x11\n\tavailable\x18\x02 \x01(\x05\x12\x10\n\x08reserved\x18\x03 \x01(\x05\x12\x0c\n\x04used\x18\x04 \x01(\x01\x12\x0f\n\x07granted\x18\x05 \x01(\x01\x12\x12\n\nheld_holds\x18\x06 \x01(\x05\x12\x15\n\rcharged_holds\x18\x07 \x01(\x01\x12\r\n\x05usage\x18\x08 \x01(\x01\"I\n\nLedgerList\x12&\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x18.sendy.billing.v1.Ledger\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t2\xd3\x01\n\rCreditService\x12\x61\n\nGetCredits\x12#.sendy.billing.v1.GetCreditsRequest\x1a\x19.sendy.billing.v1.Credits\"\x13\x82\xd3\xe4\x93\x02\r\x12\x0b/v1/credits\x12Y\n\x08GetUsage\x12!.sendy.billing.v1.GetUsageRequest\x1a\x17.sendy.billing.v1.Usage\"\x11\x82\xd3\xe4\x93\x02\x0b\x12\t/v1/usage\x1a\x04\xc8\xf3\x18\x01\x32\xbf\x05\n\x12\x43reditAdminService\x12\x80\x01\n\x0b\x43reateGrant\x12$.sendy.billing.v1.CreateGrantRequest\x1a\x17.sendy.billing.v1.Grant\"2\x82\xd3\xe4\x93\x02,\"\'/v1/admin/accounts/{account_id}/credits:\x01*\x12\x7f\n\nListGrants\x12#.sendy.billing.v1.ListGrantsRequest\x1a\x1b.sendy.billing.v1.GrantList\"/\x82\xd3\xe4\x93\x02)\x12\'/v1/admin/accounts/{account_id}/credits\x12|\n\x08GetGrant\x12!.sendy.billing.v1.GetGrantRequest\x1a\x17.sendy.billing.v1.Grant\"4\x82\xd3\xe4\x93\x02.\x12,/v1/admin/accounts/{account_id}/credits/{id}\x12^\n\tListHolds\x12\x1c.sendy.common.v1.PageRequest\x1a\x1a.sendy.billing.v1.HoldList\"\x17\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/admin/holds\x12[\n\x07GetHold\x12\x1a.sendy.common.v1.IdRequest\x1a\x16.sendy.billing.v1.Hold\"\x1c\x82\xd3\xe4\x93\x02\x16\x12\x14/v1/admin/holds/{id}\x12\x64\n\x0bListLedgers\x12\x1c.sendy.common.v1.PageRequest\x1a\x1c.sendy.billing.v1.LedgerList\"\x19\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/admin/ledgers\x1a\x04\xc8\xf3\x18\x02\x42\x1cZ\x1asendy/billing/v1;billingv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esendy/billing/v1/credits.proto\x12\x10sendy.billing.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\x13\n\x11GetCreditsRequest\"N\n\x07\x43redits\x12\x11\n\tavailable\x18\x01 \x01(\x05\x12\x10\n\x08reserved\x18\x02 \x01(\x05\x12\x13\n\x06low_at\x18\x03 \x01(\x05H\x00\x88\x01\x01\x42\t\n\x07_low_at\"<\n\x14UpdateCreditsRequest\x12\x19\n\x06low_at\x18\x01 \x01(\x05\x42\x04\xe8\xf3\x18\x01H\x00\x88\x01\x01\x42\t\n\x07_low_at\"W\n\x1bUpdateAccountCreditsRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x19\n\x06low_at\x18\x02 \x01(\x05\x42\x04\xe8\xf3\x18\x01H\x00\x88\x01\x01\x42\t\n\x07_low_at\"-\n\x0fGetUsageRequest\x12\r\n\x05start\x18\x01 \x01(\t\x12\x0b\n\x03\x65nd\x18\x02 \x01(\t\",\n\nDailyUsage\x12\x0c\n\x04\x64\x61te\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x02 \x01(\r\"3\n\x05Usage\x12*\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x1c.sendy.billing.v1.DailyUsage\"a\n\x10ListUsageRequest\x12\r\n\x05start\x18\x01 \x01(\t\x12\x0b\n\x03\x65nd\x18\x02 \x01(\t\x12\x12\n\naccount_id\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x05 \x01(\t\"B\n\x0c\x41\x63\x63ountUsage\x12\x0c\n\x04\x64\x61te\x18\x01 \x01(\t\x12\x12\n\naccount_id\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x03 \x01(\r\"U\n\x10\x41\x63\x63ountUsageList\x12,\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x1e.sendy.billing.v1.AccountUsage\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"g\n\x12\x43reateGrantRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x14\n\x06\x61mount\x18\x02 \x01(\x05\x42\x04\xe8\xf3\x18\x01\x12\'\n\treference\x18\x03 \x01(\tB\x14\xe8\xf3\x18\x01\xfa\xf3\x18\x0cinvoice-1042\"\x8c\x01\n\x05Grant\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\naccount_id\x18\x02 \x01(\t\x12\x0e\n\x06\x61mount\x18\x03 \x01(\x05\x12\x11\n\treference\x18\x04 \x01(\t\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08replayed\x18\x06 \x01(\x08\"F\n\x11ListGrantsRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"1\n\x0fGetGrantRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\"\x8c\x01\n\tGrantList\x12%\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x17.sendy.billing.v1.Grant\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\x12\x11\n\tavailable\x18\x03 \x01(\x05\x12\x10\n\x08reserved\x18\x04 \x01(\x05\x12\x13\n\x06low_at\x18\x05 \x01(\x05H\x00\x88\x01\x01\x42\t\n\x07_low_at\"\x84\x01\n\x04Hold\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x12\n\naccount_id\x18\x02 \x01(\t\x12(\n\x05state\x18\x03 \x01(\tB\x19\xe2\xf3\x18\x15held charged released\x12.\n\ncreated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"E\n\x08HoldList\x12$\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x16.sendy.billing.v1.Hold\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"\x9a\x01\n\x06Ledger\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x11\n\tavailable\x18\x02 \x01(\x05\x12\x10\n\x08reserved\x18\x03 \x01(\x05\x12\x0c\n\x04used\x18\x04 \x01(\x01\x12\x0f\n\x07granted\x18\x05 \x01(\x01\x12\x12\n\nheld_holds\x18\x06 \x01(\x05\x12\x15\n\rcharged_holds\x18\x07 \x01(\x01\x12\r\n\x05usage\x18\x08 \x01(\x01\"I\n\nLedgerList\x12&\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x18.sendy.billing.v1.Ledger\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t2\xbf\x02\n\rCreditService\x12\x61\n\nGetCredits\x12#.sendy.billing.v1.GetCreditsRequest\x1a\x19.sendy.billing.v1.Credits\"\x13\x82\xd3\xe4\x93\x02\r\x12\x0b/v1/credits\x12j\n\rUpdateCredits\x12&.sendy.billing.v1.UpdateCreditsRequest\x1a\x19.sendy.billing.v1.Credits\"\x16\x82\xd3\xe4\x93\x02\x10\x32\x0b/v1/credits:\x01*\x12Y\n\x08GetUsage\x12!.sendy.billing.v1.GetUsageRequest\x1a\x17.sendy.billing.v1.Usage\"\x11\x82\xd3\xe4\x93\x02\x0b\x12\t/v1/usage\x1a\x04\xc8\xf3\x18\x01\x32\xc4\x07\n\x12\x43reditAdminService\x12\x80\x01\n\x0b\x43reateGrant\x12$.sendy.billing.v1.CreateGrantRequest\x1a\x17.sendy.billing.v1.Grant\"2\x82\xd3\xe4\x93\x02,\"\'/v1/admin/accounts/{account_id}/credits:\x01*\x12\x7f\n\nListGrants\x12#.sendy.billing.v1.ListGrantsRequest\x1a\x1b.sendy.billing.v1.GrantList\"/\x82\xd3\xe4\x93\x02)\x12\'/v1/admin/accounts/{account_id}/credits\x12\x94\x01\n\x14UpdateAccountCredits\x12-.sendy.billing.v1.UpdateAccountCreditsRequest\x1a\x19.sendy.billing.v1.Credits\"2\x82\xd3\xe4\x93\x02,2\'/v1/admin/accounts/{account_id}/credits:\x01*\x12l\n\tListUsage\x12\".sendy.billing.v1.ListUsageRequest\x1a\".sendy.billing.v1.AccountUsageList\"\x17\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/admin/usage\x12|\n\x08GetGrant\x12!.sendy.billing.v1.GetGrantRequest\x1a\x17.sendy.billing.v1.Grant\"4\x82\xd3\xe4\x93\x02.\x12,/v1/admin/accounts/{account_id}/credits/{id}\x12^\n\tListHolds\x12\x1c.sendy.common.v1.PageRequest\x1a\x1a.sendy.billing.v1.HoldList\"\x17\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/admin/holds\x12[\n\x07GetHold\x12\x1a.sendy.common.v1.IdRequest\x1a\x16.sendy.billing.v1.Hold\"\x1c\x82\xd3\xe4\x93\x02\x16\x12\x14/v1/admin/holds/{id}\x12\x64\n\x0bListLedgers\x12\x1c.sendy.common.v1.PageRequest\x1a\x1c.sendy.billing.v1.LedgerList\"\x19\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/admin/ledgers\x1a\x04\xc8\xf3\x18\x02\x42\x1cZ\x1asendy/billing/v1;billingv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,6 +36,10 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'sendy.billing.v1.credits_pb
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z\032sendy/billing/v1;billingv1'
+  _globals['_UPDATECREDITSREQUEST'].fields_by_name['low_at']._loaded_options = None
+  _globals['_UPDATECREDITSREQUEST'].fields_by_name['low_at']._serialized_options = b'\350\363\030\001'
+  _globals['_UPDATEACCOUNTCREDITSREQUEST'].fields_by_name['low_at']._loaded_options = None
+  _globals['_UPDATEACCOUNTCREDITSREQUEST'].fields_by_name['low_at']._serialized_options = b'\350\363\030\001'
   _globals['_CREATEGRANTREQUEST'].fields_by_name['amount']._loaded_options = None
   _globals['_CREATEGRANTREQUEST'].fields_by_name['amount']._serialized_options = b'\350\363\030\001'
   _globals['_CREATEGRANTREQUEST'].fields_by_name['reference']._loaded_options = None
@@ -46,6 +50,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CREDITSERVICE']._serialized_options = b'\310\363\030\001'
   _globals['_CREDITSERVICE'].methods_by_name['GetCredits']._loaded_options = None
   _globals['_CREDITSERVICE'].methods_by_name['GetCredits']._serialized_options = b'\202\323\344\223\002\r\022\013/v1/credits'
+  _globals['_CREDITSERVICE'].methods_by_name['UpdateCredits']._loaded_options = None
+  _globals['_CREDITSERVICE'].methods_by_name['UpdateCredits']._serialized_options = b'\202\323\344\223\002\0202\013/v1/credits:\001*'
   _globals['_CREDITSERVICE'].methods_by_name['GetUsage']._loaded_options = None
   _globals['_CREDITSERVICE'].methods_by_name['GetUsage']._serialized_options = b'\202\323\344\223\002\013\022\t/v1/usage'
   _globals['_CREDITADMINSERVICE']._loaded_options = None
@@ -54,6 +60,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CREDITADMINSERVICE'].methods_by_name['CreateGrant']._serialized_options = b'\202\323\344\223\002,\"\'/v1/admin/accounts/{account_id}/credits:\001*'
   _globals['_CREDITADMINSERVICE'].methods_by_name['ListGrants']._loaded_options = None
   _globals['_CREDITADMINSERVICE'].methods_by_name['ListGrants']._serialized_options = b'\202\323\344\223\002)\022\'/v1/admin/accounts/{account_id}/credits'
+  _globals['_CREDITADMINSERVICE'].methods_by_name['UpdateAccountCredits']._loaded_options = None
+  _globals['_CREDITADMINSERVICE'].methods_by_name['UpdateAccountCredits']._serialized_options = b'\202\323\344\223\002,2\'/v1/admin/accounts/{account_id}/credits:\001*'
+  _globals['_CREDITADMINSERVICE'].methods_by_name['ListUsage']._loaded_options = None
+  _globals['_CREDITADMINSERVICE'].methods_by_name['ListUsage']._serialized_options = b'\202\323\344\223\002\021\022\017/v1/admin/usage'
   _globals['_CREDITADMINSERVICE'].methods_by_name['GetGrant']._loaded_options = None
   _globals['_CREDITADMINSERVICE'].methods_by_name['GetGrant']._serialized_options = b'\202\323\344\223\002.\022,/v1/admin/accounts/{account_id}/credits/{id}'
   _globals['_CREDITADMINSERVICE'].methods_by_name['ListHolds']._loaded_options = None
@@ -65,33 +75,43 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETCREDITSREQUEST']._serialized_start=175
   _globals['_GETCREDITSREQUEST']._serialized_end=194
   _globals['_CREDITS']._serialized_start=196
-  _globals['_CREDITS']._serialized_end=242
-  _globals['_GETUSAGEREQUEST']._serialized_start=244
-  _globals['_GETUSAGEREQUEST']._serialized_end=289
-  _globals['_DAILYUSAGE']._serialized_start=291
-  _globals['_DAILYUSAGE']._serialized_end=335
-  _globals['_USAGE']._serialized_start=337
-  _globals['_USAGE']._serialized_end=388
-  _globals['_CREATEGRANTREQUEST']._serialized_start=390
-  _globals['_CREATEGRANTREQUEST']._serialized_end=493
-  _globals['_GRANT']._serialized_start=495
-  _globals['_GRANT']._serialized_end=617
-  _globals['_LISTGRANTSREQUEST']._serialized_start=619
-  _globals['_LISTGRANTSREQUEST']._serialized_end=689
-  _globals['_GETGRANTREQUEST']._serialized_start=691
-  _globals['_GETGRANTREQUEST']._serialized_end=740
-  _globals['_GRANTLIST']._serialized_start=742
-  _globals['_GRANTLIST']._serialized_end=850
-  _globals['_HOLD']._serialized_start=853
-  _globals['_HOLD']._serialized_end=985
-  _globals['_HOLDLIST']._serialized_start=987
-  _globals['_HOLDLIST']._serialized_end=1056
-  _globals['_LEDGER']._serialized_start=1059
-  _globals['_LEDGER']._serialized_end=1213
-  _globals['_LEDGERLIST']._serialized_start=1215
-  _globals['_LEDGERLIST']._serialized_end=1288
-  _globals['_CREDITSERVICE']._serialized_start=1291
-  _globals['_CREDITSERVICE']._serialized_end=1502
-  _globals['_CREDITADMINSERVICE']._serialized_start=1505
-  _globals['_CREDITADMINSERVICE']._serialized_end=2208
+  _globals['_CREDITS']._serialized_end=274
+  _globals['_UPDATECREDITSREQUEST']._serialized_start=276
+  _globals['_UPDATECREDITSREQUEST']._serialized_end=336
+  _globals['_UPDATEACCOUNTCREDITSREQUEST']._serialized_start=338
+  _globals['_UPDATEACCOUNTCREDITSREQUEST']._serialized_end=425
+  _globals['_GETUSAGEREQUEST']._serialized_start=427
+  _globals['_GETUSAGEREQUEST']._serialized_end=472
+  _globals['_DAILYUSAGE']._serialized_start=474
+  _globals['_DAILYUSAGE']._serialized_end=518
+  _globals['_USAGE']._serialized_start=520
+  _globals['_USAGE']._serialized_end=571
+  _globals['_LISTUSAGEREQUEST']._serialized_start=573
+  _globals['_LISTUSAGEREQUEST']._serialized_end=670
+  _globals['_ACCOUNTUSAGE']._serialized_start=672
+  _globals['_ACCOUNTUSAGE']._serialized_end=738
+  _globals['_ACCOUNTUSAGELIST']._serialized_start=740
+  _globals['_ACCOUNTUSAGELIST']._serialized_end=825
+  _globals['_CREATEGRANTREQUEST']._serialized_start=827
+  _globals['_CREATEGRANTREQUEST']._serialized_end=930
+  _globals['_GRANT']._serialized_start=933
+  _globals['_GRANT']._serialized_end=1073
+  _globals['_LISTGRANTSREQUEST']._serialized_start=1075
+  _globals['_LISTGRANTSREQUEST']._serialized_end=1145
+  _globals['_GETGRANTREQUEST']._serialized_start=1147
+  _globals['_GETGRANTREQUEST']._serialized_end=1196
+  _globals['_GRANTLIST']._serialized_start=1199
+  _globals['_GRANTLIST']._serialized_end=1339
+  _globals['_HOLD']._serialized_start=1342
+  _globals['_HOLD']._serialized_end=1474
+  _globals['_HOLDLIST']._serialized_start=1476
+  _globals['_HOLDLIST']._serialized_end=1545
+  _globals['_LEDGER']._serialized_start=1548
+  _globals['_LEDGER']._serialized_end=1702
+  _globals['_LEDGERLIST']._serialized_start=1704
+  _globals['_LEDGERLIST']._serialized_end=1777
+  _globals['_CREDITSERVICE']._serialized_start=1780
+  _globals['_CREDITSERVICE']._serialized_end=2099
+  _globals['_CREDITADMINSERVICE']._serialized_start=2102
+  _globals['_CREDITADMINSERVICE']._serialized_end=3066
 # @@protoc_insertion_point(module_scope)

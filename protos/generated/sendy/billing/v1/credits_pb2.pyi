@@ -44,22 +44,79 @@ class Credits(_message.Message):
 
     AVAILABLE_FIELD_NUMBER: _builtins.int
     RESERVED_FIELD_NUMBER: _builtins.int
+    LOW_AT_FIELD_NUMBER: _builtins.int
     available: _builtins.int
     reserved: _builtins.int
     """Held by jobs that have not ended."""
+    low_at: _builtins.int
+    """`credits.low` is sent each time `available` falls under this. Absent when no level is set."""
     def __init__(
         self,
         *,
         available: _builtins.int = ...,
         reserved: _builtins.int = ...,
+        low_at: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_low_at", b"_low_at", "low_at", b"low_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["available", b"available", "reserved", b"reserved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_low_at", b"_low_at", "available", b"available", "low_at", b"low_at", "reserved", b"reserved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__low_at: _TypeAlias = _typing.Literal["low_at"]  # noqa: Y015
+    _WhichOneofArgType__low_at: _TypeAlias = _typing.Literal["_low_at", b"_low_at"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__low_at) -> _WhichOneofReturnType__low_at | None: ...
 
 Global___Credits: _TypeAlias = Credits  # noqa: Y015
+
+@_typing.final
+class UpdateCreditsRequest(_message.Message):
+    """A change to the warning level."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LOW_AT_FIELD_NUMBER: _builtins.int
+    low_at: _builtins.int
+    """0 turns the warning off."""
+    def __init__(
+        self,
+        *,
+        low_at: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_low_at", b"_low_at", "low_at", b"low_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_low_at", b"_low_at", "low_at", b"low_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__low_at: _TypeAlias = _typing.Literal["low_at"]  # noqa: Y015
+    _WhichOneofArgType__low_at: _TypeAlias = _typing.Literal["_low_at", b"_low_at"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__low_at) -> _WhichOneofReturnType__low_at | None: ...
+
+Global___UpdateCreditsRequest: _TypeAlias = UpdateCreditsRequest  # noqa: Y015
+
+@_typing.final
+class UpdateAccountCreditsRequest(_message.Message):
+    """A change to an account's warning level."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    LOW_AT_FIELD_NUMBER: _builtins.int
+    account_id: _builtins.str
+    low_at: _builtins.int
+    """0 turns the warning off."""
+    def __init__(
+        self,
+        *,
+        account_id: _builtins.str = ...,
+        low_at: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_low_at", b"_low_at", "low_at", b"low_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_low_at", b"_low_at", "account_id", b"account_id", "low_at", b"low_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__low_at: _TypeAlias = _typing.Literal["low_at"]  # noqa: Y015
+    _WhichOneofArgType__low_at: _TypeAlias = _typing.Literal["_low_at", b"_low_at"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__low_at) -> _WhichOneofReturnType__low_at | None: ...
+
+Global___UpdateAccountCreditsRequest: _TypeAlias = UpdateAccountCreditsRequest  # noqa: Y015
 
 @_typing.final
 class GetUsageRequest(_message.Message):
@@ -134,6 +191,95 @@ class Usage(_message.Message):
 Global___Usage: _TypeAlias = Usage  # noqa: Y015
 
 @_typing.final
+class ListUsageRequest(_message.Message):
+    """Asks for a page of usage. Both days are included, and either may be left open."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    start: _builtins.str
+    """`YYYY-MM-DD`."""
+    end: _builtins.str
+    """`YYYY-MM-DD`."""
+    account_id: _builtins.str
+    """Only this account."""
+    limit: _builtins.int
+    """Up to 1000, which is the default."""
+    cursor: _builtins.str
+    def __init__(
+        self,
+        *,
+        start: _builtins.str = ...,
+        end: _builtins.str = ...,
+        account_id: _builtins.str = ...,
+        limit: _builtins.int = ...,
+        cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "cursor", b"cursor", "end", b"end", "limit", b"limit", "start", b"start"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListUsageRequest: _TypeAlias = ListUsageRequest  # noqa: Y015
+
+@_typing.final
+class AccountUsage(_message.Message):
+    """One account's usage on one day."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATE_FIELD_NUMBER: _builtins.int
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    ACCEPTED_FIELD_NUMBER: _builtins.int
+    date: _builtins.str
+    account_id: _builtins.str
+    accepted: _builtins.int
+    def __init__(
+        self,
+        *,
+        date: _builtins.str = ...,
+        account_id: _builtins.str = ...,
+        accepted: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "account_id", b"account_id", "date", b"date"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AccountUsage: _TypeAlias = AccountUsage  # noqa: Y015
+
+@_typing.final
+class AccountUsageList(_message.Message):
+    """A page of usage."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    NEXT_CURSOR_FIELD_NUMBER: _builtins.int
+    next_cursor: _builtins.str
+    @_builtins.property
+    def data(self) -> _containers.RepeatedCompositeFieldContainer[Global___AccountUsage]: ...
+    def __init__(
+        self,
+        *,
+        data: _abc.Iterable[Global___AccountUsage] | None = ...,
+        next_cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "next_cursor", b"next_cursor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AccountUsageList: _TypeAlias = AccountUsageList  # noqa: Y015
+
+@_typing.final
 class CreateGrantRequest(_message.Message):
     """A change to an account's credits."""
 
@@ -173,10 +319,13 @@ class Grant(_message.Message):
     AMOUNT_FIELD_NUMBER: _builtins.int
     REFERENCE_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
+    REPLAYED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     account_id: _builtins.str
     amount: _builtins.int
     reference: _builtins.str
+    replayed: _builtins.bool
+    """In the answer to a grant: its reference had been used, so nothing changed."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -187,10 +336,11 @@ class Grant(_message.Message):
         amount: _builtins.int = ...,
         reference: _builtins.str = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
+        replayed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "amount", b"amount", "created_at", b"created_at", "id", b"id", "reference", b"reference"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "amount", b"amount", "created_at", b"created_at", "id", b"id", "reference", b"reference", "replayed", b"replayed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -257,9 +407,12 @@ class GrantList(_message.Message):
     NEXT_CURSOR_FIELD_NUMBER: _builtins.int
     AVAILABLE_FIELD_NUMBER: _builtins.int
     RESERVED_FIELD_NUMBER: _builtins.int
+    LOW_AT_FIELD_NUMBER: _builtins.int
     next_cursor: _builtins.str
     available: _builtins.int
     reserved: _builtins.int
+    low_at: _builtins.int
+    """Absent when no warning level is set."""
     @_builtins.property
     def data(self) -> _containers.RepeatedCompositeFieldContainer[Global___Grant]: ...
     def __init__(
@@ -269,12 +422,15 @@ class GrantList(_message.Message):
         next_cursor: _builtins.str = ...,
         available: _builtins.int = ...,
         reserved: _builtins.int = ...,
+        low_at: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_low_at", b"_low_at", "low_at", b"low_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["available", b"available", "data", b"data", "next_cursor", b"next_cursor", "reserved", b"reserved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_low_at", b"_low_at", "available", b"available", "data", b"data", "low_at", b"low_at", "next_cursor", b"next_cursor", "reserved", b"reserved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__low_at: _TypeAlias = _typing.Literal["low_at"]  # noqa: Y015
+    _WhichOneofArgType__low_at: _TypeAlias = _typing.Literal["_low_at", b"_low_at"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__low_at) -> _WhichOneofReturnType__low_at | None: ...
 
 Global___GrantList: _TypeAlias = GrantList  # noqa: Y015
 

@@ -41,6 +41,11 @@ class CreditServiceStub:
                 request_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.GetCreditsRequest.SerializeToString,
                 response_deserializer=sendy_dot_billing_dot_v1_dot_credits__pb2.Credits.FromString,
                 _registered_method=True)
+        self.UpdateCredits = channel.unary_unary(
+                '/sendy.billing.v1.CreditService/UpdateCredits',
+                request_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.UpdateCreditsRequest.SerializeToString,
+                response_deserializer=sendy_dot_billing_dot_v1_dot_credits__pb2.Credits.FromString,
+                _registered_method=True)
         self.GetUsage = channel.unary_unary(
                 '/sendy.billing.v1.CreditService/GetUsage',
                 request_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.GetUsageRequest.SerializeToString,
@@ -59,6 +64,13 @@ class CreditServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UpdateCredits(self, request, context):
+        """Sets the level under which the account gets the event `credits.low`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetUsage(self, request, context):
         """Counts accepted jobs by UTC day, newest first. Days with none are left out.
         """
@@ -72,6 +84,11 @@ def add_CreditServiceServicer_to_server(servicer, server):
             'GetCredits': grpc.unary_unary_rpc_method_handler(
                     servicer.GetCredits,
                     request_deserializer=sendy_dot_billing_dot_v1_dot_credits__pb2.GetCreditsRequest.FromString,
+                    response_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.Credits.SerializeToString,
+            ),
+            'UpdateCredits': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateCredits,
+                    request_deserializer=sendy_dot_billing_dot_v1_dot_credits__pb2.UpdateCreditsRequest.FromString,
                     response_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.Credits.SerializeToString,
             ),
             'GetUsage': grpc.unary_unary_rpc_method_handler(
@@ -107,6 +124,33 @@ class CreditService:
             target,
             '/sendy.billing.v1.CreditService/GetCredits',
             sendy_dot_billing_dot_v1_dot_credits__pb2.GetCreditsRequest.SerializeToString,
+            sendy_dot_billing_dot_v1_dot_credits__pb2.Credits.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateCredits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.billing.v1.CreditService/UpdateCredits',
+            sendy_dot_billing_dot_v1_dot_credits__pb2.UpdateCreditsRequest.SerializeToString,
             sendy_dot_billing_dot_v1_dot_credits__pb2.Credits.FromString,
             options,
             channel_credentials,
@@ -166,6 +210,16 @@ class CreditAdminServiceStub:
                 request_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.ListGrantsRequest.SerializeToString,
                 response_deserializer=sendy_dot_billing_dot_v1_dot_credits__pb2.GrantList.FromString,
                 _registered_method=True)
+        self.UpdateAccountCredits = channel.unary_unary(
+                '/sendy.billing.v1.CreditAdminService/UpdateAccountCredits',
+                request_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.UpdateAccountCreditsRequest.SerializeToString,
+                response_deserializer=sendy_dot_billing_dot_v1_dot_credits__pb2.Credits.FromString,
+                _registered_method=True)
+        self.ListUsage = channel.unary_unary(
+                '/sendy.billing.v1.CreditAdminService/ListUsage',
+                request_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.ListUsageRequest.SerializeToString,
+                response_deserializer=sendy_dot_billing_dot_v1_dot_credits__pb2.AccountUsageList.FromString,
+                _registered_method=True)
         self.GetGrant = channel.unary_unary(
                 '/sendy.billing.v1.CreditAdminService/GetGrant',
                 request_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.GetGrantRequest.SerializeToString,
@@ -201,6 +255,20 @@ class CreditAdminServiceServicer:
 
     def ListGrants(self, request, context):
         """Returns an account's balance and a page of its grants.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateAccountCredits(self, request, context):
+        """Sets an account's `low_at`, as the account itself can.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListUsage(self, request, context):
+        """Lists the jobs that were billed, by UTC day and account, newest first. Days with none are left out.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -246,6 +314,16 @@ def add_CreditAdminServiceServicer_to_server(servicer, server):
                     servicer.ListGrants,
                     request_deserializer=sendy_dot_billing_dot_v1_dot_credits__pb2.ListGrantsRequest.FromString,
                     response_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.GrantList.SerializeToString,
+            ),
+            'UpdateAccountCredits': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateAccountCredits,
+                    request_deserializer=sendy_dot_billing_dot_v1_dot_credits__pb2.UpdateAccountCreditsRequest.FromString,
+                    response_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.Credits.SerializeToString,
+            ),
+            'ListUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListUsage,
+                    request_deserializer=sendy_dot_billing_dot_v1_dot_credits__pb2.ListUsageRequest.FromString,
+                    response_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.AccountUsageList.SerializeToString,
             ),
             'GetGrant': grpc.unary_unary_rpc_method_handler(
                     servicer.GetGrant,
@@ -323,6 +401,60 @@ class CreditAdminService:
             '/sendy.billing.v1.CreditAdminService/ListGrants',
             sendy_dot_billing_dot_v1_dot_credits__pb2.ListGrantsRequest.SerializeToString,
             sendy_dot_billing_dot_v1_dot_credits__pb2.GrantList.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateAccountCredits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.billing.v1.CreditAdminService/UpdateAccountCredits',
+            sendy_dot_billing_dot_v1_dot_credits__pb2.UpdateAccountCreditsRequest.SerializeToString,
+            sendy_dot_billing_dot_v1_dot_credits__pb2.Credits.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.billing.v1.CreditAdminService/ListUsage',
+            sendy_dot_billing_dot_v1_dot_credits__pb2.ListUsageRequest.SerializeToString,
+            sendy_dot_billing_dot_v1_dot_credits__pb2.AccountUsageList.FromString,
             options,
             channel_credentials,
             insecure,

@@ -19,6 +19,8 @@ class CreditServiceStub:
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetCredits: _aio.UnaryUnaryMultiCallable[_credits_pb2.GetCreditsRequest, _credits_pb2.Credits]
     """Returns the balance."""
+    UpdateCredits: _aio.UnaryUnaryMultiCallable[_credits_pb2.UpdateCreditsRequest, _credits_pb2.Credits]
+    """Sets the level under which the account gets the event `credits.low`."""
     GetUsage: _aio.UnaryUnaryMultiCallable[_credits_pb2.GetUsageRequest, _credits_pb2.Usage]
     """Counts accepted jobs by UTC day, newest first. Days with none are left out."""
 
@@ -32,6 +34,14 @@ class CreditServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_credits_pb2.GetCreditsRequest, _abc.Awaitable[_credits_pb2.Credits]],
     ) -> _abc.Awaitable[_credits_pb2.Credits]:
         """Returns the balance."""
+
+    @_abc_1.abstractmethod
+    def UpdateCredits(
+        self,
+        request: _credits_pb2.UpdateCreditsRequest,
+        context: _aio.ServicerContext[_credits_pb2.UpdateCreditsRequest, _abc.Awaitable[_credits_pb2.Credits]],
+    ) -> _abc.Awaitable[_credits_pb2.Credits]:
+        """Sets the level under which the account gets the event `credits.low`."""
 
     @_abc_1.abstractmethod
     def GetUsage(
@@ -51,6 +61,10 @@ class CreditAdminServiceStub:
     """Adds credits, or takes available ones back. A reference counts once for each account."""
     ListGrants: _aio.UnaryUnaryMultiCallable[_credits_pb2.ListGrantsRequest, _credits_pb2.GrantList]
     """Returns an account's balance and a page of its grants."""
+    UpdateAccountCredits: _aio.UnaryUnaryMultiCallable[_credits_pb2.UpdateAccountCreditsRequest, _credits_pb2.Credits]
+    """Sets an account's `low_at`, as the account itself can."""
+    ListUsage: _aio.UnaryUnaryMultiCallable[_credits_pb2.ListUsageRequest, _credits_pb2.AccountUsageList]
+    """Lists the jobs that were billed, by UTC day and account, newest first. Days with none are left out."""
     GetGrant: _aio.UnaryUnaryMultiCallable[_credits_pb2.GetGrantRequest, _credits_pb2.Grant]
     """Looks up a grant."""
     ListHolds: _aio.UnaryUnaryMultiCallable[_types_pb2.PageRequest, _credits_pb2.HoldList]
@@ -78,6 +92,22 @@ class CreditAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_credits_pb2.ListGrantsRequest, _abc.Awaitable[_credits_pb2.GrantList]],
     ) -> _abc.Awaitable[_credits_pb2.GrantList]:
         """Returns an account's balance and a page of its grants."""
+
+    @_abc_1.abstractmethod
+    def UpdateAccountCredits(
+        self,
+        request: _credits_pb2.UpdateAccountCreditsRequest,
+        context: _aio.ServicerContext[_credits_pb2.UpdateAccountCreditsRequest, _abc.Awaitable[_credits_pb2.Credits]],
+    ) -> _abc.Awaitable[_credits_pb2.Credits]:
+        """Sets an account's `low_at`, as the account itself can."""
+
+    @_abc_1.abstractmethod
+    def ListUsage(
+        self,
+        request: _credits_pb2.ListUsageRequest,
+        context: _aio.ServicerContext[_credits_pb2.ListUsageRequest, _abc.Awaitable[_credits_pb2.AccountUsageList]],
+    ) -> _abc.Awaitable[_credits_pb2.AccountUsageList]:
+        """Lists the jobs that were billed, by UTC day and account, newest first. Days with none are left out."""
 
     @_abc_1.abstractmethod
     def GetGrant(
