@@ -66,8 +66,9 @@ class Dispatcher:
             if not self._flow.has_room_for_many:
                 await self._wait_for_room()
             return True
-        # In steady traffic, asking again is quicker than waiting to hear from Kafka.
-        ask_again = leased.found_work or self._pacer.expects_more
+        # In steady traffic, asking again is quicker than waiting to hear from Kafka. But jobs that wait for room
+        # can come only when an attempt ends, and that wakes the loop.
+        ask_again = leased.found_work or (self._pacer.expects_more and not self._flow.is_holding_back)
         if ask_again:
             await self._pacer.pause()  # the queue is empty, so let it fill a little
         return ask_again

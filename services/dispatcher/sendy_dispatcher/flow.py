@@ -85,6 +85,10 @@ class FlowControl:
         return bool(large) or job.route in self._full_routes or job.account_id in self._full_accounts
 
     @property
+    def is_holding_back(self) -> bool:
+        return bool(self._full_accounts)
+
+    @property
     def has_room_for_many(self) -> bool:
         """A lease costs as much as ten jobs, so in a flood it waits until about half of the look-ahead has gone."""
         return self._finished_since_lease > min(self.jobs_held, len(self._recent_finishes())) // 2
