@@ -43,11 +43,10 @@ def document(title: str, *audiences: int) -> Json:
     requests, replies = Schemas(replies=False), Schemas(replies=True)
     services = api.services(*audiences)
     paths: dict[str, Json] = {}
-    methods = [method for service in services for method in service.methods]
+    methods = [method for service in services for method in service.methods if _verb(method)]
     namesakes = Counter(method.name for method in methods)
     for method in methods:
-        rule = api.http_rule(method)
-        verb = rule.WhichOneof("pattern")
+        rule, verb = api.http_rule(method), _verb(method)
         path = getattr(rule, verb)
         paths.setdefault(path, {})[verb] = {
             "operationId": (_tag(method.containing_service) if namesakes[method.name] > 1 else "") + method.name,
@@ -69,6 +68,11 @@ def document(title: str, *audiences: int) -> Json:
     }
 
 
+def _verb(method: MethodDescriptor) -> str:
+    """Empty for a method that is served by gRPC alone."""
+    return api.http_rule(method).WhichOneof("pattern") or ""
+
+
 def _tag(service: ServiceDescriptor) -> str:
     return str(service.name.removesuffix("Service"))
 
@@ -76,10 +80,14 @@ def _tag(service: ServiceDescriptor) -> str:
 def _heading(method: MethodDescriptor) -> Json:
     audience = api.audience(method.containing_service)
     description = described(method.full_name)["description"]
-    scope = " A key of scope `send` is enough." if api.allows_send_scope(method) else ""
+    enough = {
+        "`send`": api.allows_send_scope(method),
+        "`read`": audience == AUDIENCE_ACCOUNT and _verb(method) == "get",
+    }
+    scopes = " or ".join(scope for scope in enough if enough[scope])
     return {
         "tags": [_tag(method.containing_service)],
-        "description": description + scope,
+        "description": description + (f" A key of scope {scopes} is enough." if scopes else ""),
         "security": [{_KEYS[audience][0]: []}] if audience in _KEYS else [],
     }
 

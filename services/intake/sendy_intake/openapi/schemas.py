@@ -29,6 +29,7 @@ _SCALARS: dict[int, Json] = {
 _WELL_KNOWN: dict[str, Json] = {
     "google.protobuf.Timestamp": {"type": "string", "format": "date-time"},
     "google.protobuf.Value": {},
+    "google.protobuf.Struct": {"type": "object"},
     "google.protobuf.ListValue": {"type": "array", "items": {"type": "string"}},
     "google.api.HttpBody": {"type": "object"},  # passed through as it is, and always JSON here
 }
@@ -77,7 +78,7 @@ class Schemas:
         schema = dict(self.message(field.message_type) if field.message_type else _SCALARS[field.type])
         if not self._replies and field.type == FieldDescriptor.TYPE_BYTES:
             schema = {"anyOf": [schema, _BYTE_VALUES, _NODE_BUFFER]}
-        if not self._replies:
+        if not self._replies and not options[options_pb2.example]:  # an `id` with an example may be a name
             schema |= _CONVENTIONS.get(field.name, {})
         if values := api.allowed_values(field):
             schema["enum"] = values

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from sendy.intake.v1.emails_pb2 import SendEmailRequest
 from sendy_common import logs
-from sendy_common.auth import Caller
+from sendy_common.auth import Caller, domain_refusal
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import new_id, one_line
 from sendy_common.limits import MAX_BATCH_EMAILS
@@ -57,7 +57,8 @@ def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batc
         emails,
         logs.request_id.get(),
         earlier_fingerprints=_earlier_fingerprints(letters, requests),
-        refusal=next(iter(refusals), None),
+        refusal=domain_refusal(caller.domains, [email.domain for email in emails]) or next(iter(refusals), None),
+        api_key_id=caller.key_id,
     )
 
 

@@ -7,6 +7,7 @@ from itertools import islice
 
 from sendy.intake.v1.internal_pb2 import MimeSubmission
 from sendy_common.addresses import Address, parse_address
+from sendy_common.auth import domain_refusal
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import new_id, quoted, storable
 from sendy_common.mail import smtpapi
@@ -58,8 +59,16 @@ def draft_from_smtp(submission: MimeSubmission) -> Draft:
         stream=stream,
     )
     refusal = bad_stream or smtpapi.refusal((field.name, _text(field.value)) for field in head.find(smtpapi.NAME))
-    space = "smtp" if key else "none"
-    return Draft(submission.account_id, space, key, mark, [email], submission.request_id, refusal=refusal)
+    return Draft(
+        submission.account_id,
+        "smtp" if key else "none",
+        key,
+        mark,
+        [email],
+        submission.request_id,
+        refusal=domain_refusal(submission.key_domains, [email.domain]) or refusal,
+        api_key_id=submission.api_key_id,
+    )
 
 
 def _checked(content: bytes) -> tuple[bytes, Head]:

@@ -10,7 +10,7 @@ from sendy.common.v1.types_pb2 import IdRequest, PageRequest
 from sendy.intake.v1 import emails_pb2 as pb
 from sendy.intake.v1 import internal_pb2
 from sendy_common import logs
-from sendy_common.auth import Caller
+from sendy_common.auth import Caller, domain_refusal
 from sendy_common.errors import invalid
 from sendy_common.fields import Page, field_id, moment
 from sendy_common.limits import MAX_BATCH_EMAILS, MAX_RECIPIENTS
@@ -58,7 +58,7 @@ class Emails:
             raise invalid("Give `cursor` or `after`, not both.")
         cursor = request.after and field_id("after", request.after)
         page = Page.of(PageRequest(limit=request.limit, cursor=cursor or request.cursor))
-        emails, next_cursor = await lookup.list_emails(self.queue.db, caller.account_id, page)
+        emails, next_cursor = await lookup.list_emails(self.queue.db, caller.account_id, page, request.stream)
         return pb.EmailPage(data=emails, next_cursor=next_cursor, has_more=bool(next_cursor))
 
     async def update_email(self, request: pb.UpdateEmailRequest, caller: Caller) -> pb.Email:
@@ -66,6 +66,8 @@ class Emails:
             raise invalid("`scheduled_at` is required. Nothing else about an email can be changed.")
         at = moment("scheduled_at", request.scheduled_at)
         jobs = await lookup.get_jobs_of_email(self.queue.db, caller.account_id, request.id)
+        if refusal := domain_refusal(caller.domains, [jobs[0].domain]):
+            raise refusal
         if at > datetime.now(UTC) + MAX_SCHEDULE:
             raise invalid(f"`scheduled_at` may be at most {MAX_SCHEDULE.days} days ahead.")
         if jobs[0].expires_at and jobs[0].expires_at <= at:

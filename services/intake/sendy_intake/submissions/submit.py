@@ -65,14 +65,16 @@ class Submitter:
             if await self._steps.undo(earlier["id"]) is Undone.ONLY_ABORTED:
                 raise billing_away()
             return None
-        same = earlier["fingerprint"] in (draft.fingerprint, *draft.earlier_fingerprints)
+        same = earlier["fingerprint"] == draft.fingerprint
         if earlier["state"] == "pending":
             if not same:
                 raise unavailable("Another message with this key is being submitted, and may yet be refused")
             return await self._reserve_and_commit(Claim(draft, earlier["id"], earlier["job_ids"]))
-        if not same:
-            raise policy.conflict(draft, earlier["fingerprint"])
-        return Receipt(await self._steps.read_jobs(draft.account_id, earlier["job_ids"]), replayed=True)
+        if same or earlier["fingerprint"] in draft.earlier_fingerprints:
+            jobs = await self._steps.read_jobs(draft.account_id, earlier["job_ids"])
+            if same or not _changes_stream(draft, jobs):
+                return Receipt(jobs, replayed=True)
+        raise policy.conflict(draft, earlier["fingerprint"])
 
     async def _reserve_and_commit(self, claim: Claim) -> Receipt | None:
         try:
@@ -102,3 +104,9 @@ class Submitter:
         if await self._steps.undo(claim.submission_id) is not Undone.TOO_LATE:
             raise refusal
         return None
+
+
+def _changes_stream(draft: Draft, jobs: list[Job]) -> bool:
+    """Never for jobs of the first release, which ignored `stream`. They are known by their lack of `to_count`."""
+    streams = [email.stream for email in draft.emails for _ in email.recipients]
+    return jobs[0].to_count is not None and streams != [job.stream for job in jobs]
