@@ -1,6 +1,7 @@
 """A job's events as Kafka carries them, and how they are packed into rows of the outbox."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
@@ -34,16 +35,20 @@ def outbox_rows(jobs: Iterable[Job]) -> list[OutboxRow]:
 
 
 def _serialised(jobs: Iterable[Job]) -> Iterator[tuple[str, bytes]]:
-    # Serialised protobuf messages merge when they are joined, so an email's tags are encoded once for all its jobs.
-    tags = {"[]": b""}
+    # Serialised protobuf messages merge when they are joined, so an email's long texts are encoded once.
+    texts = cache(_long_texts)
     for job in jobs:
-        if job.tags_json not in tags:
-            tags[job.tags_json] = JobEvent(tags=msgspec.json.decode(job.tags_json)).SerializeToString()
         for event in job.unsaved_events:
-            yield job.account_id, _without_tags(job, event).SerializeToString() + tags[job.tags_json]
+            yield job.account_id, _without_texts(job, event).SerializeToString() + texts(job.sender, job.tags_json)
 
 
-def _without_tags(job: Job, event: Event) -> JobEvent:
+def _long_texts(sender: str, tags_json: str) -> bytes:
+    texts = JobEvent(tags=msgspec.json.decode(tags_json))
+    setattr(texts, "from", sender)
+    return texts.SerializeToString()
+
+
+def _without_texts(job: Job, event: Event) -> JobEvent:
     return JobEvent(
         id=event.id,
         type=event.type,
@@ -60,5 +65,8 @@ def _without_tags(job: Job, event: Event) -> JobEvent:
         time=timestamp(event.time),
         attempts=job.attempts,
         stream=job.stream,
+        api_key_id=job.api_key_id,
+        provider=event.provider,
+        detail=event.detail,
         job_created_at=timestamp(job.created_at),
     )

@@ -61,6 +61,7 @@ def email_view(jobs: Sequence[Job], *, whole: bool = True) -> emails_pb2.Email:
         last_event=_last_event(max(jobs, key=attrgetter("updated_at"))),
         to=[job.recipient for job in jobs[: first.to_count] if job.recipient],
         subject=first.subject,
+        stream=first.stream,
         jobs=[job_view(job, whole=whole) for job in jobs],
         idempotency_key=first.idempotency_key,
         message_id=first.message_id,

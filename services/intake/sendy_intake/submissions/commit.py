@@ -67,6 +67,7 @@ def _new_jobs(claim: Claim, now: datetime) -> list[Job]:
             request_id=draft.request_id,
             scheduled_at=email.scheduled_at,
             stream=email.stream,
+            api_key_id=draft.api_key_id or None,
             to_count=email.to_count,
             expires_at=email.expires_at,
             created_at=now,
