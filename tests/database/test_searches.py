@@ -1,6 +1,7 @@
 """Searches give the right jobs and read few rows to find them."""
 
 import asyncio
+import uuid
 from datetime import UTC, datetime, timedelta
 
 import psycopg
@@ -56,7 +57,7 @@ FILL = f"""
 """
 EVERY_JOB = """
     SELECT j.id::text, account_id::text, status, delivery_status, recipient_key, idempotency_key, stream,
-        api_key_id::text, trim(message_id, '<>') AS message_id, tags, created_at
+        api_key_id::text, email_id::text, trim(message_id, '<>') AS message_id, tags, created_at
     FROM jobs j JOIN emails e ON e.id = email_id ORDER BY j.id DESC
 """
 ROWS_READ = """
@@ -73,6 +74,7 @@ SEARCHES = [
     *({"stream": stream} for stream in ("default", "digest", "rare", "none")),
     *({"api_key_id": key_id} for key_id in (RARE_KEY, DORMANT)),
     {"stream": "digest", "api_key_id": OTHER},
+    {"email_id": f"{uuid.UUID(f'{int(START.timestamp() * 1000) + 5000 * 20:012x}{0:020}')}"},
     {"idempotency_key": "key5000"},
     {"message_id": "5000"},
     {"message_id": "same"},

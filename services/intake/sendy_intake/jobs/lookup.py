@@ -109,6 +109,7 @@ def _filters(request: pb.ListJobsRequest) -> Filters:
         recipient_key=request.recipient and parse_address("recipient", request.recipient).key,
         idempotency_key=one_line("idempotency_key", request.idempotency_key, 256),
         message_id=one_line("message_id", request.message_id, 1000).strip(),
+        email_id=request.email_id and field_id("email_id", request.email_id),
         stream=request.stream and stream_name("stream", request.stream),
         api_key_id=request.api_key_id and field_id("api_key_id", request.api_key_id),
     )

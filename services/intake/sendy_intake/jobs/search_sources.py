@@ -48,6 +48,7 @@ class Filters:
     recipient_key: str = ""
     idempotency_key: str = ""
     message_id: str = ""
+    email_id: str = ""
     stream: str = ""
     api_key_id: str = ""
     tag: tuple[str, str] | None = None
@@ -75,8 +76,8 @@ class Source(Protocol):
 def sources_for(filters: Filters) -> list[Source]:
     """The likeliest to be short comes first."""
     sources: list[Source] = []
-    if filters.idempotency_key or filters.message_id:
-        sources.append(_NamedEmails(email_conditions(filters)))
+    if naming := email_conditions(filters):
+        sources.append(_NamedEmails(naming))
     if filters.recipient_key:
         sources.append(_Recipient(filters))
     if filters.status or filters.delivery_status:
@@ -97,6 +98,8 @@ def sources_for(filters: Filters) -> list[Source]:
 
 def email_conditions(filters: Filters) -> list[Condition]:
     conditions: list[Condition] = []
+    if filters.email_id:
+        conditions.append(emails.c.id == filters.email_id)
     if filters.idempotency_key:
         conditions.append(emails.c.idempotency_key == filters.idempotency_key)
     if filters.message_id:

@@ -146,8 +146,11 @@ def _job_count(claim: Claim) -> int:
 
 
 def _work(claim: Claim) -> int:
-    """Tags count once for each job, since every event carries them."""
-    size_bytes = sum(len(email.content) + len(email.tags_json) * len(email.recipients) for email in claim.draft.emails)
+    """The tags and the sender count once for each job, since every event carries them."""
+    size_bytes = sum(
+        len(email.content) + (len(email.tags_json) + len(email.sender)) * len(email.recipients)
+        for email in claim.draft.emails
+    )
     return len(claim.job_ids) + size_bytes // BYTES_PER_WORK
 
 

@@ -129,6 +129,7 @@ class ListJobsRequest(_message.Message):
     ACCOUNT_ID_FIELD_NUMBER: _builtins.int
     STREAM_FIELD_NUMBER: _builtins.int
     API_KEY_ID_FIELD_NUMBER: _builtins.int
+    EMAIL_ID_FIELD_NUMBER: _builtins.int
     limit: _builtins.int
     """1 to 1000. The default is 50."""
     cursor: _builtins.str
@@ -147,6 +148,8 @@ class ListJobsRequest(_message.Message):
     """A stream's name."""
     api_key_id: _builtins.str
     """Jobs that this key sent."""
+    email_id: _builtins.str
+    """The jobs of one email."""
     @_builtins.property
     def created_after(self) -> _timestamp_pb2.Timestamp:
         """Jobs made after this moment."""
@@ -171,10 +174,11 @@ class ListJobsRequest(_message.Message):
         account_id: _builtins.str = ...,
         stream: _builtins.str = ...,
         api_key_id: _builtins.str = ...,
+        email_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_after", b"created_after", "created_before", b"created_before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "created_after", b"created_after", "created_before", b"created_before", "cursor", b"cursor", "delivery_status", b"delivery_status", "idempotency_key", b"idempotency_key", "limit", b"limit", "message_id", b"message_id", "recipient", b"recipient", "status", b"status", "stream", b"stream", "tag", b"tag"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "created_after", b"created_after", "created_before", b"created_before", "cursor", b"cursor", "delivery_status", b"delivery_status", "email_id", b"email_id", "idempotency_key", b"idempotency_key", "limit", b"limit", "message_id", b"message_id", "recipient", b"recipient", "status", b"status", "stream", b"stream", "tag", b"tag"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
