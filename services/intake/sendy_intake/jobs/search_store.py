@@ -113,20 +113,21 @@ async def timeline(db: Queries, job_id: str, before_sequence: int, limit: int) -
     return [Event(**row) for row in await db.fetch(query.order_by(job_events.c.sequence.desc()).limit(limit))]
 
 
-async def queue_figures(db: Database) -> Row:
-    """Reads only the indexes of unfinished jobs."""
+async def queue_figures(db: Database, account_id: str = "") -> Row:
+    """Of one account, or of all. Reads only the indexes of unfinished jobs."""
+    own, own_events = ([table.c.account_id == account_id] if account_id else [] for table in (jobs, outbox))
     paused = select(accounts.c.id).where(accounts.c.paused)
     due = (
         select(func.count().label("jobs"), func.min(jobs.c.next_attempt_at).label("since"))
-        .where(jobs.c.next_attempt_at <= func.now(), jobs.c.account_id.not_in(paused))
+        .where(jobs.c.next_attempt_at <= func.now(), jobs.c.account_id.not_in(paused), *own)
         .subquery()
     )
     query = select(
-        select(func.count()).where(jobs.c.next_attempt_at.is_not(None)).label("queued"),
+        select(func.count()).where(jobs.c.next_attempt_at.is_not(None), *own).label("queued"),
         due.c.jobs.label("due"),
         cast(func.coalesce(extract("epoch", func.now() - due.c.since), 0), Float).label("oldest_due_seconds"),
-        select(func.count()).where(jobs.c.status == "processing").label("processing"),
-        select(func.coalesce(func.sum(outbox.c.size), 0)).label("unpublished_events"),
+        select(func.count()).where(jobs.c.status == "processing", *own).label("processing"),
+        select(func.coalesce(func.sum(outbox.c.size), 0)).where(*own_events).label("unpublished_events"),
     )
     async with db.search("") as tx:
         await tx.execute(_BY_INDEX_ONLY)
