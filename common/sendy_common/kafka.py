@@ -206,7 +206,11 @@ class EventConsumer:
 
     async def _consume(self) -> bool:
         consumer = self._consumer or await self._connect()
+        consumer.resume(*consumer.paused())
         fetched = await consumer.getmany(timeout_ms=IDLE_FETCH_MS, max_records=MAX_BATCH_EVENTS)
+        # Nothing is fetched ahead. aiokafka leaves a partition with unread records out of its next fetch, so that
+        # partition's next event would wait for the whole of an idle fetch.
+        consumer.pause(*consumer.assignment())
         if not fetched:
             self._lag.set(0)
             return True
