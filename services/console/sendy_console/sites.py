@@ -6,30 +6,32 @@ from sendy_common.errors import SendyError
 from sendy_common.serving import as_refusal
 from sendy_console.activity import Activity
 from sendy_console.backend import Backend, ask
+from sendy_console.context import Identity, Site
 from sendy_console.pages import accounts, api_keys, credits, dashboard, domains, jobs, suppressions, webhooks
-from sendy_console.visit import Site
 
 
 def account_site(backend: Backend) -> Site:
     keys = KeyCache.through(backend.identity)
 
-    async def identify(key: str) -> str:
+    async def identify(key: str) -> Identity:
         try:
             owner = await keys.owner(key)
         except Exception as error:
             raise as_refusal(error) from None
-        if owner.scope != "full":
-            raise SendyError("permission_denied", "This key can only send. Sign in with a key of scope `full`.")
-        return owner.account_name
+        if owner.scope == "send":
+            raise SendyError(
+                "permission_denied", "This key can only send. Use one of scope `full` or `read`."
+            )
+        return Identity(owner.account_name, owner.scope, owner.key_id, owner.account_id)
 
     pages = [page for part in (jobs, suppressions, domains, credits, api_keys, webhooks) for page in part.PAGES]
     return Site(for_operator=False, base="", cookie="sendy_account", pages=pages, identify=identify)
 
 
 def operator_site(backend: Backend, activity: Activity) -> Site:
-    async def identify(key: str) -> str:
+    async def identify(key: str) -> Identity:
         await ask(key, backend.accounts.ListAccounts, PageRequest(limit=1))
-        return "Operator"
+        return Identity("Operator")
 
     pages = [dashboard.page(activity), *accounts.PAGES, *jobs.OPERATOR_PAGES]
     return Site(for_operator=True, base="/console", cookie="sendy_operator", pages=pages, identify=identify)
