@@ -1,4 +1,4 @@
-"""The names of streams, which intake and suppression must read alike."""
+"""What the services must agree on about streams."""
 
 import re
 
@@ -6,6 +6,9 @@ from sendy_common.errors import invalid
 from sendy_common.fields import quoted
 
 DEFAULT_STREAM = "default"
+ALL_STREAMS = "*"
+# Of the capacity, while transactional mail could use all of it.
+BULK_SHARE = 0.1
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 

@@ -6,6 +6,7 @@ It names the job and holds no address. Mail that has left carries it for years, 
 import hmac
 import re
 import uuid
+from collections.abc import Sequence
 
 from pydantic import SecretStr
 
@@ -17,14 +18,19 @@ PATH = "/unsubscribe/"
 _TOKEN = re.compile(r"([0-9a-f]{32})[0-9a-f]{32}")
 
 
+def _signed(key: bytes, digits: str) -> str:
+    return digits + hmac.digest(key, digits.encode(), "sha256").hex()[:32]
+
+
 class UnsubscribeLinks:
-    def __init__(self, secret_key: SecretStr, public_url: str | None = None) -> None:
-        self._key = derive_key(secret_key, "unsubscribe-links")
+    def __init__(
+        self, secret_key: SecretStr, public_url: str | None = None, old_keys: Sequence[SecretStr] = ()
+    ) -> None:
+        self._keys = [derive_key(each, "unsubscribe-links") for each in (secret_key, *old_keys)]
         self._public_url = public_url
 
     def token(self, job_id: str) -> str:
-        digits = job_id.replace("-", "")
-        return digits + hmac.digest(self._key, digits.encode(), "sha256").hex()[:32]
+        return _signed(self._keys[0], job_id.replace("-", ""))
 
     def link(self, job_id: str) -> str | None:
         """None if SENDY_PUBLIC_URL is not set."""
@@ -33,6 +39,6 @@ class UnsubscribeLinks:
     def job_of(self, token: str) -> str | None:
         """The id of the job that the token names, or None if it was altered."""
         match = _TOKEN.fullmatch(token)
-        if match and hmac.compare_digest(token, self.token(match[1])):
+        if match and any(hmac.compare_digest(token, _signed(key, match[1])) for key in self._keys):
             return str(uuid.UUID(match[1]))
         return None

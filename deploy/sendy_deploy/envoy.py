@@ -13,7 +13,7 @@ from pydantic import Field
 
 from sendy.common.v1.json_pb2 import JsonEnvelope
 from sendy.common.v1.options_pb2 import AUDIENCE_OPERATOR
-from sendy_common import api
+from sendy_common import api, unsubscribe_links
 from sendy_common.call_shares import LARGE_REQUEST_BYTES, MAX_CALLS, MAX_LARGE_CALLS
 from sendy_common.channels import MUTUAL_TLS_NAME
 from sendy_common.json_body.values import A_TIME
@@ -63,6 +63,7 @@ def render(settings: Settings) -> str:
         large_requests_at_once=MAX_LARGE_CALLS,
         requests_at_once=2 * MAX_CALLS,
         mutual_tls_name=MUTUAL_TLS_NAME,
+        unsubscribe_path=unsubscribe_links.PATH,
     )
 
 

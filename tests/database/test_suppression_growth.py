@@ -26,6 +26,7 @@ async def db(postgres):
 async def test_a_check_and_a_list_by_a_rare_reason_read_only_what_they_return(db, analyzed_when_empty):
     account_id = new_id()
     asked = [(account_id, "rare@example.org"), (account_id, "free@example.org"), (LOWEST_ID, "rare@example.org")]
+    asked = [(*each, "default") for each in asked]
 
     if analyzed_when_empty:
         await db.execute("VACUUM ANALYZE")
@@ -41,13 +42,26 @@ async def test_a_check_and_a_list_by_a_rare_reason_read_only_what_they_return(db
     assert row["address"] == "rare@example.org" and read < 10
 
 
+async def test_a_check_on_a_stream_reads_one_row_and_one_that_names_no_stream_finds_nothing(db):
+    account_id = new_id()
+    asked = [(account_id, "7@example.org", stream) for stream in ("digest", "news", "")]
+    asked += [(account_id, "free@example.org", "digest"), (LOWEST_ID, "7@example.org", "digest")]
+
+    await db.execute("VACUUM ANALYZE")
+    await store.check(db.send_path, asked)
+    await store.add_stream_entries(db, account_id, [(f"{n}@example.org", "unsubscribe", "digest") for n in range(5000)])
+
+    read, reasons = await rows_read(db.send_path, "stream_entries", lambda tx: store.check(tx, asked))
+    assert reasons == ["stream_unsubscribe", "", "", "", ""] and read <= len(asked)
+
+
 async def test_a_flood_of_imports_takes_turns_and_is_refused_past_its_share(db, monkeypatch):
     monkeypatch.setattr(servicers, "MAX_WAITING_ENTRIES", 10_000)
     flooder, other = new_id(), new_id()
     request = ImportSuppressionsRequest(entries=[{"address": f"{number}@example.org"} for number in range(1000)])
     finished = []
 
-    servicer = servicers.Suppressions(db)
+    servicer = servicers.Suppressions(db, intake=None)
 
     async def run_import(account_id, request):
         await servicer.import_suppressions(request, Caller(account_id))

@@ -22,3 +22,10 @@ def test_a_token_that_was_altered_names_no_job():
 
 def test_tokens_in_mail_that_has_left_keep_their_meaning():
     assert LINKS.job_of("019b5a3c7e00700080000123456789abb5e93c7428afffdc32097c829a03bcee") == JOB
+
+
+def test_a_link_made_under_an_earlier_key_works_while_that_key_is_listed():
+    new_key = SecretStr("n" * 32)
+    rotated = UnsubscribeLinks(new_key, old_keys=[SecretStr("x" * 32), SecretStr("k" * 32)])
+    assert rotated.job_of(LINKS.token(JOB)) == JOB
+    assert rotated.token(JOB) == UnsubscribeLinks(new_key).token(JOB) != LINKS.token(JOB)

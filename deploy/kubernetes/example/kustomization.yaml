@@ -11,6 +11,7 @@ configMapGenerator:
   behavior: merge
   literals:
   - SENDY_HOSTNAME=mail.example.com
+  - SENDY_PUBLIC_URL=https://mail.example.com
   - SENDY_BOUNCE_DOMAIN=bounces.example.com
   - SENDY_BOUNCE_LISTEN=0.0.0.0:2526
   - SENDY_KAFKA=kafka-1.example.com:9093,kafka-2.example.com:9093

@@ -99,6 +99,7 @@ class Stack:
             "SENDY_SECRET_KEY": home.secret("secret_key"),
             "SENDY_PROVIDERS": f"smtp://{home.address('inbox-smtp')}?concurrency=8",
             "SENDY_BOUNCE_DOMAIN": BOUNCE_DOMAIN,
+            "SENDY_PUBLIC_URL": f"http://{home.address('api')}",
             "SENDY_SMTP_ALLOW_CLEARTEXT": "true",
         }
         wiring = {

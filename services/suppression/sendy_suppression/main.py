@@ -1,4 +1,5 @@
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
+from sendy.intake.v1.subscriptions_pb2_grpc import SubscriptionServiceStub
 from sendy.suppression.v1 import internal_pb2, suppressions_pb2
 from sendy_common.auth import KeyCache
 from sendy_common.database import Database
@@ -9,11 +10,12 @@ from sendy_suppression.settings import Settings
 
 async def start(process: Process, settings: Settings) -> None:
     db = await process.exits.enter_async_context(Database(settings.suppression_database_url))
-    intake = IdentityServiceStub(process.channel(settings.intake_address))
+    channel = process.channel(settings.intake_address)
+    intake = IdentityServiceStub(channel)
     process.guard.keys = KeyCache.through(intake)
     process.serve(
         suppressions_pb2.DESCRIPTOR,
-        SuppressionService=servicers.Suppressions(db),
+        SuppressionService=servicers.Suppressions(db, SubscriptionServiceStub(channel)),
         BlockAdminService=servicers.BlockAdmin(db, intake),
     )
     process.serve(internal_pb2.DESCRIPTOR, CheckService=servicers.Checks(db))

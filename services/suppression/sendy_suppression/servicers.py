@@ -1,36 +1,32 @@
 """Suppression's gRPC methods."""
 
-import asyncio
-import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import itemgetter
 
 from sendy.common.v1.types_pb2 import Deleted, IdRequest
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
+from sendy.intake.v1.subscriptions_pb2_grpc import SubscriptionServiceStub
 from sendy.suppression.v1 import internal_pb2
 from sendy.suppression.v1 import suppressions_pb2 as pb
-from sendy_common import api
 from sendy_common.addresses import address_key, parse_address
 from sendy_common.auth import Caller
 from sendy_common.database import Database, Row
 from sendy_common.errors import SendyError, invalid, not_found
-from sendy_common.fields import MAX_PAGE_SIZE, Page, field_id, one_line, path_id, quoted
+from sendy_common.fields import MAX_PAGE_SIZE, Page, field_id, one_line, path_id
 from sendy_common.shares import Shares, Turns
-from sendy_suppression import store
-
-REASONS = api.allowed_values(pb.Suppression.DESCRIPTOR.fields_by_name["reason"])
+from sendy_common.streams import ALL_STREAMS, stream_name
+from sendy_suppression import new_entries, store
 
 # Counted in entries. One account can have 50 full imports waiting.
 MAX_WAITING_ENTRIES = 100 * MAX_PAGE_SIZE
-# An address in another script takes up to milliseconds to check, and the dispatcher's checks share this event loop.
-IMPORT_SLICE_SECONDS = 0.002
 
 
 class Suppressions:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, intake: SubscriptionServiceStub) -> None:
         self.db = db
+        self._intake = intake
         self._waiting_imports = Shares("imports", MAX_WAITING_ENTRIES, assured=MAX_PAGE_SIZE)
         self._import_turns = Turns(1)
 
@@ -39,14 +35,16 @@ class Suppressions:
         search = one_line("search", request.search, 320).strip().lower()
         with suppress(SendyError):
             search = _key(search)
+        stream = ALL_STREAMS if request.stream == ALL_STREAMS else _stream(request.stream)
         async with self.db.search(caller.account_id) as tx:
-            found = await store.list_entries(tx, caller.account_id, search, request.reason, page)
+            found = await store.list_entries(tx, caller.account_id, search, request.reason, page, stream)
         rows, cursor = page.cut(found, itemgetter("id"))
         return pb.SuppressionList(data=map(_entry, rows), next_cursor=cursor)
 
     async def create_suppression(self, request: pb.NewSuppression, caller: Caller) -> pb.Suppression:
-        await store.add_entries(self.db, caller.account_id, [_checked(request)])
-        return await self.get_suppression(pb.AddressRequest(address=request.address), caller)
+        entry = new_entries.checked(request, await self._streams_if_named(caller, [request.stream]))
+        await new_entries.add(self.db, caller.account_id, [entry])
+        return await self.get_suppression(pb.AddressRequest(address=request.address, stream=entry.stream), caller)
 
     async def import_suppressions(self, request: pb.ImportSuppressionsRequest, caller: Caller) -> pb.ImportResult:
         if not 1 <= len(request.entries) <= MAX_PAGE_SIZE:
@@ -55,20 +53,27 @@ class Suppressions:
         cost = max(len(request.entries), caller.request_bytes // 1024)
         with self._waiting_imports.take(caller.account_id, cost):
             async with self._import_turns.of(caller.account_id):
-                good, rejected = await _sort_out(request.entries)
-                added = await store.add_entries(self.db, caller.account_id, good)
+                streams = await self._streams_if_named(caller, [request.stream, *(e.stream for e in request.entries)])
+                default_stream = new_entries.known_stream(request.stream, streams)
+                good, rejected = await new_entries.sort_out(request.entries, streams, default_stream)
+                added = await new_entries.add(self.db, caller.account_id, good)
         return pb.ImportResult(added=added, already_listed=len(good) - added, rejected=rejected)
 
     async def get_suppression(self, request: pb.AddressRequest, caller: Caller) -> pb.Suppression:
-        row = await store.get_entry(self.db, caller.account_id, _key(request.address))
+        row = await store.get_entry(self.db, caller.account_id, _key(request.address), _stream(request.stream))
         if row is None:
             raise not_found("suppressed address")
         return _entry(row)
 
     async def delete_suppression(self, request: pb.AddressRequest, caller: Caller) -> Deleted:
-        if not await store.delete_entry(self.db, caller.account_id, _key(request.address)):
+        if not await store.delete_entry(self.db, caller.account_id, _key(request.address), _stream(request.stream)):
             raise not_found("suppressed address")
         return Deleted(deleted=True)
+
+    async def _streams_if_named(self, caller: Caller, named: Iterable[str]) -> set[str]:
+        if not any(named):
+            return set()
+        return set((await self._intake.ListStreamNames(IdRequest(id=caller.account_id))).names)
 
 
 @dataclass
@@ -111,44 +116,49 @@ class Checks:
     db: Database
 
     async def check(self, request: internal_pb2.CheckRequest, _: Caller) -> internal_pb2.CheckResponse:
-        recipients = ((each.account_id, address_key(each.address)) for each in request.recipients)
-        return internal_pb2.CheckResponse(reasons=await store.check(self.db.send_path, recipients))
+        recipients = ((each.account_id, address_key(each.address), each.stream) for each in request.recipients)
+        return internal_pb2.CheckResponse(
+            reasons=await store.check(self.db.send_path, recipients), streams_checked=True
+        )
 
     async def suppress(self, request: internal_pb2.SuppressRequest, _: Caller) -> internal_pb2.SuppressResponse:
         account_id, address = request.recipient.account_id, address_key(request.recipient.address)
         await store.add_caused_entry(self.db.send_path, account_id, address, request.reason, request.job_id)
         return internal_pb2.SuppressResponse()
 
+    async def get_stream_entry(self, request: internal_pb2.StreamEntryRequest, _: Caller) -> internal_pb2.StreamEntry:
+        return _stream_entry(await store.get_entry(self.db, *_named(request.recipient)))
+
+    async def add_unsubscribe(self, request: internal_pb2.StreamEntryRequest, _: Caller) -> internal_pb2.StreamEntry:
+        return _stream_entry(await store.add_unsubscribe(self.db, *_named(request.recipient), request.job_id))
+
+    async def remove_unsubscribe(
+        self, request: internal_pb2.StreamEntryRequest, caller: Caller
+    ) -> internal_pb2.StreamEntry:
+        await store.delete_entry(self.db, *_named(request.recipient), reason="unsubscribe")
+        return await self.get_stream_entry(request, caller)
+
 
 def _key(address: str) -> str:
     return parse_address("address", address).key
 
 
-def _checked(entry: pb.NewSuppression) -> tuple[str, str]:
-    reason = entry.reason or "manual"
-    if reason not in REASONS:
-        raise invalid(f"`reason` must be one of {', '.join(REASONS)}, not {quoted(reason)}.")
-    return _key(entry.address), reason
+def _stream(given: str) -> str:
+    return given and stream_name("stream", given)
 
 
-async def _sort_out(entries: Sequence[pb.NewSuppression]) -> tuple[list[tuple[str, str]], list[pb.RejectedEntry]]:
-    good, rejected = [], []
-    slice_started = time.monotonic()
-    for index, entry in enumerate(entries):
-        try:
-            good.append(_checked(entry))
-        except SendyError as error:
-            rejected.append(pb.RejectedEntry(index=index, message=error.message))
-        if time.monotonic() - slice_started > IMPORT_SLICE_SECONDS:
-            await asyncio.sleep(0)
-            slice_started = time.monotonic()
-    return good, rejected
+def _named(recipient: internal_pb2.Recipient) -> tuple[str, str, str]:
+    return recipient.account_id, address_key(recipient.address), stream_name("stream", recipient.stream)
 
 
 def _entry(row: Row) -> pb.Suppression:
-    return pb.Suppression(
-        address=row["address"], reason=row["reason"], job_id=row["job_id"], created_at=row["created_at"]
-    )
+    return pb.Suppression(**{name: value for name, value in row.items() if name != "id"})
+
+
+def _stream_entry(row: Row | None) -> internal_pb2.StreamEntry:
+    if row is None:
+        return internal_pb2.StreamEntry()
+    return internal_pb2.StreamEntry(id=row["id"], reason=row["reason"], job_id=row["job_id"])
 
 
 def _block(row: Row) -> pb.Block:

@@ -10,7 +10,7 @@ from sendy_common.database import Queries, Row, records
 from sendy_common.errors import not_found
 from sendy_common.fields import Page, new_id
 from sendy_common.streams import DEFAULT_STREAM, is_stream_name
-from sendy_intake.tables import accounts, jobs, streams
+from sendy_intake.tables import accounts, job_events, jobs, streams
 
 _SHOWN = streams.c["name", "kind", "viewable", "created_at"]
 _ACCOUNT_LOCK_SPACE = 3
@@ -61,6 +61,11 @@ async def list_page(db: Queries, account_id: str, page: Page) -> list[Row]:
     return await db.fetch(older.order_by(streams.c.id.desc()).limit(page.fetch))
 
 
+async def names(db: Queries, account_id: str) -> set[str]:
+    rows = await db.fetch(select(streams.c.name).where(streams.c.account_id == account_id))
+    return {DEFAULT_STREAM, *(row["name"] for row in rows)}
+
+
 async def change(db: Queries, account_id: str, name: str, changes: Mapping[str, Any]) -> Row:
     return _found(
         await db.fetchrow(update(streams).where(_named(account_id, name)).values(**changes).returning(*_SHOWN))
@@ -92,3 +97,8 @@ async def lock_missing(tx: Queries, wanted: Collection[tuple[str, str]]) -> set[
         records({"account_id": account_id, "name": name} for account_id, name in wanted),
     )
     return wanted - {(row["account_id"], row["name"]) for row in rows}
+
+
+async def unsubscribe_event_ids(db: Queries, job_id: str) -> set[str]:
+    events = select(job_events.c.id).where(job_events.c.job_id == job_id, job_events.c.type == "job.unsubscribed")
+    return {row["id"] for row in await db.fetch(events)}

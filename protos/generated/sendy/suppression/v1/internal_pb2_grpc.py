@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class CheckServiceStub:
-    """Answers whether mail may go, and hears of bounces and complaints.
+    """Answers whether mail may go, and hears of bounces, complaints and unsubscribes.
     """
 
     def __init__(self, channel):
@@ -45,10 +45,25 @@ class CheckServiceStub:
                 request_serializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.SuppressRequest.SerializeToString,
                 response_deserializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.SuppressResponse.FromString,
                 _registered_method=True)
+        self.GetStreamEntry = channel.unary_unary(
+                '/sendy.suppression.v1.CheckService/GetStreamEntry',
+                request_serializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntryRequest.SerializeToString,
+                response_deserializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntry.FromString,
+                _registered_method=True)
+        self.AddUnsubscribe = channel.unary_unary(
+                '/sendy.suppression.v1.CheckService/AddUnsubscribe',
+                request_serializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntryRequest.SerializeToString,
+                response_deserializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntry.FromString,
+                _registered_method=True)
+        self.RemoveUnsubscribe = channel.unary_unary(
+                '/sendy.suppression.v1.CheckService/RemoveUnsubscribe',
+                request_serializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntryRequest.SerializeToString,
+                response_deserializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntry.FromString,
+                _registered_method=True)
 
 
 class CheckServiceServicer:
-    """Answers whether mail may go, and hears of bounces and complaints.
+    """Answers whether mail may go, and hears of bounces, complaints and unsubscribes.
     """
 
     def Check(self, request, context):
@@ -60,6 +75,27 @@ class CheckServiceServicer:
 
     def Suppress(self, request, context):
         """Lists a job's recipient, once for each job and reason.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetStreamEntry(self, request, context):
+        """Looks up a recipient's entry on a stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddUnsubscribe(self, request, context):
+        """Lists a recipient on a stream. If there is an entry already, returns it unchanged.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveUnsubscribe(self, request, context):
+        """Removes a recipient's entry on a stream if its reason is `unsubscribe`, and returns what is left.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -78,6 +114,21 @@ def add_CheckServiceServicer_to_server(servicer, server):
                     request_deserializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.SuppressRequest.FromString,
                     response_serializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.SuppressResponse.SerializeToString,
             ),
+            'GetStreamEntry': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetStreamEntry,
+                    request_deserializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntryRequest.FromString,
+                    response_serializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntry.SerializeToString,
+            ),
+            'AddUnsubscribe': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddUnsubscribe,
+                    request_deserializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntryRequest.FromString,
+                    response_serializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntry.SerializeToString,
+            ),
+            'RemoveUnsubscribe': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveUnsubscribe,
+                    request_deserializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntryRequest.FromString,
+                    response_serializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntry.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'sendy.suppression.v1.CheckService', rpc_method_handlers)
@@ -87,7 +138,7 @@ def add_CheckServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class CheckService:
-    """Answers whether mail may go, and hears of bounces and complaints.
+    """Answers whether mail may go, and hears of bounces, complaints and unsubscribes.
     """
 
     @staticmethod
@@ -134,6 +185,87 @@ class CheckService:
             '/sendy.suppression.v1.CheckService/Suppress',
             sendy_dot_suppression_dot_v1_dot_internal__pb2.SuppressRequest.SerializeToString,
             sendy_dot_suppression_dot_v1_dot_internal__pb2.SuppressResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetStreamEntry(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.suppression.v1.CheckService/GetStreamEntry',
+            sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntryRequest.SerializeToString,
+            sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntry.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddUnsubscribe(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.suppression.v1.CheckService/AddUnsubscribe',
+            sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntryRequest.SerializeToString,
+            sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntry.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveUnsubscribe(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.suppression.v1.CheckService/RemoveUnsubscribe',
+            sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntryRequest.SerializeToString,
+            sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntry.FromString,
             options,
             channel_credentials,
             insecure,

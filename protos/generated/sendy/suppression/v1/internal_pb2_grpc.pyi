@@ -13,16 +13,22 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class CheckServiceStub:
-    """Answers whether mail may go, and hears of bounces and complaints."""
+    """Answers whether mail may go, and hears of bounces, complaints and unsubscribes."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Check: _aio.UnaryUnaryMultiCallable[_internal_pb2.CheckRequest, _internal_pb2.CheckResponse]
     """Checks a batch of recipients."""
     Suppress: _aio.UnaryUnaryMultiCallable[_internal_pb2.SuppressRequest, _internal_pb2.SuppressResponse]
     """Lists a job's recipient, once for each job and reason."""
+    GetStreamEntry: _aio.UnaryUnaryMultiCallable[_internal_pb2.StreamEntryRequest, _internal_pb2.StreamEntry]
+    """Looks up a recipient's entry on a stream."""
+    AddUnsubscribe: _aio.UnaryUnaryMultiCallable[_internal_pb2.StreamEntryRequest, _internal_pb2.StreamEntry]
+    """Lists a recipient on a stream. If there is an entry already, returns it unchanged."""
+    RemoveUnsubscribe: _aio.UnaryUnaryMultiCallable[_internal_pb2.StreamEntryRequest, _internal_pb2.StreamEntry]
+    """Removes a recipient's entry on a stream if its reason is `unsubscribe`, and returns what is left."""
 
 class CheckServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Answers whether mail may go, and hears of bounces and complaints."""
+    """Answers whether mail may go, and hears of bounces, complaints and unsubscribes."""
 
     @_abc_1.abstractmethod
     def Check(
@@ -39,5 +45,29 @@ class CheckServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_internal_pb2.SuppressRequest, _abc.Awaitable[_internal_pb2.SuppressResponse]],
     ) -> _abc.Awaitable[_internal_pb2.SuppressResponse]:
         """Lists a job's recipient, once for each job and reason."""
+
+    @_abc_1.abstractmethod
+    def GetStreamEntry(
+        self,
+        request: _internal_pb2.StreamEntryRequest,
+        context: _aio.ServicerContext[_internal_pb2.StreamEntryRequest, _abc.Awaitable[_internal_pb2.StreamEntry]],
+    ) -> _abc.Awaitable[_internal_pb2.StreamEntry]:
+        """Looks up a recipient's entry on a stream."""
+
+    @_abc_1.abstractmethod
+    def AddUnsubscribe(
+        self,
+        request: _internal_pb2.StreamEntryRequest,
+        context: _aio.ServicerContext[_internal_pb2.StreamEntryRequest, _abc.Awaitable[_internal_pb2.StreamEntry]],
+    ) -> _abc.Awaitable[_internal_pb2.StreamEntry]:
+        """Lists a recipient on a stream. If there is an entry already, returns it unchanged."""
+
+    @_abc_1.abstractmethod
+    def RemoveUnsubscribe(
+        self,
+        request: _internal_pb2.StreamEntryRequest,
+        context: _aio.ServicerContext[_internal_pb2.StreamEntryRequest, _abc.Awaitable[_internal_pb2.StreamEntry]],
+    ) -> _abc.Awaitable[_internal_pb2.StreamEntry]:
+        """Removes a recipient's entry on a stream if its reason is `unsubscribe`, and returns what is left."""
 
 def add_CheckServiceServicer_to_server(servicer: CheckServiceServicer, server: _aio.Server) -> None: ...

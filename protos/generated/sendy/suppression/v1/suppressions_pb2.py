@@ -28,7 +28,7 @@ from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'sendy/suppression/v1/suppressions.proto\x12\x14sendy.suppression.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\x90\x01\n\x0bSuppression\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x30\n\x06reason\x18\x02 \x01(\tB \xe2\xf3\x18\x1chard_bounce complaint manual\x12\x0e\n\x06job_id\x18\x03 \x01(\t\x12.\n\ncreated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"z\n\x17ListSuppressionsRequest\x12\r\n\x05limit\x18\x01 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\x0e\n\x06search\x18\x03 \x01(\t\x12\x30\n\x06reason\x18\x04 \x01(\tB \xe2\xf3\x18\x1chard_bounce complaint manual\"W\n\x0fSuppressionList\x12/\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32!.sendy.suppression.v1.Suppression\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"l\n\x0eNewSuppression\x12(\n\x07\x61\x64\x64ress\x18\x01 \x01(\tB\x17\xe8\xf3\x18\x01\xfa\xf3\x18\x0f\x61\x64\x61@example.org\x12\x30\n\x06reason\x18\x02 \x01(\tB \xe2\xf3\x18\x1chard_bounce complaint manual\"R\n\x19ImportSuppressionsRequest\x12\x35\n\x07\x65ntries\x18\x01 \x03(\x0b\x32$.sendy.suppression.v1.NewSuppression\"/\n\rRejectedEntry\x12\r\n\x05index\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\"l\n\x0cImportResult\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\x05\x12\x16\n\x0e\x61lready_listed\x18\x02 \x01(\x05\x12\x35\n\x08rejected\x18\x03 \x03(\x0b\x32#.sendy.suppression.v1.RejectedEntry\"!\n\x0e\x41\x64\x64ressRequest\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\"~\n\x05\x42lock\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x12\n\naccount_id\x18\x03 \x01(\t\x12\x14\n\x0c\x61ll_accounts\x18\x04 \x01(\x08\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"h\n\x12\x43reateBlockRequest\x12(\n\x07\x61\x64\x64ress\x18\x01 \x01(\tB\x17\xe8\xf3\x18\x01\xfa\xf3\x18\x0f\x61\x64\x61@example.org\x12\x12\n\naccount_id\x18\x02 \x01(\t\x12\x14\n\x0c\x61ll_accounts\x18\x03 \x01(\x08\"C\n\x11ListBlocksRequest\x12\r\n\x05limit\x18\x01 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\"K\n\tBlockList\x12)\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x1b.sendy.suppression.v1.Block\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t2\xa2\x05\n\x12SuppressionService\x12\x82\x01\n\x10ListSuppressions\x12-.sendy.suppression.v1.ListSuppressionsRequest\x1a%.sendy.suppression.v1.SuppressionList\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/suppressions\x12y\n\x11\x43reateSuppression\x12$.sendy.suppression.v1.NewSuppression\x1a!.sendy.suppression.v1.Suppression\"\x1b\x82\xd3\xe4\x93\x02\x15\"\x10/v1/suppressions:\x01*\x12\x8d\x01\n\x12ImportSuppressions\x12/.sendy.suppression.v1.ImportSuppressionsRequest\x1a\".sendy.suppression.v1.ImportResult\"\"\x82\xd3\xe4\x93\x02\x1c\"\x17/v1/suppression-imports:\x01*\x12}\n\x0eGetSuppression\x12$.sendy.suppression.v1.AddressRequest\x1a!.sendy.suppression.v1.Suppression\"\"\x82\xd3\xe4\x93\x02\x1c\x12\x1a/v1/suppressions/{address}\x12w\n\x11\x44\x65leteSuppression\x12$.sendy.suppression.v1.AddressRequest\x1a\x18.sendy.common.v1.Deleted\"\"\x82\xd3\xe4\x93\x02\x1c*\x1a/v1/suppressions/{address}\x1a\x04\xc8\xf3\x18\x01\x32\xc6\x03\n\x11\x42lockAdminService\x12q\n\x0b\x43reateBlock\x12(.sendy.suppression.v1.CreateBlockRequest\x1a\x1b.sendy.suppression.v1.Block\"\x1b\x82\xd3\xe4\x93\x02\x15\"\x10/v1/admin/blocks:\x01*\x12p\n\nListBlocks\x12\'.sendy.suppression.v1.ListBlocksRequest\x1a\x1f.sendy.suppression.v1.BlockList\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/admin/blocks\x12\x62\n\x08GetBlock\x12\x1a.sendy.common.v1.IdRequest\x1a\x1b.sendy.suppression.v1.Block\"\x1d\x82\xd3\xe4\x93\x02\x17\x12\x15/v1/admin/blocks/{id}\x12\x62\n\x0b\x44\x65leteBlock\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\"\x1d\x82\xd3\xe4\x93\x02\x17*\x15/v1/admin/blocks/{id}\x1a\x04\xc8\xf3\x18\x02\x42$Z\"sendy/suppression/v1;suppressionv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'sendy/suppression/v1/suppressions.proto\x12\x14sendy.suppression.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\xac\x01\n\x0bSuppression\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12<\n\x06reason\x18\x02 \x01(\tB,\xe2\xf3\x18(hard_bounce complaint manual unsubscribe\x12\x0e\n\x06job_id\x18\x03 \x01(\t\x12.\n\ncreated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06stream\x18\x05 \x01(\t\"\x96\x01\n\x17ListSuppressionsRequest\x12\r\n\x05limit\x18\x01 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\x0e\n\x06search\x18\x03 \x01(\t\x12<\n\x06reason\x18\x04 \x01(\tB,\xe2\xf3\x18(hard_bounce complaint manual unsubscribe\x12\x0e\n\x06stream\x18\x05 \x01(\t\"W\n\x0fSuppressionList\x12/\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32!.sendy.suppression.v1.Suppression\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"\x88\x01\n\x0eNewSuppression\x12(\n\x07\x61\x64\x64ress\x18\x01 \x01(\tB\x17\xe8\xf3\x18\x01\xfa\xf3\x18\x0f\x61\x64\x61@example.org\x12<\n\x06reason\x18\x02 \x01(\tB,\xe2\xf3\x18(hard_bounce complaint manual unsubscribe\x12\x0e\n\x06stream\x18\x03 \x01(\t\"b\n\x19ImportSuppressionsRequest\x12\x35\n\x07\x65ntries\x18\x01 \x03(\x0b\x32$.sendy.suppression.v1.NewSuppression\x12\x0e\n\x06stream\x18\x02 \x01(\t\"/\n\rRejectedEntry\x12\r\n\x05index\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\"l\n\x0cImportResult\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\x05\x12\x16\n\x0e\x61lready_listed\x18\x02 \x01(\x05\x12\x35\n\x08rejected\x18\x03 \x03(\x0b\x32#.sendy.suppression.v1.RejectedEntry\"1\n\x0e\x41\x64\x64ressRequest\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\"~\n\x05\x42lock\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x12\n\naccount_id\x18\x03 \x01(\t\x12\x14\n\x0c\x61ll_accounts\x18\x04 \x01(\x08\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"h\n\x12\x43reateBlockRequest\x12(\n\x07\x61\x64\x64ress\x18\x01 \x01(\tB\x17\xe8\xf3\x18\x01\xfa\xf3\x18\x0f\x61\x64\x61@example.org\x12\x12\n\naccount_id\x18\x02 \x01(\t\x12\x14\n\x0c\x61ll_accounts\x18\x03 \x01(\x08\"C\n\x11ListBlocksRequest\x12\r\n\x05limit\x18\x01 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\"K\n\tBlockList\x12)\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x1b.sendy.suppression.v1.Block\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t2\xa2\x05\n\x12SuppressionService\x12\x82\x01\n\x10ListSuppressions\x12-.sendy.suppression.v1.ListSuppressionsRequest\x1a%.sendy.suppression.v1.SuppressionList\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/suppressions\x12y\n\x11\x43reateSuppression\x12$.sendy.suppression.v1.NewSuppression\x1a!.sendy.suppression.v1.Suppression\"\x1b\x82\xd3\xe4\x93\x02\x15\"\x10/v1/suppressions:\x01*\x12\x8d\x01\n\x12ImportSuppressions\x12/.sendy.suppression.v1.ImportSuppressionsRequest\x1a\".sendy.suppression.v1.ImportResult\"\"\x82\xd3\xe4\x93\x02\x1c\"\x17/v1/suppression-imports:\x01*\x12}\n\x0eGetSuppression\x12$.sendy.suppression.v1.AddressRequest\x1a!.sendy.suppression.v1.Suppression\"\"\x82\xd3\xe4\x93\x02\x1c\x12\x1a/v1/suppressions/{address}\x12w\n\x11\x44\x65leteSuppression\x12$.sendy.suppression.v1.AddressRequest\x1a\x18.sendy.common.v1.Deleted\"\"\x82\xd3\xe4\x93\x02\x1c*\x1a/v1/suppressions/{address}\x1a\x04\xc8\xf3\x18\x01\x32\xc6\x03\n\x11\x42lockAdminService\x12q\n\x0b\x43reateBlock\x12(.sendy.suppression.v1.CreateBlockRequest\x1a\x1b.sendy.suppression.v1.Block\"\x1b\x82\xd3\xe4\x93\x02\x15\"\x10/v1/admin/blocks:\x01*\x12p\n\nListBlocks\x12\'.sendy.suppression.v1.ListBlocksRequest\x1a\x1f.sendy.suppression.v1.BlockList\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/admin/blocks\x12\x62\n\x08GetBlock\x12\x1a.sendy.common.v1.IdRequest\x1a\x1b.sendy.suppression.v1.Block\"\x1d\x82\xd3\xe4\x93\x02\x17\x12\x15/v1/admin/blocks/{id}\x12\x62\n\x0b\x44\x65leteBlock\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\"\x1d\x82\xd3\xe4\x93\x02\x17*\x15/v1/admin/blocks/{id}\x1a\x04\xc8\xf3\x18\x02\x42$Z\"sendy/suppression/v1;suppressionv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,13 +37,13 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z\"sendy/suppression/v1;suppressionv1'
   _globals['_SUPPRESSION'].fields_by_name['reason']._loaded_options = None
-  _globals['_SUPPRESSION'].fields_by_name['reason']._serialized_options = b'\342\363\030\034hard_bounce complaint manual'
+  _globals['_SUPPRESSION'].fields_by_name['reason']._serialized_options = b'\342\363\030(hard_bounce complaint manual unsubscribe'
   _globals['_LISTSUPPRESSIONSREQUEST'].fields_by_name['reason']._loaded_options = None
-  _globals['_LISTSUPPRESSIONSREQUEST'].fields_by_name['reason']._serialized_options = b'\342\363\030\034hard_bounce complaint manual'
+  _globals['_LISTSUPPRESSIONSREQUEST'].fields_by_name['reason']._serialized_options = b'\342\363\030(hard_bounce complaint manual unsubscribe'
   _globals['_NEWSUPPRESSION'].fields_by_name['address']._loaded_options = None
   _globals['_NEWSUPPRESSION'].fields_by_name['address']._serialized_options = b'\350\363\030\001\372\363\030\017ada@example.org'
   _globals['_NEWSUPPRESSION'].fields_by_name['reason']._loaded_options = None
-  _globals['_NEWSUPPRESSION'].fields_by_name['reason']._serialized_options = b'\342\363\030\034hard_bounce complaint manual'
+  _globals['_NEWSUPPRESSION'].fields_by_name['reason']._serialized_options = b'\342\363\030(hard_bounce complaint manual unsubscribe'
   _globals['_CREATEBLOCKREQUEST'].fields_by_name['address']._loaded_options = None
   _globals['_CREATEBLOCKREQUEST'].fields_by_name['address']._serialized_options = b'\350\363\030\001\372\363\030\017ada@example.org'
   _globals['_SUPPRESSIONSERVICE']._loaded_options = None
@@ -69,31 +69,31 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_BLOCKADMINSERVICE'].methods_by_name['DeleteBlock']._loaded_options = None
   _globals['_BLOCKADMINSERVICE'].methods_by_name['DeleteBlock']._serialized_options = b'\202\323\344\223\002\027*\025/v1/admin/blocks/{id}'
   _globals['_SUPPRESSION']._serialized_start=189
-  _globals['_SUPPRESSION']._serialized_end=333
-  _globals['_LISTSUPPRESSIONSREQUEST']._serialized_start=335
-  _globals['_LISTSUPPRESSIONSREQUEST']._serialized_end=457
-  _globals['_SUPPRESSIONLIST']._serialized_start=459
-  _globals['_SUPPRESSIONLIST']._serialized_end=546
-  _globals['_NEWSUPPRESSION']._serialized_start=548
-  _globals['_NEWSUPPRESSION']._serialized_end=656
-  _globals['_IMPORTSUPPRESSIONSREQUEST']._serialized_start=658
-  _globals['_IMPORTSUPPRESSIONSREQUEST']._serialized_end=740
-  _globals['_REJECTEDENTRY']._serialized_start=742
-  _globals['_REJECTEDENTRY']._serialized_end=789
-  _globals['_IMPORTRESULT']._serialized_start=791
-  _globals['_IMPORTRESULT']._serialized_end=899
-  _globals['_ADDRESSREQUEST']._serialized_start=901
-  _globals['_ADDRESSREQUEST']._serialized_end=934
-  _globals['_BLOCK']._serialized_start=936
-  _globals['_BLOCK']._serialized_end=1062
-  _globals['_CREATEBLOCKREQUEST']._serialized_start=1064
-  _globals['_CREATEBLOCKREQUEST']._serialized_end=1168
-  _globals['_LISTBLOCKSREQUEST']._serialized_start=1170
-  _globals['_LISTBLOCKSREQUEST']._serialized_end=1237
-  _globals['_BLOCKLIST']._serialized_start=1239
-  _globals['_BLOCKLIST']._serialized_end=1314
-  _globals['_SUPPRESSIONSERVICE']._serialized_start=1317
-  _globals['_SUPPRESSIONSERVICE']._serialized_end=1991
-  _globals['_BLOCKADMINSERVICE']._serialized_start=1994
-  _globals['_BLOCKADMINSERVICE']._serialized_end=2448
+  _globals['_SUPPRESSION']._serialized_end=361
+  _globals['_LISTSUPPRESSIONSREQUEST']._serialized_start=364
+  _globals['_LISTSUPPRESSIONSREQUEST']._serialized_end=514
+  _globals['_SUPPRESSIONLIST']._serialized_start=516
+  _globals['_SUPPRESSIONLIST']._serialized_end=603
+  _globals['_NEWSUPPRESSION']._serialized_start=606
+  _globals['_NEWSUPPRESSION']._serialized_end=742
+  _globals['_IMPORTSUPPRESSIONSREQUEST']._serialized_start=744
+  _globals['_IMPORTSUPPRESSIONSREQUEST']._serialized_end=842
+  _globals['_REJECTEDENTRY']._serialized_start=844
+  _globals['_REJECTEDENTRY']._serialized_end=891
+  _globals['_IMPORTRESULT']._serialized_start=893
+  _globals['_IMPORTRESULT']._serialized_end=1001
+  _globals['_ADDRESSREQUEST']._serialized_start=1003
+  _globals['_ADDRESSREQUEST']._serialized_end=1052
+  _globals['_BLOCK']._serialized_start=1054
+  _globals['_BLOCK']._serialized_end=1180
+  _globals['_CREATEBLOCKREQUEST']._serialized_start=1182
+  _globals['_CREATEBLOCKREQUEST']._serialized_end=1286
+  _globals['_LISTBLOCKSREQUEST']._serialized_start=1288
+  _globals['_LISTBLOCKSREQUEST']._serialized_end=1355
+  _globals['_BLOCKLIST']._serialized_start=1357
+  _globals['_BLOCKLIST']._serialized_end=1432
+  _globals['_SUPPRESSIONSERVICE']._serialized_start=1435
+  _globals['_SUPPRESSIONSERVICE']._serialized_end=2109
+  _globals['_BLOCKADMINSERVICE']._serialized_start=2112
+  _globals['_BLOCKADMINSERVICE']._serialized_end=2566
 # @@protoc_insertion_point(module_scope)

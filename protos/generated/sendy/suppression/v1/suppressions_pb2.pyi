@@ -29,11 +29,14 @@ class Suppression(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     JOB_ID_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
     address: _builtins.str
     """In lower case, with the domain in ASCII."""
     reason: _builtins.str
     job_id: _builtins.str
-    """The job that bounced or drew the complaint, if any."""
+    """The job that bounced, drew the complaint or was unsubscribed from, if any."""
+    stream: _builtins.str
+    """The one stream on which it holds. Empty when it holds for the whole account."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -43,10 +46,11 @@ class Suppression(_message.Message):
         reason: _builtins.str = ...,
         job_id: _builtins.str = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
+        stream: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "created_at", b"created_at", "job_id", b"job_id", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "created_at", b"created_at", "job_id", b"job_id", "reason", b"reason", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -62,11 +66,14 @@ class ListSuppressionsRequest(_message.Message):
     CURSOR_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
     limit: _builtins.int
     cursor: _builtins.str
     search: _builtins.str
     """Only addresses that contain this text."""
     reason: _builtins.str
+    stream: _builtins.str
+    """A stream's name for its entries, or `*` for all entries. The default is those for the whole account."""
     def __init__(
         self,
         *,
@@ -74,10 +81,11 @@ class ListSuppressionsRequest(_message.Message):
         cursor: _builtins.str = ...,
         search: _builtins.str = ...,
         reason: _builtins.str = ...,
+        stream: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "limit", b"limit", "reason", b"reason", "search", b"search"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "limit", b"limit", "reason", b"reason", "search", b"search", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -116,18 +124,22 @@ class NewSuppression(_message.Message):
 
     ADDRESS_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
     address: _builtins.str
     reason: _builtins.str
-    """The default is `manual`."""
+    """The default is `manual`. `unsubscribe` needs a `stream`, and `hard_bounce` and `complaint` cannot have one."""
+    stream: _builtins.str
+    """One of the account's streams, to block the address only there."""
     def __init__(
         self,
         *,
         address: _builtins.str = ...,
         reason: _builtins.str = ...,
+        stream: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "reason", b"reason", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -140,16 +152,20 @@ class ImportSuppressionsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ENTRIES_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    """For the entries that name no stream of their own."""
     @_builtins.property
     def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___NewSuppression]: ...
     def __init__(
         self,
         *,
         entries: _abc.Iterable[Global___NewSuppression] | None = ...,
+        stream: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -215,15 +231,19 @@ class AddressRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ADDRESS_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
     address: _builtins.str
+    stream: _builtins.str
+    """For its entry on this stream, in place of the one for the whole account."""
     def __init__(
         self,
         *,
         address: _builtins.str = ...,
+        stream: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,7 +28,7 @@ if _version_not_supported:
 
 class SuppressionServiceStub:
     """Keeps the addresses that an account no longer writes to. An address that is absent here may still be
-    blocked by the operator.
+    blocked by the operator. An entry holds for the whole account, unless it has a `stream`.
     """
 
     def __init__(self, channel):
@@ -66,7 +66,7 @@ class SuppressionServiceStub:
 
 class SuppressionServiceServicer:
     """Keeps the addresses that an account no longer writes to. An address that is absent here may still be
-    blocked by the operator.
+    blocked by the operator. An entry holds for the whole account, unless it has a `stream`.
     """
 
     def ListSuppressions(self, request, context):
@@ -142,7 +142,7 @@ def add_SuppressionServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class SuppressionService:
     """Keeps the addresses that an account no longer writes to. An address that is absent here may still be
-    blocked by the operator.
+    blocked by the operator. An entry holds for the whole account, unless it has a `stream`.
     """
 
     @staticmethod

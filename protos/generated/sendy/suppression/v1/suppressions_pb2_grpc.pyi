@@ -15,7 +15,7 @@ GRPC_VERSION: str
 
 class SuppressionServiceStub:
     """Keeps the addresses that an account no longer writes to. An address that is absent here may still be
-    blocked by the operator.
+    blocked by the operator. An entry holds for the whole account, unless it has a `stream`.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -32,7 +32,7 @@ class SuppressionServiceStub:
 
 class SuppressionServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps the addresses that an account no longer writes to. An address that is absent here may still be
-    blocked by the operator.
+    blocked by the operator. An entry holds for the whole account, unless it has a `stream`.
     """
 
     @_abc_1.abstractmethod

@@ -1,0 +1,54 @@
+"""Gives back the content of an email whose stream allows it."""
+
+import asyncio
+import io
+from functools import partial
+
+from sendy.common.v1.types_pb2 import IdRequest
+from sendy.intake.v1.content_pb2 import EmailContent
+from sendy_common.auth import Caller
+from sendy_common.database import Database
+from sendy_common.errors import SendyError
+from sendy_common.off_loop import THREADS, OffLoop
+from sendy_common.shares import Turns
+from sendy_intake.jobs import lookup
+from sendy_intake.jobs import store as job_store
+from sendy_intake.jobs.lifecycle import Job
+from sendy_intake.jobs.queue_servicer import BODY_CHUNK_BYTES
+from sendy_intake.streams import store
+from sendy_intake.streams.content_view import content_view
+
+
+class Content:
+    """A body can be 40 MB, so few are in memory at once, and only one of each account."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._turns = Turns(1)
+        self._room = asyncio.Semaphore(THREADS)
+        self._off_loop = OffLoop("content")
+
+    async def get_email_content(self, request: IdRequest, caller: Caller) -> EmailContent:
+        jobs = await lookup.get_jobs_of_email(self._db, caller.account_id, request.id)
+        stream = jobs[0].stream
+        if not await store.is_viewable(self._db, caller.account_id, stream):
+            message = f"The email's stream, `{stream}`, is not `viewable`. Make it so to read its emails."
+            raise SendyError("permission_denied", message)
+        # The body is kept while another recipient waits for it, and it may name the one who was erased.
+        if not all(job.recipient for job in jobs):
+            raise _gone()
+        async with self._turns.of(caller.account_id), self._room:
+            return await self._off_loop.run(caller.account_id, partial(content_view, await self._body(jobs[0])))
+
+    async def _body(self, job: Job) -> bytes:
+        body = io.BytesIO()
+        while body.tell() < job.size_bytes:
+            chunk = await job_store.read_body_chunk(self._db, job.email_id, body.tell(), BODY_CHUNK_BYTES)
+            if not chunk:
+                raise _gone()
+            body.write(chunk)
+        return body.getvalue()
+
+
+def _gone() -> SendyError:
+    return SendyError("not_found", "The email's content is no longer kept: it is past its retention, or was erased.")

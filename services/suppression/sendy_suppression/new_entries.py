@@ -1,0 +1,66 @@
+"""Checks the entries that an account adds, and stores them."""
+
+import asyncio
+import time
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from sendy.suppression.v1 import suppressions_pb2 as pb
+from sendy_common import api
+from sendy_common.addresses import parse_address
+from sendy_common.database import Queries
+from sendy_common.errors import SendyError, invalid
+from sendy_common.fields import quoted
+from sendy_common.streams import stream_name
+from sendy_suppression import store
+
+REASONS = api.allowed_values(pb.Suppression.DESCRIPTOR.fields_by_name["reason"])
+# An address in another script takes up to milliseconds to check, and the dispatcher's checks share this event loop.
+IMPORT_SLICE_SECONDS = 0.002
+
+
+class NewEntry(NamedTuple):
+    address: str
+    reason: str
+    stream: str  # empty for the whole account
+
+
+def known_stream(given: str, streams: Collection[str]) -> str:
+    """An entry under a mistyped name would block nothing, and nobody would notice."""
+    name = given and stream_name("stream", given)
+    if name and name not in streams:
+        raise invalid(f"The account has no `stream` named `{name}`. Create it, or name none for the whole account.")
+    return name
+
+
+def checked(entry: pb.NewSuppression, streams: Collection[str], default_stream: str = "") -> NewEntry:
+    reason, stream = entry.reason or "manual", known_stream(entry.stream, streams) or default_stream
+    if reason not in REASONS:
+        raise invalid(f"`reason` must be one of {', '.join(REASONS)}, not {quoted(reason)}.")
+    if reason == "unsubscribe" and not stream:
+        raise invalid("The `reason` unsubscribe needs a `stream`. To block all mail to the address, use manual.")
+    if stream and reason not in ("unsubscribe", "manual"):
+        raise invalid(f"The `reason` {reason} holds for the whole account. Add this entry without a `stream`.")
+    return NewEntry(parse_address("address", entry.address).key, reason, stream)
+
+
+async def sort_out(
+    entries: Sequence[pb.NewSuppression], streams: Collection[str], default_stream: str
+) -> tuple[list[NewEntry], list[pb.RejectedEntry]]:
+    good, rejected = [], []
+    slice_started = time.monotonic()
+    for index, entry in enumerate(entries):
+        try:
+            good.append(checked(entry, streams, default_stream))
+        except SendyError as error:
+            rejected.append(pb.RejectedEntry(index=index, message=error.message))
+        if time.monotonic() - slice_started > IMPORT_SLICE_SECONDS:
+            await asyncio.sleep(0)
+            slice_started = time.monotonic()
+    return good, rejected
+
+
+async def add(db: Queries, account_id: str, new: Sequence[NewEntry]) -> int:
+    """Returns how many were new."""
+    added = await store.add_entries(db, account_id, [(each.address, each.reason) for each in new if not each.stream])
+    return added + await store.add_stream_entries(db, account_id, [each for each in new if each.stream])
