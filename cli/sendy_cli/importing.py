@@ -6,8 +6,8 @@ import typer
 
 from sendy_cli import output
 from sendy_cli.api import PAGE_SIZE, RETRIES, Api, as_account
-from sendy_cli.exits import Exit
-from sendy_cli.list_entries import AddressList, BadRow, Entry
+from sendy_cli.exits import Exit, fail
+from sendy_common.address_lists.entries import AddressList, BadRow, NewEntry
 
 
 @dataclass
@@ -18,10 +18,14 @@ class _Outcome:
     would_add: list[output.Item] = field(default_factory=list)
 
 
-def run(listed: AddressList, default_reason: str, *, dry_run: bool, as_json: bool) -> None:
+def run(listed: AddressList, default_reason: str, *, dry_run: bool, as_json: bool, stream: str = "") -> None:
     _tell_what_was_assumed(listed, default_reason)
-    entries = [entry._replace(reason=entry.reason or default_reason) for entry in listed.entries]
+    entries = listed.new_entries(default_reason, stream)
+    if stream and (wider := sum(not entry.stream for entry in entries)):
+        output.note(f"Bounces and complaints, which hold for the whole account: {wider}")
     with as_account() as api:
+        if stream and stream.strip().lower() not in _stream_names(api):
+            fail(Exit.BAD_INPUT, _no_stream(stream))
         outcome = _rehearse(api, entries) if dry_run else _add(api, entries)
     rejected = sorted(listed.bad_rows + outcome.rejected)
     skipped = [BadRow(each.line, f"{each.address} is a soft bounce, and is skipped.") for each in listed.soft_bounces]
@@ -34,7 +38,7 @@ def run(listed: AddressList, default_reason: str, *, dry_run: bool, as_json: boo
         for row in sorted(rejected + skipped):
             output.note(f"{listed.unit} {row.line}: {row.message}")
         if outcome.would_add:
-            output.show_list(outcome.would_add, False, ["address", "reason"])
+            output.show_list(outcome.would_add, False, ["address", "reason", "stream"])
         added = f"Dry run: {outcome.added} would be added" if dry_run else f"{outcome.added} added"
         soft = f", {len(skipped)} skipped as soft bounces" if skipped else ""
         print(f"{added}, {outcome.already_listed} already listed, {len(rejected)} rejected{soft}.")
@@ -51,12 +55,24 @@ def _tell_what_was_assumed(listed: AddressList, default_reason: str) -> None:
         output.note(note)
 
 
-def _add(api: Api, entries: list[Entry]) -> _Outcome:
+def _stream_names(api: Api) -> set[str]:
+    return {stream["name"] for stream in api.every("/streams", retries=RETRIES)}
+
+
+def _no_stream(name: str) -> str:
+    return f"The account has no stream named {name!r}. Make it with `sendy streams create`."
+
+
+def _fields(entry: NewEntry) -> output.Item:
+    return {"address": entry.address, "reason": entry.reason} | ({"stream": entry.stream} if entry.stream else {})
+
+
+def _add(api: Api, entries: list[NewEntry]) -> _Outcome:
     outcome = _Outcome()
     with output.progress("Importing", len(entries)) as advance:
         for start in range(0, len(entries), PAGE_SIZE):
             part = entries[start : start + PAGE_SIZE]
-            body = {"entries": [{"address": entry.address, "reason": entry.reason} for entry in part]}
+            body = {"entries": [*map(_fields, part)]}
             result = api.call("POST", "/suppression-imports", json=body, retries=RETRIES)
             outcome.added += result["added"]
             outcome.already_listed += result["already_listed"]
@@ -65,12 +81,15 @@ def _add(api: Api, entries: list[Entry]) -> _Outcome:
     return outcome
 
 
-def _rehearse(api: Api, entries: list[Entry]) -> _Outcome:
+def _rehearse(api: Api, entries: list[NewEntry]) -> _Outcome:
     from sendy_common.addresses import parse_address
     from sendy_common.errors import SendyError
 
     with output.waiting("Reading the account's list"):
-        known = {entry["address"] for entry in api.every("/suppressions", retries=RETRIES)}
+        by_stream = any(entry.stream for entry in entries)
+        streams = _stream_names(api) if by_stream else set()
+        listed = api.every("/suppressions", retries=RETRIES, stream="*" if by_stream else None)
+        known = {(entry["address"], entry.get("stream", "")) for entry in listed}
     outcome = _Outcome()
     for entry in entries:
         try:
@@ -78,10 +97,12 @@ def _rehearse(api: Api, entries: list[Entry]) -> _Outcome:
         except SendyError as error:
             outcome.rejected.append(BadRow(entry.line, error.message))
             continue
-        if key in known:
+        if entry.stream and entry.stream not in streams:
+            outcome.rejected.append(BadRow(entry.line, _no_stream(entry.stream)))
+        elif (key, entry.stream) in known:
             outcome.already_listed += 1
         else:
-            known.add(key)
+            known.add((key, entry.stream))
             outcome.added += 1
-            outcome.would_add.append({"line": entry.line, "address": key, "reason": entry.reason})
+            outcome.would_add.append({"line": entry.line, **_fields(entry), "address": key})
     return outcome

@@ -10,11 +10,11 @@ from typing import Annotated
 import typer
 
 from sendy_cli import importing, output
-from sendy_cli.address_list import read_list
 from sendy_cli.api import RETRIES, as_account, segment
 from sendy_cli.exits import Exit, fail
-from sendy_cli.list_entries import UnreadableList
 from sendy_cli.options import DEFAULT_LIMIT, AsJson, Limit, group
+from sendy_common.address_lists.entries import UnreadableList
+from sendy_common.address_lists.reading import read_list
 from sendy_common.spreadsheet import safe_cell
 
 COLUMNS = ("address", "reason", "job_id", "created_at")
@@ -26,9 +26,14 @@ class Reason(StrEnum):
     HARD_BOUNCE = "hard_bounce"
     COMPLAINT = "complaint"
     MANUAL = "manual"
+    UNSUBSCRIBE = "unsubscribe"
 
 
 OnlyReason = Annotated[Reason | None, typer.Option(help="Only entries with this reason.")]
+OnStream = Annotated[str | None, typer.Option(help="On this stream only. The default is the whole account.")]
+OfStream = Annotated[
+    str | None, typer.Option(help="The entries of this stream, or '*' for all. The default is the whole account's.")
+]
 
 
 @app.command("list")
@@ -37,31 +42,33 @@ def list_entries(
     reason: OnlyReason = None,
     limit: Limit = DEFAULT_LIMIT,
     as_json: AsJson = False,
+    stream: OfStream = None,
 ) -> None:
     """List entries, newest first."""
     with as_account() as api:
-        output.show_list(api.newest("/suppressions", limit, search=search, reason=reason), as_json, COLUMNS)
+        entries = api.newest("/suppressions", limit, search=search, reason=reason, stream=stream)
+    output.show_list(entries, as_json, (*COLUMNS, "stream"))
 
 
 @app.command()
-def add(address: str, reason: Reason = Reason.MANUAL, as_json: AsJson = False) -> None:
+def add(address: str, reason: Reason = Reason.MANUAL, as_json: AsJson = False, stream: OnStream = None) -> None:
     """Add an address."""
     with as_account() as api:
-        output.show(api.post("/suppressions", address=address, reason=reason), as_json)
+        output.show(api.post("/suppressions", address=address, reason=reason, stream=stream), as_json)
 
 
 @app.command()
-def show(address: str, as_json: AsJson = False) -> None:
+def show(address: str, as_json: AsJson = False, stream: OnStream = None) -> None:
     """Look up an address. Exits with 5 if it is not listed."""
     with as_account() as api:
-        output.show(api.get(f"/suppressions/{segment(address)}"), as_json)
+        output.show(api.get(_path(address, stream)), as_json)
 
 
 @app.command()
-def remove(address: str, as_json: AsJson = False) -> None:
+def remove(address: str, as_json: AsJson = False, stream: OnStream = None) -> None:
     """Remove an address, so that it can be written to again."""
     with as_account() as api:
-        output.report(api.call("DELETE", f"/suppressions/{segment(address)}"), as_json, f"Removed {address}.")
+        output.report(api.call("DELETE", _path(address, stream)), as_json, f"Removed {address}.")
 
 
 @app.command("import")
@@ -75,8 +82,11 @@ def import_entries(
     as_json: AsJson = False,
     include_soft: Annotated[bool, typer.Option("--include-soft", help="Add soft bounces too, with --reason.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be added, and change nothing.")] = False,
+    stream: Annotated[str, typer.Option(help="For rows that name no stream, except bounces and complaints.")] = "",
 ) -> None:
     """Add a list from another provider or a spreadsheet. Safe to run again. Exits with 1 if any row is bad."""
+    if reason is Reason.UNSUBSCRIBE and not stream:
+        fail(Exit.BAD_INPUT, "--reason unsubscribe needs a --stream. To block all mail to them, use --reason manual.")
     try:
         listed = read_list(file.read().decode(encoding), column)
     except LookupError:
@@ -88,21 +98,23 @@ def import_entries(
     if include_soft:
         listed.entries += (entry._replace(reason=None) for entry in listed.soft_bounces)
         listed.soft_bounces = []
-    importing.run(listed, reason.value, dry_run=dry_run, as_json=as_json)
+    importing.run(listed, reason.value, dry_run=dry_run, as_json=as_json, stream=stream)
 
 
 @app.command()
 def export(
     file: Annotated[Path | None, typer.Argument(dir_okay=False, help="The default is standard output.")] = None,
     reason: OnlyReason = None,
+    stream: OfStream = None,
 ) -> None:
-    """Write the whole list as CSV."""
+    """Write the list as CSV. With --stream, it has a column for that."""
+    columns = (*COLUMNS, "stream") if stream else COLUMNS
     table = io.StringIO()  # nothing is written until all is here: half a list would pass for a whole one
     writer = csv.writer(table)
-    writer.writerow(COLUMNS)
+    writer.writerow(columns)
     with as_account() as api, output.progress("Exporting") as advance:
-        for entry in api.every("/suppressions", retries=RETRIES, reason=reason):
-            writer.writerow([safe_cell(entry[name]) for name in COLUMNS])
+        for entry in api.every("/suppressions", retries=RETRIES, reason=reason, stream=stream):
+            writer.writerow([safe_cell(entry[name]) for name in columns])
             advance(1)
     if file is None or file == Path("-"):
         sys.stdout.buffer.write(table.getvalue().encode())
@@ -111,3 +123,7 @@ def export(
         file.write_bytes(table.getvalue().encode())
     except OSError as error:
         fail(Exit.BAD_INPUT, f"Could not write {file}: {error.strerror}.")
+
+
+def _path(address: str, stream: str | None) -> str:
+    return f"/suppressions/{segment(address)}" + (f"?stream={segment(stream)}" if stream else "")

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sendy_cli.address_list import UnreadableList, read_list
-from sendy_cli.list_entries import is_address
+from sendy_common.address_lists.entries import is_address
 
 ADA, BOB = "ada@example.org", "bob@example.org"
 

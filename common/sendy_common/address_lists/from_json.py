@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sendy_cli.list_entries import AddressList, BadRow, UnreadableList, bare_address
-from sendy_cli.list_reasons import plain
+from sendy_common.address_lists.entries import AddressList, BadRow, UnreadableList, bare_address
+from sendy_common.address_lists.reasons import plain
 
 _SPACE = re.compile(r"\s*")
 _MAILGUN_PAGE_SIZE = 100

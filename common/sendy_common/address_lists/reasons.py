@@ -14,7 +14,8 @@ REASON_HEADINGS = {
 REASONS = {
     **dict.fromkeys(("hardbounce", "hardbounced", "hard", "bouncerule", "permanent", "bademailaddress"), "hard_bounce"),
     **dict.fromkeys(("complaint", "complained", "spamcomplaint", "spamreport", "spam", "abuse"), "complaint"),
-    **dict.fromkeys(("manual", "manualsuppression", "manuallyadded", "unsubscribe", "unsubscribed", "unsub"), "manual"),
+    **dict.fromkeys(("manual", "manualsuppression", "manuallyadded"), "manual"),
+    **dict.fromkeys(("unsubscribe", "unsubscribed", "unsub"), "unsubscribe"),
     **dict.fromkeys(("softbounce", "softbounced", "soft", "transient", "temporary", "deferred"), SOFT_BOUNCE),
 }
 _ANY_BOUNCE = {"bounce", "bounced"}
@@ -55,7 +56,7 @@ def reason_in(headings: Sequence[str], cells: Sequence[str]) -> str | None:
 
 
 def _by_codes(said: Sequence[str]) -> str | None:
-    from sendy_dispatcher.hardness import is_hard
+    from sendy_common.mail.hardness import is_hard  # slow to load, and every command loads this file
 
     code = next(filter(_CODE_ALONE.fullmatch, said), "")
     status = next((found[1] for cell in said if (found := _WITH_STATUS.search(cell))), "")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sendy_cli.list_reasons import SOFT_BOUNCE, DamagedReason, reason_in
+from sendy_common.address_lists.reasons import SOFT_BOUNCE, DamagedReason, reason_in
 from sendy_common.spreadsheet import cell_text
 
 _LIKE_AN_ADDRESS = re.compile(r"[^\s,;|@]+@[^\s,;|@]+")
@@ -23,6 +23,15 @@ class Entry(NamedTuple):
     reason: str | None
 
 
+class NewEntry(NamedTuple):
+    """An entry as the API takes it."""
+
+    line: int
+    address: str
+    reason: str
+    stream: str
+
+
 class BadRow(NamedTuple):
     line: int
     message: str
@@ -36,14 +45,34 @@ class AddressList:
     soft_bounces: list[Entry] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unit: str = "Line"  # what the numbers of its entries count
+    # By line. In `entries` an unsubscribe is `manual`, which is all that it can be without a stream.
+    _streams: dict[int, str] = field(default_factory=dict)
+    _unsubscribes: set[int] = field(default_factory=set)
 
     def add(self, line: int, address: str, headings: Sequence[str], cells: Sequence[str]) -> None:
         try:
             reason = reason_in(headings, cells)
         except DamagedReason as error:
             self.bad_rows.append(BadRow(line, str(error)))
-        else:
-            (self.soft_bounces if reason == SOFT_BOUNCE else self.entries).append(Entry(line, address, reason))
+            return
+        if reason == "unsubscribe":
+            self._unsubscribes.add(line)
+            reason = "manual"
+        if stream := dict(zip(headings, cells, strict=False)).get("stream"):
+            self._streams[line] = stream
+        (self.soft_bounces if reason == SOFT_BOUNCE else self.entries).append(Entry(line, address, reason))
+
+    def new_entries(self, default_reason: str = "manual", default_stream: str = "") -> list[NewEntry]:
+        """Bounces and complaints hold for the whole account, whichever stream they were listed under."""
+        new = []
+        for line, address, given in self.entries:
+            reason, stream = given or default_reason, self._streams.get(line, default_stream).strip().lower()
+            if reason in ("hard_bounce", "complaint"):
+                stream = ""
+            elif stream and line in self._unsubscribes:
+                reason = "unsubscribe"
+            new.append(NewEntry(line, address, reason, stream))
+        return new
 
 
 def bare_address(cell: str) -> str:

@@ -1,0 +1,1 @@
+"""Reads suppression lists from other providers and from spreadsheets, for the `sendy` command and the console."""
