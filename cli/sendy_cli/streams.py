@@ -1,21 +1,28 @@
-"""`sendy streams`."""
+"""`sendy streams` and `sendy content`."""
 
 from enum import StrEnum
 from typing import Annotated
+from uuid import UUID
 
 import typer
 
 from sendy_cli import output
 from sendy_cli.api import as_account, segment
 from sendy_cli.exits import Exit, fail
-from sendy_cli.options import AsJson, group
+from sendy_cli.options import USERS, AsJson, group
 
 app = group("Keep the account's kinds of mail apart.")
+content_app = typer.Typer()
 
 
 class Kind(StrEnum):
     TRANSACTIONAL = "transactional"
     BULK = "bulk"
+
+
+class Body(StrEnum):
+    TEXT = "text"
+    HTML = "html"
 
 
 _KIND = typer.Option(help="Bulk mail gives way to transactional mail, and carries a link to unsubscribe.")
@@ -69,3 +76,34 @@ def delete(name: str, as_json: AsJson = False) -> None:
     with as_account() as api:
         deleted = api.call("DELETE", f"/streams/{segment(name)}")
     output.report(deleted, as_json, f"Deleted {name}. Those who unsubscribed from it stay unsubscribed.")
+
+
+@content_app.command(rich_help_panel=USERS)
+def content(
+    email_id: Annotated[UUID, typer.Argument(metavar="EMAIL_ID")],
+    only: Annotated[Body | None, typer.Option(help="Print just this body.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show an email's headers, text and attachments, if its stream is viewable."""
+    with as_account() as api:
+        email = api.get(f"/emails/{email_id}/content")
+    if email["truncated"]:
+        output.note("The body is too long to be given whole.")
+    if as_json:
+        output.print_json({only: email[only]} if only else email)
+    elif only and not email[only]:
+        fail(Exit.FELL_SHORT, f"The email has no {only} body.")
+    elif only:
+        _print_lines(email[only])
+    else:
+        for name, values in sorted(email["headers"].items()):
+            _print_lines("\n".join(f"{name}: {value}" for value in values.split("\n")))
+        _print_lines("\n" + (email["text"] or email["html"]))
+        if email["attachments"]:
+            print()
+            output.show_list(email["attachments"], False, ["filename", "content_type", "size"])
+
+
+def _print_lines(text: str) -> None:
+    for line in text.removesuffix("\n").split("\n"):
+        print("\t".join(map(output.harmless, line.split("\t"))))

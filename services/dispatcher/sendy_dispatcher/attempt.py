@@ -14,6 +14,8 @@ from sendy_common.chores import SET_ASIDE
 from sendy_common.errors import is_unavailable
 from sendy_common.fields import storable
 from sendy_common.logs import log
+from sendy_common.streams import DEFAULT_STREAM
+from sendy_common.unsubscribe_links import UnsubscribeLinks
 from sendy_dispatcher.keys import Keys
 from sendy_dispatcher.marks import Marks
 from sendy_dispatcher.messages import Messages
@@ -34,35 +36,41 @@ _WHY_BLOCKED = {
     "complaint": "The address is on the account's suppression list because its owner reported spam.",
     "manual": "The address was added to the account's suppression list.",
     "block": "The address is blocked, though not by the account's own suppression list. Contact support.",
+    "stream_unsubscribe": "The recipient unsubscribed from the stream `{stream}`.",
+    "stream_manual": "The address was added to the suppression list of the stream `{stream}`.",
 }
 _BLOCKED = "The address is on a suppression list."  # for a reason that a later release brings
+_UNCHECKED = "The suppression list could not be checked, and nothing is sent unchecked."
+_NO_LINK = "Bulk mail needs an unsubscribe link, and the dispatcher has no SENDY_PUBLIC_URL. Contact support."
 
 
 class Attempts:
     def __init__(
-        self, suppression: CheckServiceStub, router: Router, messages: Messages, marks: Marks, keys: Keys
+        self,
+        suppression: CheckServiceStub,
+        router: Router,
+        messages: Messages,
+        marks: Marks,
+        keys: Keys,
+        links: UnsubscribeLinks | None = None,
     ) -> None:
         self._suppression = suppression
         self._router = router
         self._messages = messages
         self._marks = marks
         self._keys = keys
+        self._links = links
 
     async def check(self, jobs: Sequence[pb.LeasedJob]) -> list[pb.AttemptReport | None]:
         """For each job, the report that stops it, or None if it may go. It never raises."""
         try:
-            request = CheckRequest(recipients=[Recipient(account_id=j.account_id, address=j.recipient) for j in jobs])
+            recipients = [Recipient(account_id=j.account_id, address=j.recipient, stream=j.stream) for j in jobs]
+            request = CheckRequest(recipients=recipients)
             answer = await self._suppression.Check(request, timeout=CHECK_SECONDS, wait_for_ready=True)
-            return [
-                _stopped(pb.VERDICT_FAILED, "recipient_suppressed", _WHY_BLOCKED.get(reason, _BLOCKED))
-                if reason
-                else None
-                for _, reason in zip(jobs, answer.reasons, strict=True)
-            ]
+            return [_stop(job, why, answer.streams_checked) for job, why in zip(jobs, answer.reasons, strict=True)]
         except Exception as error:
             log.warning("suppression check failed", cause=str(error)[:300])
-            message = "The suppression list could not be checked, and nothing is sent unchecked."
-            return [_stopped(pb.VERDICT_RETRY, "suppression_check_unavailable", message) for _ in jobs]
+            return [_stopped(pb.VERDICT_RETRY, "suppression_check_unavailable", _UNCHECKED) for _ in jobs]
 
     async def send(
         self, job: pb.LeasedJob, leased: pb.LeaseResponse, may_start: Callable[[], bool]
@@ -73,6 +81,12 @@ class Attempts:
         with self._messages.share(job) as message:
             await self._messages.read(message, job, leased.bodies)
             outgoing = Outgoing(job, message, key, self._marks.mark(job.id), self._marks.return_address(job.id))
+            if job.bulk and not message.has_own_unsubscribe:
+                link = self._links.link(job.id) if self._links else None
+                if link is None:
+                    log.error("bulk mail waits for SENDY_PUBLIC_URL", job_id=job.id)
+                    return _report("", deferred(_NO_LINK))
+                outgoing.unsubscribe_link = link
             tried = await self._router.send(outgoing, may_start)
         report = _report(*tried) if tried else pb.AttemptReport(verdict=pb.VERDICT_HANDED_BACK)
         report.hold_lane_seconds = self._router.hold_seconds(job.route, job.account_id)
@@ -93,6 +107,16 @@ async def report_of_failure(job: pb.LeasedJob, error: Exception) -> pb.AttemptRe
     _set_aside.inc()
     log.error("job set aside", job_id=job.id, exc_info=error)
     return _report("", deferred("Sendy could not prepare the message. The cause is in its log."))
+
+
+def _stop(job: pb.LeasedJob, reason: str, streams_checked: bool) -> pb.AttemptReport | None:
+    if reason:
+        message = _WHY_BLOCKED.get(reason, _BLOCKED).format(stream=job.stream)
+        return _stopped(pb.VERDICT_FAILED, "recipient_suppressed", message)
+    # During an upgrade, the first release may have answered. It can speak only for the mail that it knew.
+    if not streams_checked and job.stream not in ("", DEFAULT_STREAM):
+        return _stopped(pb.VERDICT_RETRY, "suppression_check_unavailable", _UNCHECKED)
+    return None
 
 
 def _stopped(verdict: pb.Verdict.ValueType, code: str, message: str) -> pb.AttemptReport:

@@ -1,4 +1,4 @@
-"""A message as the dispatcher holds it: read, fitted to a provider, hashed and signed once for all its recipients."""
+"""A message as the dispatcher holds it: read, fitted to a provider, and hashed once for all its recipients."""
 
 import asyncio
 import io
@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from weakref import WeakValueDictionary
 
 from cachetools import TTLCache
@@ -15,6 +16,7 @@ from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
 from sendy_common.batcher import Batcher
 from sendy_common.errors import not_found
 from sendy_common.limits import LARGE_MESSAGE_BYTES, MAX_MESSAGE_BYTES
+from sendy_common.mail.headers import read_head, without_fields
 from sendy_common.mail.transport import make_sendable
 from sendy_common.shares import Turns
 from sendy_dispatcher import dkim
@@ -25,6 +27,8 @@ ON_THE_LOOP_BYTES = 32 * 1024
 # A large message's recipients come in several leases, so it is kept over the gaps between them.
 KEEP_SECONDS = 5
 KEEP_BYTES = 2 * MAX_MESSAGE_BYTES
+
+_ONE_CLICK = "List-Unsubscribe: <{}>\r\nList-Unsubscribe-Post: List-Unsubscribe=One-Click\r\n"  # RFC 8058 3.1
 
 
 async def _sign_all(batch: list[dkim.Unsigned]) -> list[bytes]:
@@ -46,7 +50,9 @@ class Form:
     signatures: dict[str, bytes] = field(default_factory=dict)  # by selector
 
     @classmethod
-    def of(cls, content: bytes, kind: Kind, seven_bit: bool) -> "Form":
+    def of(cls, content: bytes, kind: Kind, seven_bit: bool, gets_link: bool = False) -> "Form":
+        if gets_link:  # an empty one, or half of the pair, would contradict ours
+            content = without_fields(content, "list-unsubscribe(?:-post)?")
         content = kind.clean(make_sendable(content, eight_bit=False) if seven_bit else content)
         has_8bit = not content.isascii()
         has_8bit_headers = has_8bit and not content[: content.find(b"\r\n\r\n")].isascii()
@@ -59,23 +65,31 @@ class Message:
         # Held by the recipient that is doing work for all of them.
         self.lock = asyncio.Lock()
         self._account_turn = account_turn
-        self._forms: dict[tuple[str, bool], Form] = {}
+        self._forms: dict[tuple[str, bool, bool], Form] = {}
 
-    async def signed(self, kind: Kind, key: dkim.Key, *, eight_bit: bool) -> tuple[bytes, Form]:
-        """The DKIM header, and what it signs. Signing comes last, since it depends on what the provider can carry."""
+    @cached_property
+    def has_own_unsubscribe(self) -> bool:
+        """Once the message has been read."""
+        return bool(read_head(self.content, len(self.content)).first_value("list-unsubscribe"))
+
+    async def signed(self, kind: Kind, key: dkim.Key, *, eight_bit: bool, link: str = "") -> tuple[bytes, Form]:
+        """The DKIM header with those for an unsubscribe `link`, and the message that follows them. Signing comes
+        last, since it depends on what the provider can carry."""
         async with self.lock:
-            form = self._forms.get((kind.name, eight_bit)) or await self._make_form(kind, eight_bit)
-            self._forms[kind.name, eight_bit] = form
-            if key.selector not in form.signatures:
-                form.signatures[key.selector] = await next(_signers).submit(form.signable.unsigned(key))
-            return form.signatures[key.selector], form
+            shape = kind.name, eight_bit, bool(link)
+            form = self._forms[shape] = self._forms.get(shape) or await self._make_form(kind, eight_bit, bool(link))
+            if not link:
+                if key.selector not in form.signatures:
+                    form.signatures[key.selector] = await next(_signers).submit(form.signable.unsigned(key))
+                return form.signatures[key.selector], form
+        return await next(_signers).submit(form.signable.unsigned(key, _ONE_CLICK.format(link).encode())), form
 
-    async def _make_form(self, kind: Kind, eight_bit: bool) -> Form:
+    async def _make_form(self, kind: Kind, eight_bit: bool, gets_link: bool) -> Form:
         seven_bit = not eight_bit and not self.content.isascii()
         if len(self.content) <= ON_THE_LOOP_BYTES:
-            return Form.of(self.content, kind, seven_bit)
+            return Form.of(self.content, kind, seven_bit, gets_link)
         async with self._account_turn:  # so that one account cannot take all the threads
-            return await asyncio.to_thread(Form.of, self.content, kind, seven_bit)
+            return await asyncio.to_thread(Form.of, self.content, kind, seven_bit, gets_link)
 
 
 class Messages:
