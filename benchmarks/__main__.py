@@ -10,6 +10,8 @@ from benchmarks.sink import Sink
 
 BENCHMARKS = {
     "throughput": throughput.against_postfix,
+    "cost": throughput.steady_cost,
+    "webhook": throughput.with_webhook,
     "slow": throughput.slow_provider,
     "latency": latency.steady,
     "large": latency.beside_large,

@@ -44,8 +44,9 @@ class Smtp:
 
     async def send(self, numbers):
         sender, recipient = f"hi@{self.target.domain}", self.target.recipient.format(numbers[0])
-        self.writer.write(f"MAIL FROM:<{sender}>\r\nRCPT TO:<{recipient}>\r\nDATA\r\n".encode())
-        for code in (b"250", b"250", b"354"):
+        # Not pipelined, like most clients.
+        for command, code in ((f"MAIL FROM:<{sender}>", b"250"), (f"RCPT TO:<{recipient}>", b"250"), ("DATA", b"354")):
+            self.writer.write(f"{command}\r\n".encode())
             await self.expect(code)
         head = f"From: Shop <{sender}>\r\nTo: {recipient}\r\nSubject: Order {numbers[0]}\r\n"
         self.writer.write(f"{head}\r\n{self.target.text}.\r\n".encode())

@@ -35,7 +35,7 @@ smtp_connection_cache_destinations = static:all
 initial_destination_concurrency = 20
 default_destination_concurrency_limit = 20
 smtpd_client_connection_count_limit = 0
-smtpd_milters = {milter}
+smtpd_milters = unix:{home}/dkim.sock
 milter_default_action = tempfail
 """
 # Name, type, private, unprivileged, wake-up, process limit and command. None is chrooted.
@@ -68,9 +68,8 @@ UMask 000
 
 
 class Postfix:
-    def __init__(self, sink_port, *, signed):
+    def __init__(self, sink_port):
         self._sink_port = sink_port
-        self._signed = signed
         self.target = Target(DOMAIN, free_port())
 
     def __enter__(self):
@@ -78,9 +77,8 @@ class Postfix:
         home.chmod(0o755)
         for folder in ("etc", "queue"):
             (home / folder).mkdir()
-        self._signer = self._start_signer() if self._signed else None
-        milter = f"unix:{home}/dkim.sock" if self._signed else ""
-        (home / "etc/main.cf").write_text(MAIN_CF.format(home=home, sink_port=self._sink_port, milter=milter))
+        self._signer = self._start_signer()
+        (home / "etc/main.cf").write_text(MAIN_CF.format(home=home, sink_port=self._sink_port))
         rows = [row.split() for row in f"127.0.0.1:{self.target.smtp_port} inet n - - - smtpd{SERVICES}".splitlines()]
         (home / "etc/master.cf").write_text("".join(" ".join([*row[:4], "n", *row[4:]]) + "\n" for row in rows))
         self._control("start")
@@ -89,9 +87,8 @@ class Postfix:
 
     def __exit__(self, *_):
         self._control("stop")
-        if self._signer:
-            self._signer.kill()
-            self._signer.wait()
+        self._signer.kill()
+        self._signer.wait()
         shutil.rmtree(self._home)
 
     def _control(self, command):

@@ -16,7 +16,11 @@ from tests.support.waiting import eventually
 def sendy(sink, concurrency=50):
     with (
         tempfile.TemporaryDirectory(prefix="sendy-bench-") as data,
-        Stack(data, providers=f"smtp://127.0.0.1:{sink.port}?concurrency={concurrency}") as stack,
+        Stack(
+            data,
+            providers=f"smtp://127.0.0.1:{sink.port}?concurrency={concurrency}",
+            webhook_allow_networks="127.0.0.1/32",
+        ) as stack,
     ):
         yield stack
 
@@ -33,14 +37,14 @@ def warm_target(stack, sink):
     return target
 
 
-def throughput(sink, kind, target, count, *, signed=True, connections=None):
+def throughput(sink, kind, target, count, *, connections=None):
     """Messages a second, from the first submission to the last message at the sink."""
     numbers = sink.take_numbers(count)
     _, repeats, signatures = sink.counts
     started = uvloop.run(load.flood(kind, target, numbers, connections))
     rate = count / (sink.wait_for(numbers) - started)
     assert sink.counts[1] == repeats, "A message was delivered twice"
-    assert sink.counts[2] - signatures == (count if signed else 0), "The wrong number of messages was signed"
+    assert sink.counts[2] - signatures == count, "The wrong number of messages was signed"
     return rate
 
 
@@ -50,7 +54,7 @@ def settle(stack, linger_seconds=1):
     time.sleep(linger_seconds)
 
 
-def throughput_with_costs(stack, sink, kind, target, count):
+def throughput_with_costs(stack, sink, kind, target, count, connections=None):
     """Also returns the milliseconds of CPU that a message cost in each process."""
 
     def cpu():
@@ -60,6 +64,6 @@ def throughput_with_costs(stack, sink, kind, target, count):
         }
 
     before = cpu()
-    rate = throughput(sink, kind, target, count)
+    rate = throughput(sink, kind, target, count, connections=connections)
     settle(stack)
     return rate, {name: (seconds - before[name]) * 1000 / count for name, seconds in cpu().items()}

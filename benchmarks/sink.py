@@ -1,11 +1,12 @@
 """The loopback relay at which every benchmark ends. It runs in a process of its own, and notes when each
-numbered recipient's message arrives."""
+numbered recipient's message arrives. It is also a webhook endpoint."""
 
 import asyncio
 import multiprocessing
 import re
 import socket
 import time
+from contextlib import suppress
 
 import uvloop
 
@@ -13,6 +14,7 @@ from tests.support.abuses import HANG, relay_reply
 
 CAPACITY = 4_000_000
 _NUMBER = re.compile(rb"<r(\d+)@")
+_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 _ADDRESS = re.compile(rb"<(.*?)>")
 
 
@@ -25,6 +27,9 @@ class Sink:
         self.hanging = context.RawValue("b", False)  # while true, connections that it hangs on stay open
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self.port = self._socket.getsockname()[1]
+        self.posts = context.RawValue("q", 0)
+        self._hook_socket = socket.create_server(("127.0.0.1", 0))
+        self.hook_url = f"http://127.0.0.1:{self._hook_socket.getsockname()[1]}/hooks"
         self.process = context.Process(target=lambda: uvloop.run(self._serve()), daemon=True)
         self._next_number = 0
 
@@ -54,7 +59,16 @@ class Sink:
 
     async def _serve(self):
         server = await asyncio.get_running_loop().create_server(lambda: _Session(self), sock=self._socket, backlog=1024)
-        await server.serve_forever()
+        async with await asyncio.start_server(self._take_posts, sock=self._hook_socket):
+            await server.serve_forever()
+
+    async def _take_posts(self, reader, writer):
+        with suppress(asyncio.IncompleteReadError, ConnectionError):
+            while head := await reader.readuntil(b"\r\n\r\n"):
+                await reader.readexactly(int(_LENGTH.search(head)[1]))
+                self.posts.value += 1
+                writer.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+        writer.close()
 
 
 class _Session(asyncio.Protocol):
