@@ -1,5 +1,6 @@
 """Records what happens to an account, in the transaction that does it, and relays that to Kafka."""
 
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,6 +22,7 @@ from sendy_common.settings import KafkaSettings
 # Apart from the job events' table, all of which an earlier release would publish on their topic.
 ACCOUNT_OUTBOX = Outbox("account_outbox", ACCOUNT_EVENTS, lock_id=0x41434354)
 RELAY_SECONDS = 1
+ROW_EVENTS = 100
 MAX_JOB_IDS = 1000  # an event stays far below what Kafka and webhook endpoints take
 
 
@@ -39,22 +41,32 @@ _table = declare_table(MetaData())
 
 async def record(tx: Queries, type: str, account_id: str, by: Caller | None, **facts: Any) -> None:
     """`by` is the caller who acted, or None for Sendy itself. `facts` are further fields of `AccountEvent`."""
+    job_ids = list(facts.pop("job_ids", ()))
+    starts = range(0, len(job_ids) or 1, MAX_JOB_IDS)
+    await record_each(tx, type, account_id, by, [facts | {"job_ids": job_ids[at : at + MAX_JOB_IDS]} for at in starts])
+
+
+async def record_each(
+    tx: Queries, type: str, account_id: str, by: Caller | None, facts: Sequence[Mapping[str, Any]]
+) -> None:
+    """As `record`, with one event for each item of `facts`, in few statements."""
     if type not in ACCOUNT_EVENT_TYPES:
         raise ValueError(f"{type} is not a type of account event")
     key_id = by.key_id if by else ""
-    job_ids = list(facts.pop("job_ids", ()))
-    for start in range(0, len(job_ids) or 1, MAX_JOB_IDS):
-        event = AccountEvent(
-            id=new_id(),
-            type=type,
-            account_id=account_id,
-            time=timestamp(datetime.now(UTC)),
-            actor="system" if by is None else "api_key" if key_id else "operator",
-            actor_api_key_id=key_id or None,
-            job_ids=job_ids[start : start + MAX_JOB_IDS],
-            **facts,
-        )
-        await tx.execute(insert(_table).values(account_id=account_id, events=[event.SerializeToString()]))
+    for start in range(0, len(facts), ROW_EVENTS):
+        events = [
+            AccountEvent(
+                id=new_id(),
+                type=type,
+                account_id=account_id,
+                time=timestamp(datetime.now(UTC)),
+                actor="system" if by is None else "api_key" if key_id else "operator",
+                actor_api_key_id=key_id or None,
+                **each,
+            ).SerializeToString()
+            for each in facts[start : start + ROW_EVENTS]
+        ]
+        await tx.execute(insert(_table).values(account_id=account_id, events=events))
 
 
 def start_relay(process: Process, db: Database, settings: KafkaSettings, set_aside: SetAside) -> None:
@@ -64,6 +76,6 @@ def start_relay(process: Process, db: Database, settings: KafkaSettings, set_asi
     waiting = Gauge("sendy_account_outbox_events", "Account events that Kafka does not have yet.")
 
     async def measure() -> None:
-        waiting.set(await db.fetchval(select(func.count()).select_from(_table)))
+        waiting.set(await db.fetchval(select(func.coalesce(func.sum(func.cardinality(_table.c.events)), 0))))
 
     process.chore("account-outbox", measure, every_seconds=15)
