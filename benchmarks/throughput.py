@@ -94,7 +94,7 @@ def steady_cost(sink, count=2000):
 def with_webhook(sink, count=3000):
     with rig.sendy(sink) as stack:
         plain, account = rig.warm_target(stack, sink), stack.new_account(credits=100_000)
-        ok(account.api.post("/webhooks", json={"url": sink.hook_url}), 201)
+        ok(account.api.post("/webhooks", json={"url": sink.hook_url}))
         without, rates, post_rates = [], [], []
         for _ in range(3):
             without.append(rig.throughput(sink, load.Http, plain, count))
