@@ -12,13 +12,14 @@ import httpx
 from cryptography.fernet import InvalidToken
 from prometheus_client import Counter, Gauge, Histogram
 
-from sendy.events.v1.events_pb2 import JobEvent
+from sendy.events.v1.events_pb2 import AccountEvent, JobEvent
 from sendy_common.database import Database, Row
 from sendy_common.errors import is_unavailable
+from sendy_common.events import ACCOUNT_EVENT_TYPES
 from sendy_common.logs import log
 from sendy_common.process import Process
 from sendy_common.sealing import Sealer
-from sendy_webhooks import delivery_store, endpoint_store, messages, queue_store
+from sendy_webhooks import delivery_store, endpoint_store, erasure, messages, queue_store
 from sendy_webhooks.posting import Poster, Reply
 from sendy_webhooks.schedule import DISABLE_AFTER_SECONDS, retry_delay_seconds
 
@@ -116,10 +117,10 @@ class Courier:
             await self._record(delivery, await self._post(lane, delivery, body, headers))
 
     def _signed(self, delivery: Row) -> tuple[bytes, dict[str, str]]:
-        event = JobEvent.FromString(delivery["event"])
-        sealed = filter(None, (delivery["sealed_secret"], delivery["sealed_old_secret"]))
-        body = messages.body(event)
-        return body, messages.headers(event.id, body, (self._sealer.decrypt(each).decode() for each in sealed))
+        kind = AccountEvent if delivery["event_type"] in ACCOUNT_EVENT_TYPES else JobEvent
+        event = kind.FromString(erasure.blanked(delivery["event"]) if delivery["erased"] else delivery["event"])
+        body, secrets = messages.body(event), map(self._sealer.decrypt, delivery["sealed_secrets"])
+        return body, messages.headers(event.id, body, (secret.decode() for secret in secrets))
 
     async def _put_off(self, delivery: Row, fault: Exception) -> None:
         """Nothing was posted, so this uses no attempt and says nothing about the endpoint."""

@@ -1,9 +1,9 @@
 """The SQL for endpoints."""
 
-from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, case, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, and_, case, delete, func, select, update
+from sqlalchemy.dialects.postgresql import insert
 
 from sendy_common.database import Queries, Row
 from sendy_common.fields import Page, new_id
@@ -16,6 +16,7 @@ _SHOWN = (
     endpoints.c.enabled,
     endpoints.c.disabled_reason,
     endpoints.c.created_at,
+    endpoints.c.failing_since,
 )
 
 
@@ -28,12 +29,13 @@ async def lock_and_count(tx: Queries, account_id: str) -> int:
     return int(await tx.fetchval(select(func.count()).where(_owned_by(account_id))))
 
 
-async def add(db: Queries, account_id: str, url: str, events: list[str], sealed_secret: bytes) -> Row | None:
-    return await db.fetchrow(
-        insert(endpoints)
-        .values(id=new_id(), account_id=account_id, url=url, events=events, sealed_secret=sealed_secret)
-        .returning(*_SHOWN)
-    )
+async def add(
+    db: Queries, account_id: str, url: str, events: list[str], sealed_secret: bytes, endpoint_id: str = ""
+) -> Row | None:
+    """None if the id is taken."""
+    new = {"id": endpoint_id or new_id(), "account_id": account_id, "url": url, "events": events}
+    adding = insert(endpoints).values(**new, sealed_secret=sealed_secret).on_conflict_do_nothing()
+    return await db.fetchrow(adding.returning(*_SHOWN))
 
 
 async def get(db: Queries, account_id: str, endpoint_id: str) -> Row | None:
@@ -61,11 +63,6 @@ async def set_enabled(db: Queries, account_id: str, endpoint_id: str, enabled: b
     return await _change(
         db, account_id, endpoint_id, enabled=enabled, enabled_at=since, disabled_reason="", failing_since=None
     )
-
-
-async def rotate(db: Queries, account_id: str, endpoint_id: str, sealed: bytes, overlap: timedelta) -> Row | None:
-    old = {"sealed_old_secret": endpoints.c.sealed_secret, "old_secret_until": func.now() + overlap}
-    return await _change(db, account_id, endpoint_id, sealed_secret=sealed, **old)
 
 
 async def mark_deleted(db: Queries, account_id: str, endpoint_id: str) -> bool:

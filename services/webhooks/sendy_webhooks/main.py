@@ -6,6 +6,7 @@ from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
 from sendy.webhooks.v1 import set_aside_pb2, webhooks_pb2
 from sendy_common.auth import KeyCache
 from sendy_common.database import Database
+from sendy_common.events import ACCOUNT_EVENTS, JOB_EVENTS
 from sendy_common.kafka import EventConsumer, handle_alone
 from sendy_common.key_check import check_secret_key
 from sendy_common.process import Process
@@ -37,10 +38,10 @@ async def start(process: Process, settings: Settings) -> None:
     queue = partial(fanout.queue_deliveries, db, wake_courier)
     set_aside = SetAside("webhooks", db, tables.set_aside_events, partial(handle_alone, queue))
     set_aside.start(process, set_aside_pb2.DESCRIPTOR)
-    events = EventConsumer(
-        "webhooks", settings, queue, group="sendy-webhooks", pause_seconds=0.25, set_aside=set_aside.keep
-    )
-    events.start(process)
+    for name, topic in (("webhooks", JOB_EVENTS), ("webhooks-accounts", ACCOUNT_EVENTS)):
+        EventConsumer(
+            name, settings, queue, group=f"sendy-{name}", pause_seconds=0.25, set_aside=set_aside.keep, topic=topic
+        ).start(process)
 
     async def measure() -> None:
         OLDEST_DUE.set(await delivery_store.oldest_due_seconds(db))

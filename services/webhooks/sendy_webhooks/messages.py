@@ -9,14 +9,14 @@ from datetime import UTC, datetime
 from google.protobuf.json_format import MessageToDict
 from standardwebhooks.webhooks import Webhook
 
-from sendy.events.v1.events_pb2 import JobEvent
+from sendy_common.events import Event
 
 
-def new_secret() -> str:
-    return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
+def new_secret(random: bytes = b"") -> str:
+    return "whsec_" + base64.b64encode(random or secrets.token_bytes(32)).decode()
 
 
-def body(event: JobEvent) -> bytes:
+def body(event: Event) -> bytes:
     data = MessageToDict(event, preserving_proto_field_name=True, always_print_fields_with_no_presence=True)
     return json.dumps({"type": event.type, "timestamp": event.time.ToJsonString(), "data": data}).encode()
 

@@ -16,7 +16,7 @@ class Target:
 class Fanout:
     event_id: str
     event_type: str
-    job_id: str
+    job_id: str | None
     event: bytes
     targets: list[Target]
 
@@ -87,9 +87,13 @@ async def lease(
             UPDATE deliveries SET attempts = attempts + 1, last_attempt_at = now(),
                 next_attempt_at = now() + make_interval(secs => $6::float8)
             WHERE id = ANY(ARRAY(SELECT id FROM due))
-            RETURNING id, webhook_id, event, attempts
+            RETURNING id, webhook_id, event_type, job_id, event, attempts
         )
-        SELECT l.id, l.webhook_id, l.event, l.attempts, e.account_id, e.url, e.sealed_secret, e.sealed_old_secret
+        SELECT l.id, l.webhook_id, l.event_type, l.event, l.attempts, e.account_id, e.url,
+            array_remove(ARRAY[e.sealed_secret, e.sealed_old_secret], NULL) || ARRAY(
+                SELECT sealed_secret FROM retired_secrets WHERE endpoint_id = l.webhook_id AND signs_until > now()
+            ) AS sealed_secrets,
+            EXISTS (SELECT FROM erased_jobs WHERE job_id = l.job_id OFFSET 0) AS erased
         FROM leased l CROSS JOIN LATERAL (
             SELECT account_id, url, sealed_secret,
                 CASE WHEN old_secret_until > now() THEN sealed_old_secret END AS sealed_old_secret

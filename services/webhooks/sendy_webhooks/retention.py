@@ -1,14 +1,15 @@
-"""Deletes old deliveries, and what is left of deleted endpoints."""
+"""Deletes old deliveries, spent secrets, and what is left of deleted endpoints."""
 
 from datetime import UTC, datetime, timedelta
 
 from sendy_common.database import Database
 from sendy_common.fields import LOWEST_ID, first_id_at
-from sendy_webhooks import delivery_store, endpoint_store
+from sendy_webhooks import delivery_store, endpoint_store, erasure_store, secret_store
 
 BATCH_ROWS = 2000
 # Longer than the longest retry schedule. It ends the backlog of an endpoint that answers, but too slowly to catch up.
 SPARE_PENDING_FOR = timedelta(days=40)
+TOPIC_RETENTION = timedelta(days=7)
 
 
 async def prune(db: Database, retention_days: float) -> None:
@@ -20,3 +21,7 @@ async def prune(db: Database, retention_days: float) -> None:
     while endpoint_id := await endpoint_store.first_deleted(db):
         if await delivery_store.delete_some_of(db, endpoint_id, BATCH_ROWS) < BATCH_ROWS:
             await endpoint_store.drop(db, endpoint_id)
+    await secret_store.delete_spent(db)
+    no_event_left = TOPIC_RETENTION + max(SPARE_PENDING_FOR, timedelta(days=retention_days))
+    while await erasure_store.forget_some(db, no_event_left, BATCH_ROWS) == BATCH_ROWS:
+        pass

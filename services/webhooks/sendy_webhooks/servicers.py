@@ -2,23 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta
 from operator import itemgetter
 
 from sendy.common.v1.types_pb2 import Deleted, IdRequest, PageRequest
 from sendy.webhooks.v1 import webhooks_pb2 as pb
 from sendy_common.auth import Caller
+from sendy_common.creations import creation
 from sendy_common.database import Database, Row
-from sendy_common.errors import invalid, not_found
-from sendy_common.events import EVENT_TYPES
+from sendy_common.errors import SendyError, invalid, not_found
+from sendy_common.events import ACCOUNT_EVENT_TYPES, EVENT_TYPES
 from sendy_common.fields import Page, path_id, quoted
 from sendy_common.sealing import Sealer
-from sendy_webhooks import delivery_store, endpoint_store
+from sendy_webhooks import delivery_store, endpoint_store, rotation
 from sendy_webhooks.destinations import Networks, checked_url
 from sendy_webhooks.messages import new_secret
 
 MAX_ENDPOINTS = 10
-SECRET_OVERLAP = timedelta(hours=24)
+EVERY_TYPE = (*EVENT_TYPES, *ACCOUNT_EVENT_TYPES)
 
 
 @dataclass
@@ -32,14 +32,21 @@ class Webhooks:
     async def create_webhook(self, request: pb.CreateWebhookRequest, caller: Caller) -> pb.Webhook:
         url = checked_url(request.url, self.allowed)
         for name in request.events:
-            if name not in EVENT_TYPES:
-                raise invalid(f"`events` holds {quoted(name)}. Choose from {', '.join(EVENT_TYPES)}.")
-        events, secret = list(dict.fromkeys(request.events)), new_secret()
+            if name not in EVERY_TYPE:
+                raise invalid(f"`events` holds {quoted(name)}. Choose from {', '.join(EVERY_TYPE)}.")
+        events, new = list(dict.fromkeys(request.events)), creation(request, caller)
+        secret = new_secret(new.secret)
         # As a search, since one account's calls wait here for each other.
         async with self.db.search(caller.account_id) as tx:
-            if await endpoint_store.lock_and_count(tx, caller.account_id) >= MAX_ENDPOINTS:
+            count = await endpoint_store.lock_and_count(tx, caller.account_id)
+            if made_before := await endpoint_store.get(tx, caller.account_id, new.id):
+                return _webhook(made_before, secret)
+            if count >= MAX_ENDPOINTS:
                 raise invalid(f"An account can have {MAX_ENDPOINTS} webhooks. Delete one first.")
-            row = await endpoint_store.add(tx, caller.account_id, url, events, self.sealer.encrypt(secret.encode()))
+            sealed = self.sealer.encrypt(secret.encode())
+            row = await endpoint_store.add(tx, caller.account_id, url, events, sealed, new.id)
+        if row is None:
+            raise SendyError("already_exists", "This request made a webhook that is now deleted. Send a new one.")
         return _webhook(row, secret)
 
     async def list_webhooks(self, request: PageRequest, caller: Caller) -> pb.WebhookList:
@@ -66,11 +73,12 @@ class Webhooks:
         return Deleted(deleted=True)
 
     async def rotate_webhook_secret(self, request: IdRequest, caller: Caller) -> pb.Webhook:
-        webhook_id, secret = path_id(request.id, "webhook"), new_secret()
-        sealed = self.sealer.encrypt(secret.encode())
-        return _webhook(
-            await endpoint_store.rotate(self.db, caller.account_id, webhook_id, sealed, SECRET_OVERLAP), secret
-        )
+        webhook_id, secret = path_id(request.id, "webhook"), new_secret(creation(request, caller).secret)
+        async with self.db.search(caller.account_id) as tx:
+            warnings = await rotation.rotate(tx, self.sealer, caller.account_id, webhook_id, secret)
+            webhook = _webhook(await endpoint_store.get(tx, caller.account_id, webhook_id), secret)
+        webhook.warnings.extend(warnings)
+        return webhook
 
     async def list_deliveries(self, request: pb.ListDeliveriesRequest, caller: Caller) -> pb.DeliveryList:
         page = Page.of(request)

@@ -54,7 +54,7 @@ deliveries = Table(
     Column("webhook_id", Id, ForeignKey(endpoints.c.id, ondelete="CASCADE"), nullable=False),
     Column("event_id", Id, nullable=False),
     Column("event_type", Text, nullable=False),
-    Column("job_id", Id, nullable=False),
+    Column("job_id", Id),  # null for an account event
     Column("event", LargeBinary, nullable=False),
     Column("status", Text, nullable=False, server_default="pending"),
     Column("attempts", Integer, nullable=False, server_default="0"),
@@ -69,6 +69,25 @@ deliveries = Table(
     CheckConstraint("(status = 'pending') = (next_attempt_at IS NOT NULL)"),
     Index("deliveries_log", "webhook_id", "status", "id"),
     Index("deliveries_due", "webhook_id", "next_attempt_at", postgresql_where=text("next_attempt_at IS NOT NULL")),
+    Index("deliveries_by_job", "job_id"),
+)
+
+retired_secrets = Table(
+    "retired_secrets",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("endpoint_id", Id, ForeignKey(endpoints.c.id, ondelete="CASCADE"), nullable=False),
+    Column("sealed_secret", LargeBinary, nullable=False),
+    Column("signs_until", Time, nullable=False),
+    Index("retired_secrets_by_endpoint", "endpoint_id"),
+)
+
+erased_jobs = Table(
+    "erased_jobs",
+    metadata,
+    Column("job_id", Id, primary_key=True),
+    Column("erased_at", Time, nullable=False, server_default=func.now()),
+    Index("erased_jobs_oldest", "erased_at"),
 )
 
 set_aside_events = set_aside.declare_table(metadata)
