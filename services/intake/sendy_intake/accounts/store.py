@@ -1,17 +1,22 @@
-"""The SQL of accounts and API keys."""
+"""The SQL of accounts."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import case, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, case, delete, func, or_, select, true, update
+from sqlalchemy.dialects.postgresql import insert
 
+from sendy_common.addresses import parse_domain
 from sendy_common.database import Queries, Row
-from sendy_common.errors import not_found
-from sendy_common.fields import Page, new_id, path_id
-from sendy_intake.tables import accounts, api_keys, domains
+from sendy_common.errors import SendyError, not_found
+from sendy_common.fields import Page, is_id, new_id, path_id
+from sendy_intake.tables import accounts, api_keys, domains, revoked_keys
 
-_ACCOUNT = accounts.c["id", "name", "paused", "rate_limit", "created_at", "providers", "bulk_providers"]
-_KEY = api_keys.c["id", "name", "scope", "created_at"]
+_ACCOUNT = (
+    *accounts.c["id", "name", "paused", "rate_limit", "created_at", "closed_at", "providers", "bulk_providers"],
+    case((accounts.c.paused, accounts.c.pause_reason), else_="").label("pause_reason"),  # 0.1.0 does not clear it
+)
 _OPEN = accounts.c.closed_at.is_(None)
 
 
@@ -21,9 +26,11 @@ def _found(row: Row | None, what: str) -> Row:
     return row
 
 
-async def add_account(db: Queries, name: str) -> Row:
-    [account] = await db.fetch(insert(accounts).values(id=new_id(), name=name).returning(*_ACCOUNT))
-    return account
+async def add_account(db: Queries, name: str, account_id: str = "") -> Row:
+    """Safe to repeat under one id."""
+    account_id = account_id or new_id()
+    await db.execute(insert(accounts).values(id=account_id, name=name).on_conflict_do_nothing())
+    return await get_account(db, account_id)
 
 
 async def get_account(db: Queries, account_id: str) -> Row:
@@ -31,9 +38,37 @@ async def get_account(db: Queries, account_id: str) -> Row:
     return _found(await db.fetchrow(query), "account")
 
 
-async def list_accounts(db: Queries, page: Page) -> list[Row]:
-    older = select(*_ACCOUNT).where(accounts.c.id < page.before, _OPEN)
+async def exists(db: Queries, account_id: str) -> bool:
+    """Open or closed."""
+    return await db.fetchrow(select(accounts.c.id).where(accounts.c.id == account_id)) is not None
+
+
+async def list_accounts(
+    db: Queries, page: Page, search: str = "", paused: bool | None = None, include_closed: bool = False
+) -> list[Row]:
+    older = select(*_ACCOUNT).where(accounts.c.id < page.before, true() if include_closed else _OPEN)
+    if search:
+        older = older.where(_matching(search))
+    if paused is not None:
+        older = older.where(accounts.c.paused == paused)
     return await db.fetch(older.order_by(accounts.c.id.desc()).limit(page.fetch))
+
+
+def _matching(search: str) -> ColumnElement[bool]:
+    ways = [accounts.c.name.icontains(search, autoescape=True)]
+    if is_id(search):
+        ways.append(accounts.c.id == search)
+        ways += (accounts.c.id.in_(select(t.c.account_id).where(t.c.id == search)) for t in (api_keys, revoked_keys))
+    with suppress(SendyError):
+        having = select(domains.c.account_id).where(domains.c.name == parse_domain("search", search))
+        ways.append(accounts.c.id.in_(having))
+    return or_(*ways)
+
+
+async def set_paused(tx: Queries, account_id: str, paused: bool, reason: str) -> bool:
+    """Tells whether that is a change."""
+    other = update(accounts).where(accounts.c.id == account_id, accounts.c.paused != paused, _OPEN)
+    return await tx.execute(other.values(paused=paused, pause_reason=reason)) > 0
 
 
 async def update_account(db: Queries, account_id: str, changes: Mapping[str, Any]) -> Row:
@@ -51,38 +86,4 @@ async def close_account(tx: Queries, account_id: str) -> None:
     owned = domains.c.account_id == account_id
     await tx.execute(select(domains.c.id).where(owned).order_by(domains.c.id).with_for_update())
     await tx.execute(delete(domains).where(owned))
-    await tx.execute(delete(api_keys).where(api_keys.c.account_id == account_id))
     await tx.execute(update(accounts).where(accounts.c.id == account_id).values(closed_at=func.now(), paused=False))
-
-
-async def add_key(db: Queries, account_id: str, name: str, scope: str, sha256: bytes) -> Row:
-    new = insert(api_keys).values(id=new_id(), account_id=account_id, name=name, scope=scope, sha256=sha256)
-    [key] = await db.fetch(new.returning(*_KEY))
-    return key
-
-
-async def get_key(db: Queries, account_id: str, key_id: str) -> Row:
-    query = select(*_KEY).where(api_keys.c.account_id == account_id, api_keys.c.id == path_id(key_id, "API key"))
-    return _found(await db.fetchrow(query), "API key")
-
-
-async def list_keys(db: Queries, account_id: str, page: Page) -> list[Row]:
-    older = select(*_KEY).where(api_keys.c.account_id == account_id, api_keys.c.id < page.before)
-    return await db.fetch(older.order_by(api_keys.c.id.desc()).limit(page.fetch))
-
-
-async def delete_key(db: Queries, account_id: str, key_id: str) -> None:
-    own = delete(api_keys).where(api_keys.c.account_id == account_id, api_keys.c.id == path_id(key_id, "API key"))
-    if not await db.execute(own):
-        raise not_found("API key")
-
-
-async def find_key_owner(send_path: Queries, sha256: bytes) -> Row | None:
-    return await send_path.fetchrow(
-        """
-        SELECT account_id, scope, owner.name AS account_name FROM api_keys,
-            LATERAL (SELECT name, closed_at FROM accounts WHERE accounts.id = account_id OFFSET 0) owner
-        WHERE sha256 = $1 AND closed_at IS NULL
-        """,
-        sha256,
-    )

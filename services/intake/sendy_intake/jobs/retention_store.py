@@ -1,9 +1,9 @@
 """The SQL that forgets: old bodies, old timelines, and erased addresses."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from sqlalchemy import Column, any_, delete, func, or_, select, update
+from sqlalchemy import Column, any_, case, delete, func, or_, select, update
 
 from sendy_common.database import Queries
 from sendy_common.fields import first_id_at
@@ -39,17 +39,28 @@ async def _next_batch(db: Queries, column: Column[str], after_id: str, cutoff: d
     return [row[column.name] for row in await db.fetch(old.distinct().order_by(column).limit(BATCH_JOBS))]
 
 
-async def find_by_recipient(db: Queries, recipient_key: str, limit: int) -> list[str]:
-    rows = await db.fetch(select(jobs.c.id).where(jobs.c.recipient_key == recipient_key).limit(limit))
-    return [row["id"] for row in rows]
+async def find_by_recipient(db: Queries, account_id: str, recipient_key: str, limit: int) -> list[str]:
+    """An empty `account_id` means all accounts."""
+    query = select(jobs.c.id).where(jobs.c.recipient_key == recipient_key)
+    if account_id:
+        # Spelt to suit only `jobs_to_recipient`, so that other accounts' mail to the address is not read.
+        same_hash = func.hashtext(jobs.c.recipient_key) == func.hashtext(recipient_key)
+        query = select(jobs.c.id).where(jobs.c.account_id == account_id, same_hash)
+        query = query.where(jobs.c.recipient_key.concat("") == recipient_key)
+    return [row["id"] for row in await db.fetch(query.limit(limit))]
 
 
-async def erase(tx: Queries, job_ids: Sequence[str]) -> None:
-    """A body goes too, unless another recipient is still waiting for it."""
+async def erase(tx: Queries, job_ids: Sequence[str], emails_to_self: Collection[str]) -> None:
+    """A body goes too, unless another recipient still waits for it. An email from the address loses its sender."""
     nameless = update(jobs).where(jobs.c.id.in_(job_ids)).values(recipient="", recipient_key="", error_message="")
     email_ids = [row["email_id"] for row in await tx.fetch(nameless.returning(jobs.c.email_id))]
     await tx.execute(update(job_events).where(job_events.c.job_id.in_(job_ids)).values(detail="", error_message=""))
     await tx.execute(update(emails).where(emails.c.id.in_(email_ids)).values(subject="", tags=[], idempotency_key=""))
     waiting = select(func.count()).where(_OF_THE_EMAIL, jobs.c.id.not_in(job_ids), jobs.c.ended_at.is_(None))
     done = select(emails.c.id).where(emails.c.id.in_(email_ids), waiting.scalar_subquery() == 0)
+    if emails_to_self:
+        envelope = case((waiting.scalar_subquery() == 0, ""), else_=emails.c.envelope_sender)
+        await tx.execute(
+            update(emails).where(emails.c.id.in_(emails_to_self)).values(sender="", envelope_sender=envelope)
+        )
     await tx.execute(delete(bodies).where(bodies.c.email_id == any_(func.array(done.scalar_subquery()))))

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from sendy.common.v1.types_pb2 import IdRequest
 from sendy.intake.v1 import admin_pb2, internal_pb2
 from sendy.intake.v1 import jobs_pb2 as pb
-from sendy_common.addresses import parse_address
 from sendy_common.auth import Caller
 from sendy_common.database import Database
 from sendy_common.errors import invalid
-from sendy_common.fields import path_id
-from sendy_intake.jobs import lookup, retention, search_store
+from sendy_common.fields import field_id, path_id
+from sendy_intake.jobs import lookup, search_store
+from sendy_intake.jobs.erasure import Erasures
 from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.views import job_view
@@ -48,10 +48,8 @@ class JobAdmin(Jobs):
         return job_view(await self.outcomes.hear(feedback))
 
     async def create_erasure(self, request: admin_pb2.CreateErasureRequest, caller: Caller) -> admin_pb2.Erasure:
-        if request.HasField("account_id"):
-            raise invalid("`account_id` is not supported: an erasure covers every account. Nothing was erased.")
-        erased = await retention.erase(self.queue, parse_address("address", request.address).key)
-        return admin_pb2.Erasure(jobs=erased, warnings=[sentence for _, sentence in caller.ignored])
+        return await Erasures(self.queue).create_erasure(request, caller)
 
     async def get_queue(self, request: admin_pb2.GetQueueRequest, _: Caller) -> admin_pb2.Queue:
-        return admin_pb2.Queue(**await search_store.queue_figures(self.db))
+        account_id = request.account_id and field_id("account_id", request.account_id)
+        return admin_pb2.Queue(**await search_store.queue_figures(self.db, account_id))

@@ -1,23 +1,26 @@
 """Ends many queued jobs at once: a transfer, a purge, or their own `expires_at`.
 
 A transfer or purge writes one stop. No lease gets past it, so sending ends the moment it commits, and
-its jobs are then failed a batch at a time.
+its jobs are then failed a batch at a time. To a lease, a leaked key is a stop that never ends.
 """
 
 from collections.abc import Iterable
 from functools import partial
 
 from sendy_common.database import Row
-from sendy_intake.jobs import lifecycle, store
+from sendy_intake.jobs import leaks, lifecycle, store
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.queue import Queue
 
 
 def apply_stops(stops: Iterable[Row], job: Job) -> None:
     for stop in stops:
-        if stop["account_id"] != job.account_id or job.updated_at > stop["stopped_at"]:
+        if leaked_key_id := stop.get("api_key_id"):
+            if leaked_key_id == job.api_key_id:
+                leaks.cancel(job)
+        elif stop["account_id"] != job.account_id or job.updated_at > stop["stopped_at"]:
             continue
-        if stop["domain"] is None:
+        elif stop["domain"] is None:
             lifecycle.stop(job, "canceled", "An operator canceled all of the account's queued jobs.")
         elif stop["domain"] == job.domain:
             lifecycle.stop(job, "domain_transferred", f"{job.domain} was transferred to another account.")

@@ -34,6 +34,7 @@ class Account(_message.Message):
     PROVIDERS_FIELD_NUMBER: _builtins.int
     BULK_PROVIDERS_FIELD_NUMBER: _builtins.int
     PAUSE_REASON_FIELD_NUMBER: _builtins.int
+    CLOSED_AT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
     paused: _builtins.bool
@@ -52,6 +53,10 @@ class Account(_message.Message):
     def bulk_providers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The same for its bulk mail. Empty means its `providers`."""
 
+    @_builtins.property
+    def closed_at(self) -> _timestamp_pb2.Timestamp:
+        """Absent while it is open."""
+
     def __init__(
         self,
         *,
@@ -63,10 +68,11 @@ class Account(_message.Message):
         providers: _abc.Iterable[_builtins.str] | None = ...,
         bulk_providers: _abc.Iterable[_builtins.str] | None = ...,
         pause_reason: _builtins.str = ...,
+        closed_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["closed_at", b"closed_at", "created_at", b"created_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bulk_providers", b"bulk_providers", "created_at", b"created_at", "id", b"id", "name", b"name", "pause_reason", b"pause_reason", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bulk_providers", b"bulk_providers", "closed_at", b"closed_at", "created_at", b"created_at", "id", b"id", "name", b"name", "pause_reason", b"pause_reason", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -164,14 +170,16 @@ class SearchAccountsRequest(_message.Message):
     CURSOR_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
     PAUSED_FIELD_NUMBER: _builtins.int
+    INCLUDE_CLOSED_FIELD_NUMBER: _builtins.int
     limit: _builtins.int
     """1 to 1000. The default is 50."""
     cursor: _builtins.str
     """The `next_cursor` of the page before."""
     search: _builtins.str
-    """Part of a name, in any letter case, or the id of an account or of one of its keys."""
+    """Part of a name, in any letter case, the id of an account or of one of its keys, or one of its domains."""
     paused: _builtins.bool
     """Only those that are paused, or only those that are not."""
+    include_closed: _builtins.bool
     def __init__(
         self,
         *,
@@ -179,10 +187,11 @@ class SearchAccountsRequest(_message.Message):
         cursor: _builtins.str = ...,
         search: _builtins.str = ...,
         paused: _builtins.bool | None = ...,
+        include_closed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_paused", b"_paused", "paused", b"paused"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_paused", b"_paused", "cursor", b"cursor", "limit", b"limit", "paused", b"paused", "search", b"search"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_paused", b"_paused", "cursor", b"cursor", "include_closed", b"include_closed", "limit", b"limit", "paused", b"paused", "search", b"search"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__paused: _TypeAlias = _typing.Literal["paused"]  # noqa: Y015
     _WhichOneofArgType__paused: _TypeAlias = _typing.Literal["_paused", b"_paused"]  # noqa: Y015
@@ -488,16 +497,21 @@ Global___Erasure: _TypeAlias = Erasure  # noqa: Y015
 
 @_typing.final
 class GetQueueRequest(_message.Message):
-    """Takes no arguments."""
+    """Asks about the queue."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    account_id: _builtins.str
+    """Only this account's part of it."""
     def __init__(
         self,
+        *,
+        account_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -44,6 +44,11 @@ class AccountAdminServiceStub:
                 request_serializer=sendy_dot_intake_dot_v1_dot_admin__pb2.CreateAccountRequest.SerializeToString,
                 response_deserializer=sendy_dot_intake_dot_v1_dot_admin__pb2.Account.FromString,
                 _registered_method=True)
+        self.SearchAccounts = channel.unary_unary(
+                '/sendy.intake.v1.AccountAdminService/SearchAccounts',
+                request_serializer=sendy_dot_intake_dot_v1_dot_admin__pb2.SearchAccountsRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_admin__pb2.AccountList.FromString,
+                _registered_method=True)
         self.ListAccounts = channel.unary_unary(
                 '/sendy.intake.v1.AccountAdminService/ListAccounts',
                 request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.PageRequest.SerializeToString,
@@ -84,6 +89,11 @@ class AccountAdminServiceStub:
                 request_serializer=sendy_dot_intake_dot_v1_dot_admin__pb2.AccountItemRequest.SerializeToString,
                 response_deserializer=sendy_dot_intake_dot_v1_dot_api__keys__pb2.ApiKey.FromString,
                 _registered_method=True)
+        self.RevokeAccountKey = channel.unary_unary(
+                '/sendy.intake.v1.AccountAdminService/RevokeAccountKey',
+                request_serializer=sendy_dot_intake_dot_v1_dot_admin__pb2.RevokeAccountKeyRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_api__keys__pb2.Revocation.FromString,
+                _registered_method=True)
         self.DeleteAccountKey = channel.unary_unary(
                 '/sendy.intake.v1.AccountAdminService/DeleteAccountKey',
                 request_serializer=sendy_dot_intake_dot_v1_dot_admin__pb2.AccountItemRequest.SerializeToString,
@@ -102,8 +112,15 @@ class AccountAdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SearchAccounts(self, request, context):
+        """Lists open accounts. Filters combine.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListAccounts(self, request, context):
-        """Lists open accounts.
+        """`SearchAccounts` without filters, over gRPC only.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -159,8 +176,15 @@ class AccountAdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def DeleteAccountKey(self, request, context):
+    def RevokeAccountKey(self, request, context):
         """Revokes one of an account's keys.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteAccountKey(self, request, context):
+        """`RevokeAccountKey` without `leaked`, over gRPC only.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -173,6 +197,11 @@ def add_AccountAdminServiceServicer_to_server(servicer, server):
                     servicer.CreateAccount,
                     request_deserializer=sendy_dot_intake_dot_v1_dot_admin__pb2.CreateAccountRequest.FromString,
                     response_serializer=sendy_dot_intake_dot_v1_dot_admin__pb2.Account.SerializeToString,
+            ),
+            'SearchAccounts': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchAccounts,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_admin__pb2.SearchAccountsRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_admin__pb2.AccountList.SerializeToString,
             ),
             'ListAccounts': grpc.unary_unary_rpc_method_handler(
                     servicer.ListAccounts,
@@ -214,6 +243,11 @@ def add_AccountAdminServiceServicer_to_server(servicer, server):
                     request_deserializer=sendy_dot_intake_dot_v1_dot_admin__pb2.AccountItemRequest.FromString,
                     response_serializer=sendy_dot_intake_dot_v1_dot_api__keys__pb2.ApiKey.SerializeToString,
             ),
+            'RevokeAccountKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeAccountKey,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_admin__pb2.RevokeAccountKeyRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_api__keys__pb2.Revocation.SerializeToString,
+            ),
             'DeleteAccountKey': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteAccountKey,
                     request_deserializer=sendy_dot_intake_dot_v1_dot_admin__pb2.AccountItemRequest.FromString,
@@ -248,6 +282,33 @@ class AccountAdminService:
             '/sendy.intake.v1.AccountAdminService/CreateAccount',
             sendy_dot_intake_dot_v1_dot_admin__pb2.CreateAccountRequest.SerializeToString,
             sendy_dot_intake_dot_v1_dot_admin__pb2.Account.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchAccounts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.AccountAdminService/SearchAccounts',
+            sendy_dot_intake_dot_v1_dot_admin__pb2.SearchAccountsRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_admin__pb2.AccountList.FromString,
             options,
             channel_credentials,
             insecure,
@@ -464,6 +525,33 @@ class AccountAdminService:
             '/sendy.intake.v1.AccountAdminService/GetAccountKey',
             sendy_dot_intake_dot_v1_dot_admin__pb2.AccountItemRequest.SerializeToString,
             sendy_dot_intake_dot_v1_dot_api__keys__pb2.ApiKey.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeAccountKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.AccountAdminService/RevokeAccountKey',
+            sendy_dot_intake_dot_v1_dot_admin__pb2.RevokeAccountKeyRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_api__keys__pb2.Revocation.FromString,
             options,
             channel_credentials,
             insecure,
@@ -829,7 +917,7 @@ class JobAdminServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CreateErasure(self, request, context):
-        """Erases an address from every account's jobs, for good. Its unfinished jobs are canceled.
+        """Erases an address from one account's jobs or from all, for good. Its unfinished jobs are canceled.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -22,8 +22,10 @@ class AccountAdminServiceStub:
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateAccount: _aio.UnaryUnaryMultiCallable[_admin_pb2.CreateAccountRequest, _admin_pb2.Account]
     """Makes an account, with no keys, credits or domains."""
+    SearchAccounts: _aio.UnaryUnaryMultiCallable[_admin_pb2.SearchAccountsRequest, _admin_pb2.AccountList]
+    """Lists open accounts. Filters combine."""
     ListAccounts: _aio.UnaryUnaryMultiCallable[_types_pb2.PageRequest, _admin_pb2.AccountList]
-    """Lists open accounts."""
+    """`SearchAccounts` without filters, over gRPC only."""
     GetAccount: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _admin_pb2.Account]
     """Looks up an account."""
     UpdateAccount: _aio.UnaryUnaryMultiCallable[_admin_pb2.UpdateAccountRequest, _admin_pb2.Account]
@@ -40,8 +42,10 @@ class AccountAdminServiceStub:
     """Lists an account's keys."""
     GetAccountKey: _aio.UnaryUnaryMultiCallable[_admin_pb2.AccountItemRequest, _api_keys_pb2.ApiKey]
     """Looks up one of an account's keys."""
-    DeleteAccountKey: _aio.UnaryUnaryMultiCallable[_admin_pb2.AccountItemRequest, _types_pb2.Deleted]
+    RevokeAccountKey: _aio.UnaryUnaryMultiCallable[_admin_pb2.RevokeAccountKeyRequest, _api_keys_pb2.Revocation]
     """Revokes one of an account's keys."""
+    DeleteAccountKey: _aio.UnaryUnaryMultiCallable[_admin_pb2.AccountItemRequest, _types_pb2.Deleted]
+    """`RevokeAccountKey` without `leaked`, over gRPC only."""
 
 class AccountAdminServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps accounts and their keys."""
@@ -55,12 +59,20 @@ class AccountAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         """Makes an account, with no keys, credits or domains."""
 
     @_abc_1.abstractmethod
+    def SearchAccounts(
+        self,
+        request: _admin_pb2.SearchAccountsRequest,
+        context: _aio.ServicerContext[_admin_pb2.SearchAccountsRequest, _abc.Awaitable[_admin_pb2.AccountList]],
+    ) -> _abc.Awaitable[_admin_pb2.AccountList]:
+        """Lists open accounts. Filters combine."""
+
+    @_abc_1.abstractmethod
     def ListAccounts(
         self,
         request: _types_pb2.PageRequest,
         context: _aio.ServicerContext[_types_pb2.PageRequest, _abc.Awaitable[_admin_pb2.AccountList]],
     ) -> _abc.Awaitable[_admin_pb2.AccountList]:
-        """Lists open accounts."""
+        """`SearchAccounts` without filters, over gRPC only."""
 
     @_abc_1.abstractmethod
     def GetAccount(
@@ -121,12 +133,20 @@ class AccountAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         """Looks up one of an account's keys."""
 
     @_abc_1.abstractmethod
+    def RevokeAccountKey(
+        self,
+        request: _admin_pb2.RevokeAccountKeyRequest,
+        context: _aio.ServicerContext[_admin_pb2.RevokeAccountKeyRequest, _abc.Awaitable[_api_keys_pb2.Revocation]],
+    ) -> _abc.Awaitable[_api_keys_pb2.Revocation]:
+        """Revokes one of an account's keys."""
+
+    @_abc_1.abstractmethod
     def DeleteAccountKey(
         self,
         request: _admin_pb2.AccountItemRequest,
         context: _aio.ServicerContext[_admin_pb2.AccountItemRequest, _abc.Awaitable[_types_pb2.Deleted]],
     ) -> _abc.Awaitable[_types_pb2.Deleted]:
-        """Revokes one of an account's keys."""
+        """`RevokeAccountKey` without `leaked`, over gRPC only."""
 
 def add_AccountAdminServiceServicer_to_server(servicer: AccountAdminServiceServicer, server: _aio.Server) -> None: ...
 
@@ -203,7 +223,7 @@ class JobAdminServiceStub:
     CreateJobEvent: _aio.UnaryUnaryMultiCallable[_admin_pb2.CreateJobEventRequest, _jobs_pb2.Job]
     """Records a delivery event from any provider. A bounce or complaint blocks the address."""
     CreateErasure: _aio.UnaryUnaryMultiCallable[_admin_pb2.CreateErasureRequest, _admin_pb2.Erasure]
-    """Erases an address from every account's jobs, for good. Its unfinished jobs are canceled."""
+    """Erases an address from one account's jobs or from all, for good. Its unfinished jobs are canceled."""
     GetQueue: _aio.UnaryUnaryMultiCallable[_admin_pb2.GetQueueRequest, _admin_pb2.Queue]
     """Tells how much work is waiting."""
 
@@ -248,7 +268,7 @@ class JobAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.CreateErasureRequest,
         context: _aio.ServicerContext[_admin_pb2.CreateErasureRequest, _abc.Awaitable[_admin_pb2.Erasure]],
     ) -> _abc.Awaitable[_admin_pb2.Erasure]:
-        """Erases an address from every account's jobs, for good. Its unfinished jobs are canceled."""
+        """Erases an address from one account's jobs or from all, for good. Its unfinished jobs are canceled."""
 
     @_abc_1.abstractmethod
     def GetQueue(

@@ -35,6 +35,7 @@ class ApiKey(_message.Message):
     HINT_FIELD_NUMBER: _builtins.int
     LAST_USED_AT_FIELD_NUMBER: _builtins.int
     CREATED_BY_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
     scope: _builtins.str
@@ -57,7 +58,11 @@ class ApiKey(_message.Message):
 
     @_builtins.property
     def last_used_at(self) -> _timestamp_pb2.Timestamp:
-        """Correct to about a minute. Absent until it is used."""
+        """Correct to a few seconds. Absent until it is used."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """When the key is made, names each member of the request that was ignored."""
 
     def __init__(
         self,
@@ -72,10 +77,11 @@ class ApiKey(_message.Message):
         hint: _builtins.str = ...,
         last_used_at: _timestamp_pb2.Timestamp | None = ...,
         created_by: _builtins.str = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_secret", b"_secret", "created_at", b"created_at", "expires_at", b"expires_at", "last_used_at", b"last_used_at", "secret", b"secret"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_secret", b"_secret", "created_at", b"created_at", "created_by", b"created_by", "domains", b"domains", "expires_at", b"expires_at", "hint", b"hint", "id", b"id", "last_used_at", b"last_used_at", "name", b"name", "scope", b"scope", "secret", b"secret"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_secret", b"_secret", "created_at", b"created_at", "created_by", b"created_by", "domains", b"domains", "expires_at", b"expires_at", "hint", b"hint", "id", b"id", "last_used_at", b"last_used_at", "name", b"name", "scope", b"scope", "secret", b"secret", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__secret: _TypeAlias = _typing.Literal["secret"]  # noqa: Y015
     _WhichOneofArgType__secret: _TypeAlias = _typing.Literal["_secret", b"_secret"]  # noqa: Y015

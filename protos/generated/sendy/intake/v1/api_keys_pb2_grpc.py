@@ -46,6 +46,16 @@ class ApiKeyServiceStub:
                 request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.PageRequest.SerializeToString,
                 response_deserializer=sendy_dot_intake_dot_v1_dot_api__keys__pb2.ApiKeyList.FromString,
                 _registered_method=True)
+        self.GetApiKey = channel.unary_unary(
+                '/sendy.intake.v1.ApiKeyService/GetApiKey',
+                request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_api__keys__pb2.ApiKey.FromString,
+                _registered_method=True)
+        self.RevokeApiKey = channel.unary_unary(
+                '/sendy.intake.v1.ApiKeyService/RevokeApiKey',
+                request_serializer=sendy_dot_intake_dot_v1_dot_api__keys__pb2.RevokeApiKeyRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_api__keys__pb2.Revocation.FromString,
+                _registered_method=True)
         self.DeleteApiKey = channel.unary_unary(
                 '/sendy.intake.v1.ApiKeyService/DeleteApiKey',
                 request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
@@ -71,8 +81,22 @@ class ApiKeyServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def DeleteApiKey(self, request, context):
+    def GetApiKey(self, request, context):
+        """Looks up a key that has not been revoked.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeApiKey(self, request, context):
         """Revokes a key. It stops working within 5 seconds.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteApiKey(self, request, context):
+        """`RevokeApiKey` without `leaked`, over gRPC only.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -90,6 +114,16 @@ def add_ApiKeyServiceServicer_to_server(servicer, server):
                     servicer.ListApiKeys,
                     request_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.PageRequest.FromString,
                     response_serializer=sendy_dot_intake_dot_v1_dot_api__keys__pb2.ApiKeyList.SerializeToString,
+            ),
+            'GetApiKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetApiKey,
+                    request_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_api__keys__pb2.ApiKey.SerializeToString,
+            ),
+            'RevokeApiKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeApiKey,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_api__keys__pb2.RevokeApiKeyRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_api__keys__pb2.Revocation.SerializeToString,
             ),
             'DeleteApiKey': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteApiKey,
@@ -152,6 +186,60 @@ class ApiKeyService:
             '/sendy.intake.v1.ApiKeyService/ListApiKeys',
             sendy_dot_common_dot_v1_dot_types__pb2.PageRequest.SerializeToString,
             sendy_dot_intake_dot_v1_dot_api__keys__pb2.ApiKeyList.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetApiKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.ApiKeyService/GetApiKey',
+            sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_api__keys__pb2.ApiKey.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeApiKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.ApiKeyService/RevokeApiKey',
+            sendy_dot_intake_dot_v1_dot_api__keys__pb2.RevokeApiKeyRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_api__keys__pb2.Revocation.FromString,
             options,
             channel_credentials,
             insecure,

@@ -21,8 +21,12 @@ class ApiKeyServiceStub:
     """Makes a key. Its secret is shown in this reply only."""
     ListApiKeys: _aio.UnaryUnaryMultiCallable[_types_pb2.PageRequest, _api_keys_pb2.ApiKeyList]
     """Lists the keys that have not been revoked."""
-    DeleteApiKey: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _types_pb2.Deleted]
+    GetApiKey: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _api_keys_pb2.ApiKey]
+    """Looks up a key that has not been revoked."""
+    RevokeApiKey: _aio.UnaryUnaryMultiCallable[_api_keys_pb2.RevokeApiKeyRequest, _api_keys_pb2.Revocation]
     """Revokes a key. It stops working within 5 seconds."""
+    DeleteApiKey: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _types_pb2.Deleted]
+    """`RevokeApiKey` without `leaked`, over gRPC only."""
 
 class ApiKeyServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps an account's API keys."""
@@ -44,11 +48,27 @@ class ApiKeyServiceServicer(metaclass=_abc_1.ABCMeta):
         """Lists the keys that have not been revoked."""
 
     @_abc_1.abstractmethod
+    def GetApiKey(
+        self,
+        request: _types_pb2.IdRequest,
+        context: _aio.ServicerContext[_types_pb2.IdRequest, _abc.Awaitable[_api_keys_pb2.ApiKey]],
+    ) -> _abc.Awaitable[_api_keys_pb2.ApiKey]:
+        """Looks up a key that has not been revoked."""
+
+    @_abc_1.abstractmethod
+    def RevokeApiKey(
+        self,
+        request: _api_keys_pb2.RevokeApiKeyRequest,
+        context: _aio.ServicerContext[_api_keys_pb2.RevokeApiKeyRequest, _abc.Awaitable[_api_keys_pb2.Revocation]],
+    ) -> _abc.Awaitable[_api_keys_pb2.Revocation]:
+        """Revokes a key. It stops working within 5 seconds."""
+
+    @_abc_1.abstractmethod
     def DeleteApiKey(
         self,
         request: _types_pb2.IdRequest,
         context: _aio.ServicerContext[_types_pb2.IdRequest, _abc.Awaitable[_types_pb2.Deleted]],
     ) -> _abc.Awaitable[_types_pb2.Deleted]:
-        """Revokes a key. It stops working within 5 seconds."""
+        """`RevokeApiKey` without `leaked`, over gRPC only."""
 
 def add_ApiKeyServiceServicer_to_server(servicer: ApiKeyServiceServicer, server: _aio.Server) -> None: ...

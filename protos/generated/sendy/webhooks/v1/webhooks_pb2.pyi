@@ -32,6 +32,8 @@ class Webhook(_message.Message):
     ENABLED_FIELD_NUMBER: _builtins.int
     DISABLED_REASON_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
+    FAILING_SINCE_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     url: _builtins.str
     secret: _builtins.str
@@ -41,10 +43,18 @@ class Webhook(_message.Message):
     """Why Sendy turned it off, if it did."""
     @_builtins.property
     def events(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The event types that it gets. Empty means all."""
+        """The event types that it gets. Empty means all job events."""
 
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def failing_since(self) -> _timestamp_pb2.Timestamp:
+        """The first failed post since the last success. Absent while posts succeed."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """After a rotation, tells of an earlier secret that stops signing before its 24 hours are over."""
+
     def __init__(
         self,
         *,
@@ -55,10 +65,12 @@ class Webhook(_message.Message):
         enabled: _builtins.bool = ...,
         disabled_reason: _builtins.str = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
+        failing_since: _timestamp_pb2.Timestamp | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_secret", b"_secret", "created_at", b"created_at", "secret", b"secret"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_secret", b"_secret", "created_at", b"created_at", "failing_since", b"failing_since", "secret", b"secret"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_secret", b"_secret", "created_at", b"created_at", "disabled_reason", b"disabled_reason", "enabled", b"enabled", "events", b"events", "id", b"id", "secret", b"secret", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_secret", b"_secret", "created_at", b"created_at", "disabled_reason", b"disabled_reason", "enabled", b"enabled", "events", b"events", "failing_since", b"failing_since", "id", b"id", "secret", b"secret", "url", b"url", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__secret: _TypeAlias = _typing.Literal["secret"]  # noqa: Y015
     _WhichOneofArgType__secret: _TypeAlias = _typing.Literal["_secret", b"_secret"]  # noqa: Y015
@@ -77,7 +89,7 @@ class CreateWebhookRequest(_message.Message):
     url: _builtins.str
     @_builtins.property
     def events(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Such as `job.bounced`. Empty means all."""
+        """Such as `job.bounced` or `credits.low`. Empty means all job events, and no account event."""
 
     def __init__(
         self,
@@ -168,6 +180,7 @@ class Delivery(_message.Message):
     """Sent as the `webhook-id` header."""
     event_type: _builtins.str
     job_id: _builtins.str
+    """Empty for an account event."""
     status: _builtins.str
     attempts: _builtins.int
     response_status: _builtins.int

@@ -27,7 +27,7 @@ if _version_not_supported:
 
 
 class WebhookServiceStub:
-    """Posts an account's job events to its own endpoints, following Standard Webhooks.
+    """Posts an account's events to its own endpoints, following Standard Webhooks.
     """
 
     def __init__(self, channel):
@@ -79,7 +79,7 @@ class WebhookServiceStub:
 
 
 class WebhookServiceServicer:
-    """Posts an account's job events to its own endpoints, following Standard Webhooks.
+    """Posts an account's events to its own endpoints, following Standard Webhooks.
     """
 
     def CreateWebhook(self, request, context):
@@ -118,7 +118,7 @@ class WebhookServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RotateWebhookSecret(self, request, context):
-        """Makes a new secret, shown in this reply only. For 24 hours posts are signed with both.
+        """Makes a new secret, shown in this reply only. The one that it replaces goes on signing for 24 hours.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -190,7 +190,7 @@ def add_WebhookServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class WebhookService:
-    """Posts an account's job events to its own endpoints, following Standard Webhooks.
+    """Posts an account's events to its own endpoints, following Standard Webhooks.
     """
 
     @staticmethod

@@ -14,7 +14,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class WebhookServiceStub:
-    """Posts an account's job events to its own endpoints, following Standard Webhooks."""
+    """Posts an account's events to its own endpoints, following Standard Webhooks."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateWebhook: _aio.UnaryUnaryMultiCallable[_webhooks_pb2.CreateWebhookRequest, _webhooks_pb2.Webhook]
@@ -28,14 +28,14 @@ class WebhookServiceStub:
     DeleteWebhook: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _types_pb2.Deleted]
     """Deletes an endpoint with its deliveries."""
     RotateWebhookSecret: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _webhooks_pb2.Webhook]
-    """Makes a new secret, shown in this reply only. For 24 hours posts are signed with both."""
+    """Makes a new secret, shown in this reply only. The one that it replaces goes on signing for 24 hours."""
     ListDeliveries: _aio.UnaryUnaryMultiCallable[_webhooks_pb2.ListDeliveriesRequest, _webhooks_pb2.DeliveryList]
     """Lists an endpoint's deliveries, newest first."""
     ReplayDelivery: _aio.UnaryUnaryMultiCallable[_webhooks_pb2.ReplayDeliveryRequest, _webhooks_pb2.Delivery]
     """Posts a delivery again now, with the same `webhook-id`."""
 
 class WebhookServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Posts an account's job events to its own endpoints, following Standard Webhooks."""
+    """Posts an account's events to its own endpoints, following Standard Webhooks."""
 
     @_abc_1.abstractmethod
     def CreateWebhook(
@@ -83,7 +83,7 @@ class WebhookServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _types_pb2.IdRequest,
         context: _aio.ServicerContext[_types_pb2.IdRequest, _abc.Awaitable[_webhooks_pb2.Webhook]],
     ) -> _abc.Awaitable[_webhooks_pb2.Webhook]:
-        """Makes a new secret, shown in this reply only. For 24 hours posts are signed with both."""
+        """Makes a new secret, shown in this reply only. The one that it replaces goes on signing for 24 hours."""
 
     @_abc_1.abstractmethod
     def ListDeliveries(

@@ -1,0 +1,135 @@
+"""The gRPC methods on API keys."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from operator import itemgetter
+
+from prometheus_client import Counter
+
+from sendy.common.v1.types_pb2 import Deleted, IdRequest
+from sendy.intake.v1 import admin_pb2
+from sendy.intake.v1 import api_keys_pb2 as pb
+from sendy_common import account_events
+from sendy_common.auth import Caller, hash_key, unknown_key
+from sendy_common.creations import creation
+from sendy_common.database import Database, Queries, Row
+from sendy_common.errors import SendyError, invalid, not_found
+from sendy_common.fields import Page, PagedRequest, one_line, path_id
+from sendy_common.logs import log
+from sendy_intake.accounts import key_store
+from sendy_intake.accounts.key_limits import Limits
+from sendy_intake.jobs import leaks
+from sendy_intake.jobs.queue import Queue
+
+MAX_NAME_LENGTH = 200
+# Few enough that one transaction can revoke them all.
+MAX_KEYS = 10_000
+
+LEAKED = Counter("sendy_leaked_keys", "API keys that were reported as leaked, with those that descend from them.")
+
+
+async def record_revocations(tx: Queries, keys: Iterable[Row], by: Caller, *, leaked: bool = False) -> None:
+    facts = [_facts(key) | {"leaked": leaked} for key in sorted(keys, key=itemgetter("id"))]
+    await account_events.record_each(tx, "api_key.revoked", by.account_id, by, facts)
+
+
+def _facts(key: Row) -> Row:
+    return {"api_key_id": key["id"], "api_key_name": key["name"], "scope": key["scope"]}
+
+
+async def _require_may_make(tx: Queries, limits: Limits, caller: Caller) -> None:
+    if caller.key_id:
+        # Read afresh, since a key that was just revoked is still cached.
+        maker = await key_store.get(tx, caller.account_id, caller.key_id)
+        if maker is None:
+            raise unknown_key()
+        limits.require_within(Limits(maker["scope"], maker["expires_at"], maker["domains"]))
+
+
+async def _add(tx: Queries, key_id: str, name: str, limits: Limits, secret: str, by: Caller) -> Row:
+    if await key_store.was_revoked(tx, key_id):
+        raise SendyError("already_exists", "This request made a key that has since been revoked. Send a new one.")
+    if await key_store.count(tx, by.account_id) >= MAX_KEYS:
+        raise invalid(f"An account can have {MAX_KEYS} keys, expired ones included. Revoke some first.")
+    key = await key_store.add(
+        tx,
+        by.account_id,
+        id=key_id,
+        name=name,
+        sha256=limits.stored_hash(hash_key(secret)),
+        hint=secret[-4:],
+        created_by=by.key_id or "operator",
+        **limits._asdict(),
+    )
+    await account_events.record(tx, "api_key.created", by.account_id, by, **_facts(key))
+    return key
+
+
+@dataclass
+class ApiKeys:
+    """Changes run as searches, since one account's wait for each other."""
+
+    db: Database
+    queue: Queue = None  # type: ignore[assignment]
+
+    async def create_api_key(
+        self, request: pb.CreateApiKeyRequest | admin_pb2.CreateAccountKeyRequest, caller: Caller
+    ) -> pb.ApiKey:
+        name, limits = one_line("name", request.name, MAX_NAME_LENGTH), Limits.of(request)
+        new = creation(request, caller)
+        secret = f"sendy_{new.secret.hex()}"
+        async with self.db.search(caller.account_id) as tx:
+            await key_store.lock_keys(tx, caller.account_id)
+            await _require_may_make(tx, limits, caller)
+            key = await key_store.get(tx, caller.account_id, new.id)  # there if the request is a repeat
+            key = key or await _add(tx, new.id, name, limits, secret, caller)
+        return pb.ApiKey(**key, secret=secret, warnings=[sentence for _, sentence in caller.ignored])
+
+    async def get_api_key(self, request: IdRequest | admin_pb2.AccountItemRequest, caller: Caller) -> pb.ApiKey:
+        key = await key_store.get(self.db, caller.account_id, path_id(request.id, "API key"))
+        if key is None:
+            raise not_found("API key")
+        return pb.ApiKey(**key)
+
+    async def list_api_keys(self, request: PagedRequest, caller: Caller) -> pb.ApiKeyList:
+        page = Page.of(request)
+        async with self.db.search(caller.account_id) as tx:
+            rows, cursor = page.cut(await key_store.list_page(tx, caller.account_id, page), itemgetter("id"))
+        return pb.ApiKeyList(data=[pb.ApiKey(**row) for row in rows], next_cursor=cursor)
+
+    async def delete_api_key(self, request: IdRequest | admin_pb2.AccountItemRequest, caller: Caller) -> Deleted:
+        await self._revoke(path_id(request.id, "API key"), caller)
+        return Deleted(deleted=True)
+
+    async def revoke_api_key(
+        self, request: pb.RevokeApiKeyRequest | admin_pb2.RevokeAccountKeyRequest, caller: Caller
+    ) -> pb.Revocation:
+        key_id = path_id(request.id, "API key")
+        if not request.leaked:
+            await self._revoke(key_id, caller)
+            return pb.Revocation(deleted=True, revoked=[key_id])
+        # The keys first and by themselves, so that a long queue cannot make their revocation fail.
+        key_ids = await self._revoke_leaked(key_id, caller)
+        canceled = await leaks.cancel_all(self.queue, caller.account_id, key_ids)
+        return pb.Revocation(deleted=True, revoked=key_ids, canceled=canceled)
+
+    async def _revoke(self, key_id: str, caller: Caller) -> None:
+        async with self.db.search(caller.account_id) as tx:
+            await key_store.lock_keys(tx, caller.account_id)
+            if not (revoked := await key_store.revoke(tx, caller.account_id, [key_id])):
+                raise not_found("API key")
+            await record_revocations(tx, revoked, caller)
+
+    async def _revoke_leaked(self, key_id: str, caller: Caller) -> list[str]:
+        async with self.db.search(caller.account_id) as tx:
+            await key_store.lock_keys(tx, caller.account_id)
+            if not (key_ids := await key_store.with_descendants(tx, caller.account_id, key_id)):
+                raise not_found("API key")
+            revoked = {key["id"] for key in await key_store.revoke(tx, caller.account_id, key_ids)}
+            marked = await key_store.mark_leaked(tx, key_ids)
+            # The leak of the key named is news even if it was revoked before.
+            news = [key for key in marked if key["id"] in revoked or key["id"] == key_id]
+            await record_revocations(tx, news, caller, leaked=True)
+        LEAKED.inc(len(marked))
+        log.warning("key leaked", account_id=caller.account_id, api_key_id=key_id, keys=len(key_ids))
+        return key_ids
