@@ -372,17 +372,29 @@ class CreateTrustedDomainRequest(_message.Message):
 
     ACCOUNT_ID_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
+    DKIM_SELECTOR_FIELD_NUMBER: _builtins.int
+    DKIM_PRIVATE_KEY_FIELD_NUMBER: _builtins.int
+    SUBDOMAINS_FIELD_NUMBER: _builtins.int
     account_id: _builtins.str
     name: _builtins.str
+    dkim_selector: _builtins.str
+    """With `dkim_private_key`, to bring a key: what comes before `._domainkey` in its record's name."""
+    dkim_private_key: _builtins.str
+    """RSA of 2048 to 4096 bits, in PEM with no passphrase. It is never shown again."""
+    subdomains: _builtins.bool
+    """It covers its subdomains."""
     def __init__(
         self,
         *,
         account_id: _builtins.str = ...,
         name: _builtins.str = ...,
+        dkim_selector: _builtins.str = ...,
+        dkim_private_key: _builtins.str = ...,
+        subdomains: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "dkim_private_key", b"dkim_private_key", "dkim_selector", b"dkim_selector", "name", b"name", "subdomains", b"subdomains"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
