@@ -9,6 +9,7 @@ from sendy.intake.v1 import (
     api_keys_pb2,
     domains_pb2,
     emails_pb2,
+    erasures_pb2,
     health_pb2,
     internal_pb2,
     jobs_pb2,
@@ -26,13 +27,17 @@ from sendy_common.process import Process
 from sendy_common.sealing import sealer
 from sendy_common.set_aside import SetAside
 from sendy_intake import tables
-from sendy_intake.accounts.servicers import AccountAdmin, ApiKeys, Identity
+from sendy_intake.accounts.identity import Identity
+from sendy_intake.accounts.keys import ApiKeys
+from sendy_intake.accounts.servicers import AccountAdmin
 from sendy_intake.domains.ownership import Ownership
 from sendy_intake.domains.records import Dns
 from sendy_intake.domains.servicers import DomainAdmin, Domains
 from sendy_intake.domains.store import sample_sealed_keys
 from sendy_intake.health import Health
 from sendy_intake.jobs import retention, search_store, stops
+from sendy_intake.jobs.erasure import Erasures
+from sendy_intake.jobs.leaks import drain_leaks
 from sendy_intake.jobs.leases import LeaseExpiry
 from sendy_intake.jobs.lifecycle import RetryPolicy
 from sendy_intake.jobs.outbox import Relay
@@ -78,12 +83,13 @@ async def start(process: Process, settings: Settings) -> None:
     undo = Undo(db.send_path, billing)
     intake = Intake(Submitter(Steps(queue, billing, undo)))
     ownership = Ownership(db, queue, Dns(settings.dns_server, settings.spf_include), cipher)
-    identity, keys, domains = Identity(db), ApiKeys(db), Domains(db, ownership, settings.spf_include)
+    identity, keys, domains = Identity(db), ApiKeys(db, queue), Domains(db, ownership, settings.spf_include)
 
     process.guard.keys = KeyCache(identity.owner)
     process.serve(emails_pb2.DESCRIPTOR, EmailService=Emails(queue, intake))
     process.serve(jobs_pb2.DESCRIPTOR, JobService=Jobs(db))
     process.serve(api_keys_pb2.DESCRIPTOR, ApiKeyService=keys)
+    process.serve(erasures_pb2.DESCRIPTOR, ErasureService=Erasures(queue))
     process.serve(domains_pb2.DESCRIPTOR, DomainService=domains)
     process.serve(streams_pb2.DESCRIPTOR, StreamService=Streams(db, bool(settings.public_url)))
     process.serve(health_pb2.DESCRIPTOR, HealthService=Health())
@@ -114,6 +120,8 @@ async def start(process: Process, settings: Settings) -> None:
     process.chore("sweeper", sweep, settings.claim_seconds / 6)
     process.chore("expiry", partial(stops.expire_jobs, queue), every_seconds=1)
     process.chore("stops", partial(stops.drain_stops, queue), every_seconds=2)
+    process.chore("leaks", partial(drain_leaks, queue), every_seconds=2)
+    process.chore("key-uses", identity.save_uses, every_seconds=2)
     process.chore("reconciler", partial(reconcile, db, billing, settings.reconcile_seconds), settings.reconcile_seconds)
     process.chore("recheck", recheck, min(60, settings.domain_recheck_seconds))
     process.chore("prune", prune, settings.prune_seconds)

@@ -13,7 +13,7 @@ from sendy_common.database import Queries, Row
 from sendy_common.fields import new_id
 from sendy_common.limits import LARGE_MESSAGE_BYTES
 from sendy_intake.domains import store as domain_store
-from sendy_intake.jobs import lanes, lanes_store, lifecycle, store
+from sendy_intake.jobs import lanes, lanes_store, leak_store, lifecycle, store
 from sendy_intake.jobs.lifecycle import Job, RetryPolicy
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.stops import apply_stops
@@ -35,7 +35,7 @@ async def lease(queue: Queue, request: pb.LeaseRequest, period: timedelta) -> pb
             return pb.LeaseResponse(found_work=turn.more)
         # In this order: a transfer that the lock waited for has written its stop by then.
         domains = await domain_store.lock_verified(tx, (job.domain for job in jobs))
-        stops = await store.list_stops(tx)
+        stops = await leak_store.list_stops_and_leaks(tx, (job.api_key_id for job in jobs))
         for job in jobs:
             _start_or_stop(job, domains, stops, token, period)
         await store.save(tx, jobs)
