@@ -15,6 +15,7 @@ from sendy_common.process import GRACE_SECONDS, Process
 from sendy_common.sealing import sealer
 from sendy_common.settings import refuse
 from sendy_common.smtp_server import Port
+from sendy_common.unsubscribe_links import UnsubscribeLinks
 from sendy_dispatcher.attempt import Attempts
 from sendy_dispatcher.dispatch import Dispatcher
 from sendy_dispatcher.feedback.inbound import ReportDialogue
@@ -72,7 +73,8 @@ async def start(process: Process, settings: Settings) -> None:
     router, messages = Router(outlets, probe_seconds), Messages(intake)
     for_renewals = QueueServiceStub(process.channel(settings.intake_address))
     leases = Leases(intake, for_renewals, longest_send_seconds(settings.provider_timeout_seconds))
-    attempts = Attempts(suppression, router, messages, marks, keys)
+    links = UnsubscribeLinks(settings.secret_key, settings.public_url)
+    attempts = Attempts(suppression, router, messages, marks, keys, links)
     # Kafka tells of new jobs. The poll finds retries, and everything while Kafka is away.
     poll_seconds = min(settings.retry_base_seconds / 2, MAX_POLL_SECONDS)
     dispatcher = Dispatcher(leases, attempts, FlowControl(router), poll_seconds)
