@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 
 import dkim
 import pytest
@@ -44,7 +45,7 @@ def zone(dns_server):
 
 
 def short(value):
-    return str(value).replace(KEY, "KEY")[:60]
+    return re.sub(r"[\w+/]{30,}", "…", str(value))[:60]  # keys and tokens differ from process to process
 
 
 @pytest.mark.parametrize(
