@@ -41,7 +41,12 @@ class Process:
 
     def __init__(self, settings: ServiceSettings, exits: AsyncExitStack) -> None:
         self.exits = exits
-        self.guard = Guard(settings.service_token, getattr(settings, "admin_key", None))
+        self.guard = Guard(
+            settings.service_token,
+            getattr(settings, "admin_key", None),
+            service_token_old=settings.service_token_old,
+            admin_key_old=getattr(settings, "admin_key_old", ()),
+        )
         self._settings = settings
         self._server = grpc.aio.server(options=_SERVER_OPTIONS)
 

@@ -1,27 +1,29 @@
 """The DNS records of a domain: making their secrets, and looking for them."""
 
 import asyncio
-import base64
 import secrets
 from collections.abc import Awaitable
 from typing import NamedTuple
-
-from cryptography.hazmat.primitives.asymmetric import rsa
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 from sendy_common.database import Row
 from sendy_common.sealing import Sealer
 from sendy_intake.domains import dkim, dmarc, spf
 from sendy_intake.domains.flaws import Flaw, seen
+from sendy_intake.domains.keys import BroughtKey, new_key
 from sendy_intake.domains.resolver import NoAnswer, Resolver
 from sendy_intake.domains.store import Proofs
 
 REQUIRED = ("ownership", "dkim")
+NO_ANSWER = "DNS gave no answer about"
 ADVICE_SECONDS = 6  # for all the look-ups of SPF or DMARC together
 
 _SPLITTING = (
     "The value is longer than the 255 characters that one DNS string holds. "
     "If your DNS host refuses it or cuts it short, split it into two quoted strings in the same record."
+)
+_NEXT = (
+    "This key signs as soon as a check finds its record. "
+    f"Keep the old record for a week after that, for mail that is still on its way. {_SPLITTING}"
 )
 _NO_PROVIDER = "There is no value to copy, as this service has not named its provider. Ask its operator for one."
 
@@ -33,27 +35,29 @@ class Record(NamedTuple):
     note: str = ""
 
 
-def new_proofs(sealer: Sealer) -> Proofs:
-    key = rsa.generate_private_key(65537, 2048)
-    public = key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
-    private = key.private_bytes(Encoding.DER, PrivateFormat.PKCS8, NoEncryption())
-    # A selector of its own, so that two accounts' records can stand side by side during a claim.
-    selector = f"sendy-{secrets.token_hex(4)}"
-    return Proofs(secrets.token_hex(16), selector, base64.b64encode(public).decode(), sealer.encrypt(private))
+def new_proofs(sealer: Sealer, brought: BroughtKey | None = None) -> Proofs:
+    return Proofs(secrets.token_hex(16), *new_key(sealer, brought))
 
 
 def records_of(domain: Row, spf_include: str | None = None) -> list[Record]:
     if domain["status"] == "transferred":
         return []
-    name, selector = domain["name"], domain["selector"]
-    return [
+    name = domain["name"]
+    records = [
         Record("ownership", f"_sendy.{name}", f"sendy-verification={domain['token']}"),
-        Record("dkim", f"{selector}._domainkey.{name}", f"v=DKIM1; k=rsa; p={domain['public_key']}", _SPLITTING),
+        _key_record("dkim", name, domain["selector"], domain["public_key"], _SPLITTING),
         Record("spf", name, f"v=spf1 include:{spf_include} ~all")
         if spf_include
         else Record("spf", name, "", _NO_PROVIDER),
         Record("dmarc", f"_dmarc.{name}", "v=DMARC1; p=none"),
     ]
+    if domain.get("next_selector"):
+        records.append(_key_record("next_dkim", name, domain["next_selector"], domain["next_public_key"], _NEXT))
+    return records
+
+
+def _key_record(purpose: str, domain: str, selector: str, public_key: str, note: str) -> Record:
+    return Record(purpose, f"{selector}._domainkey.{domain}", f"v=DKIM1; k=rsa; p={public_key}", note)
 
 
 class Finding(NamedTuple):
@@ -78,6 +82,8 @@ class Dns:
             return await self._ownership(record)
         if record.purpose == "dkim":
             return await self._dkim(record, domain["public_key"])
+        if record.purpose == "next_dkim":
+            return await self._dkim(record, domain["next_public_key"])
         async with asyncio.timeout(ADVICE_SECONDS):
             if record.purpose == "spf":
                 await spf.check(self._resolver, domain["name"], self._spf_include)
@@ -108,4 +114,4 @@ async def _judged(record: Record, finding: Awaitable[Finding]) -> Finding:
     except Flaw as flaw:
         return Finding(False, str(flaw))
     except (NoAnswer, TimeoutError) as error:
-        return Finding(None, f"DNS gave no answer about {str(error) or record.name}.")
+        return Finding(None, f"{NO_ANSWER} {str(error) or record.name}.")

@@ -1,22 +1,39 @@
 """The gRPC methods on sender domains."""
 
+import re
 from dataclasses import dataclass
 from operator import itemgetter
 
+from sendy.common.v1.reseal_pb2 import ResealRequest, ResealResult
 from sendy.common.v1.types_pb2 import Deleted, IdRequest
 from sendy.intake.v1 import admin_pb2
 from sendy.intake.v1 import domains_pb2 as pb
 from sendy_common.addresses import parse_domain
 from sendy_common.auth import Caller
 from sendy_common.database import Database, Row
+from sendy_common.errors import invalid
 from sendy_common.fields import Page, PagedRequest, field_id
+from sendy_common.resealing import reseal_page
 from sendy_intake.accounts.servicers import as_account
 from sendy_intake.domains import store
+from sendy_intake.domains.keys import BroughtKey, brought_key
 from sendy_intake.domains.ownership import Ownership
-from sendy_intake.domains.records import REQUIRED, records_of
+from sendy_intake.domains.records import NO_ANSWER, REQUIRED, records_of
+from sendy_intake.domains.tables import next_dkim_keys
+from sendy_intake.tables import domains
 
-Named = IdRequest | admin_pb2.AccountItemRequest
+Named = IdRequest | admin_pb2.AccountItemRequest | pb.AccountDomainRequest
 MAX_DOMAINS_IN_A_PAGE = 250  # with its problems, one can take several KB
+
+_ABOUT_A_KEY = re.compile(r"`[\w-]*(dkim|private|selector|pem|\bkey)[\w-]*` is not", re.IGNORECASE)
+
+
+def _key_of(caller: Caller, domain: str, selector: str, private_key: str, prefix: str = "") -> BroughtKey | None:
+    """A key under a wrong name is refused, or Sendy would sign with another and say nothing."""
+    key = brought_key(domain, selector, private_key, prefix)
+    if not key and any(_ABOUT_A_KEY.match(sentence) for _, sentence in caller.ignored):
+        raise invalid(f"To bring a key, give `{prefix}selector` and `{prefix}private_key`, under those names.")
+    return key
 
 
 @dataclass
@@ -26,7 +43,9 @@ class Domains:
     spf_include: str | None
 
     async def create_domain(self, request: pb.CreateDomainRequest, caller: Caller) -> pb.Domain:
-        return self.view(await self.ownership.add(caller.account_id, parse_domain("name", request.name)))
+        name = parse_domain("name", request.name)
+        key = _key_of(caller, name, request.dkim_selector, request.dkim_private_key, "dkim_")
+        return self.view(await self.ownership.add(caller.account_id, name, key, request.subdomains))
 
     async def list_domains(self, request: PagedRequest, caller: Caller) -> pb.DomainList:
         page = Page.of(request)
@@ -38,15 +57,33 @@ class Domains:
     async def get_domain(self, request: Named, caller: Caller) -> pb.Domain:
         return self.view(await store.get(self.db, caller.account_id, request.id))
 
+    async def update_domain(
+        self, request: pb.UpdateDomainRequest | pb.UpdateAccountDomainRequest, caller: Caller
+    ) -> pb.Domain:
+        if not request.HasField("subdomains"):
+            raise invalid("There is nothing to change. Give `subdomains`, as true or false.")
+        return self.view(await self.ownership.cover_subdomains(caller.account_id, request.id, request.subdomains))
+
     async def delete_domain(self, request: Named, caller: Caller) -> Deleted:
         await store.delete(self.db, caller.account_id, request.id)
         return Deleted(deleted=True)
 
-    async def verify_domain(self, request: IdRequest, caller: Caller) -> pb.Domain:
-        return self.view(await self.ownership.verify(caller.account_id, request.id))
+    async def verify_domain(self, request: Named, caller: Caller) -> pb.Domain:
+        return self.view(await self.ownership.verify(caller, request.id))
 
     async def claim_domain(self, request: IdRequest, caller: Caller) -> pb.Domain:
-        return self.view(await self.ownership.verify(caller.account_id, request.id, claim=True))
+        return self.view(await self.ownership.verify(caller, request.id, claim=True))
+
+    async def create_dkim_key(
+        self, request: pb.CreateDkimKeyRequest | pb.CreateAccountDkimKeyRequest, caller: Caller
+    ) -> pb.Domain:
+        domain = await store.get(self.db, caller.account_id, request.id)
+        key = _key_of(caller, domain["name"], request.selector, request.private_key)
+        return self.view(await self.ownership.add_next_key(domain, key))
+
+    async def delete_next_dkim_key(self, request: Named, caller: Caller) -> Deleted:
+        await self.ownership.discard_next_key(caller.account_id, request.id)
+        return Deleted(deleted=True)
 
     def view(self, domain: Row) -> pb.Domain:
         problems = domain.get("problems") or {}
@@ -60,11 +97,14 @@ class Domains:
                 found=record.purpose in domain["found"],
                 problem="" if record.purpose in domain["found"] else problems.get(record.purpose, ""),
                 note=record.note,
+                unanswered=problems.get(record.purpose, "").startswith(NO_ANSWER),
             )
             for record in records_of(domain, self.spf_include)
         ]
-        shown = ("id", "name", "status", "trusted", "account_id", "created_at", "checked_at")
-        return pb.Domain(records=records, **{name: domain[name] for name in shown})
+        shown = ("id", "name", "status", "trusted", "account_id", "created_at", "checked_at", "subdomains")
+        return pb.Domain(
+            records=records, held_by_another=domain["held_by_another"], **{name: domain[name] for name in shown}
+        )
 
 
 @dataclass
@@ -89,5 +129,28 @@ class DomainAdmin:
 
     async def _place(self, account_id: str, name: str, *, transfer: bool) -> pb.Domain:
         account = await as_account(self.db, account_id)
-        placed = await self.domains.ownership.place(account.account_id, parse_domain("name", name), transfer=transfer)
+        placed = await self.domains.ownership.place(account, parse_domain("name", name), transfer=transfer)
         return self.domains.view(placed)
+
+
+@dataclass
+class DomainUpkeep:
+    db: Database
+    domains: Domains
+
+    async def update_account_domain(self, request: pb.UpdateAccountDomainRequest, _: Caller) -> pb.Domain:
+        return await self.domains.update_domain(request, await as_account(self.db, request.account_id))
+
+    async def verify_account_domain(self, request: pb.AccountDomainRequest, _: Caller) -> pb.Domain:
+        return await self.domains.verify_domain(request, await as_account(self.db, request.account_id))
+
+    async def create_account_dkim_key(self, request: pb.CreateAccountDkimKeyRequest, caller: Caller) -> pb.Domain:
+        account = await as_account(self.db, request.account_id)
+        return await self.domains.create_dkim_key(request, account._replace(ignored=caller.ignored))
+
+    async def delete_account_next_dkim_key(self, request: pb.AccountDomainRequest, _: Caller) -> Deleted:
+        return await self.domains.delete_next_dkim_key(request, await as_account(self.db, request.account_id))
+
+    async def reseal_dkim_keys(self, request: ResealRequest, _: Caller) -> ResealResult:
+        owners = [next_dkim_keys.c.domain_id, domains.c.id]
+        return await reseal_page(self.db, self.domains.ownership.sealer, request, owners)

@@ -25,10 +25,11 @@ _sym_db = _symbol_database.Default()
 from google.api import annotations_pb2 as google_dot_api_dot_annotations__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__pb2
+from sendy.common.v1 import reseal_pb2 as sendy_dot_common_dot_v1_dot_reseal__pb2
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsendy/intake/v1/domains.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\x91\x02\n\x06\x44omain\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12;\n\x06status\x18\x03 \x01(\tB+\xe2\xf3\x18\'pending verified unverified transferred\x12+\n\x07records\x18\x04 \x03(\x0b\x32\x1a.sendy.intake.v1.DnsRecord\x12\x0f\n\x07trusted\x18\x05 \x01(\x08\x12\x12\n\naccount_id\x18\x06 \x01(\t\x12.\n\ncreated_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nchecked_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xa5\x01\n\tDnsRecord\x12-\n\x07purpose\x18\x01 \x01(\tB\x1c\xe2\xf3\x18\x18ownership dkim spf dmarc\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05value\x18\x04 \x01(\t\x12\x10\n\x08required\x18\x05 \x01(\x08\x12\r\n\x05\x66ound\x18\x06 \x01(\x08\x12\x0f\n\x07problem\x18\x07 \x01(\t\x12\x0c\n\x04note\x18\x08 \x01(\t\"=\n\x13\x43reateDomainRequest\x12&\n\x04name\x18\x01 \x01(\tB\x18\xe8\xf3\x18\x01\xfa\xf3\x18\x10mail.example.com\"H\n\nDomainList\x12%\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x17.sendy.intake.v1.Domain\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t2\xe7\x04\n\rDomainService\x12\x65\n\x0c\x43reateDomain\x12$.sendy.intake.v1.CreateDomainRequest\x1a\x17.sendy.intake.v1.Domain\"\x16\x82\xd3\xe4\x93\x02\x10\"\x0b/v1/domains:\x01*\x12]\n\x0bListDomains\x12\x1c.sendy.common.v1.PageRequest\x1a\x1b.sendy.intake.v1.DomainList\"\x13\x82\xd3\xe4\x93\x02\r\x12\x0b/v1/domains\x12Z\n\tGetDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x17.sendy.intake.v1.Domain\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/domains/{id}\x12^\n\x0c\x44\x65leteDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\"\x18\x82\xd3\xe4\x93\x02\x12*\x10/v1/domains/{id}\x12g\n\x0cVerifyDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x17.sendy.intake.v1.Domain\"\"\x82\xd3\xe4\x93\x02\x1c\"\x17/v1/domains/{id}/verify:\x01*\x12\x65\n\x0b\x43laimDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x17.sendy.intake.v1.Domain\"!\x82\xd3\xe4\x93\x02\x1b\"\x16/v1/domains/{id}/claim:\x01*\x1a\x04\xc8\xf3\x18\x01\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsendy/intake/v1/domains.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1csendy/common/v1/reseal.proto\x1a\x1bsendy/common/v1/types.proto\"\xbe\x02\n\x06\x44omain\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12;\n\x06status\x18\x03 \x01(\tB+\xe2\xf3\x18\'pending verified unverified transferred\x12+\n\x07records\x18\x04 \x03(\x0b\x32\x1a.sendy.intake.v1.DnsRecord\x12\x0f\n\x07trusted\x18\x05 \x01(\x08\x12\x12\n\naccount_id\x18\x06 \x01(\t\x12.\n\ncreated_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nchecked_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nsubdomains\x18\t \x01(\x08\x12\x17\n\x0fheld_by_another\x18\n \x01(\x08\"\xc3\x01\n\tDnsRecord\x12\x37\n\x07purpose\x18\x01 \x01(\tB&\xe2\xf3\x18\"ownership dkim spf dmarc next_dkim\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05value\x18\x04 \x01(\t\x12\x10\n\x08required\x18\x05 \x01(\x08\x12\r\n\x05\x66ound\x18\x06 \x01(\x08\x12\x0f\n\x07problem\x18\x07 \x01(\t\x12\x0c\n\x04note\x18\x08 \x01(\t\x12\x12\n\nunanswered\x18\t \x01(\x08\"\x82\x01\n\x13\x43reateDomainRequest\x12&\n\x04name\x18\x01 \x01(\tB\x18\xe8\xf3\x18\x01\xfa\xf3\x18\x10mail.example.com\x12\x15\n\rdkim_selector\x18\x02 \x01(\t\x12\x18\n\x10\x64kim_private_key\x18\x03 \x01(\t\x12\x12\n\nsubdomains\x18\x04 \x01(\x08\"O\n\x13UpdateDomainRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1d\n\nsubdomains\x18\x02 \x01(\x08\x42\x04\xe8\xf3\x18\x01H\x00\x88\x01\x01\x42\r\n\x0b_subdomains\"j\n\x1aUpdateAccountDomainRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x1d\n\nsubdomains\x18\x03 \x01(\x08\x42\x04\xe8\xf3\x18\x01H\x00\x88\x01\x01\x42\r\n\x0b_subdomains\"I\n\x14\x43reateDkimKeyRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08selector\x18\x02 \x01(\t\x12\x13\n\x0bprivate_key\x18\x03 \x01(\t\"d\n\x1b\x43reateAccountDkimKeyRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x10\n\x08selector\x18\x03 \x01(\t\x12\x13\n\x0bprivate_key\x18\x04 \x01(\t\"6\n\x14\x41\x63\x63ountDomainRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\"\xb6\x01\n\x0b\x44omainShare\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\naccount_id\x18\x02 \x01(\t\x12\x18\n\x10owner_account_id\x18\x03 \x01(\t\x12\'\n\x06status\x18\x04 \x01(\tB\x17\xe2\xf3\x18\x13verified unverified\x12\x12\n\nsubdomains\x18\x05 \x01(\x08\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"<\n\x12\x44omainShareRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\naccount_id\x18\x02 \x01(\tB\x04\xe8\xf3\x18\x01\"H\n\x19ListSharesOfDomainRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"S\n\x1eListAccountDomainSharesRequest\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"R\n\x0f\x44omainShareList\x12*\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x1c.sendy.intake.v1.DomainShare\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"H\n\nDomainList\x12%\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x17.sendy.intake.v1.Domain\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t2\xbf\x07\n\rDomainService\x12\x65\n\x0c\x43reateDomain\x12$.sendy.intake.v1.CreateDomainRequest\x1a\x17.sendy.intake.v1.Domain\"\x16\x82\xd3\xe4\x93\x02\x10\"\x0b/v1/domains:\x01*\x12]\n\x0bListDomains\x12\x1c.sendy.common.v1.PageRequest\x1a\x1b.sendy.intake.v1.DomainList\"\x13\x82\xd3\xe4\x93\x02\r\x12\x0b/v1/domains\x12Z\n\tGetDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x17.sendy.intake.v1.Domain\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/domains/{id}\x12j\n\x0cUpdateDomain\x12$.sendy.intake.v1.UpdateDomainRequest\x1a\x17.sendy.intake.v1.Domain\"\x1b\x82\xd3\xe4\x93\x02\x15\x32\x10/v1/domains/{id}:\x01*\x12^\n\x0c\x44\x65leteDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\"\x18\x82\xd3\xe4\x93\x02\x12*\x10/v1/domains/{id}\x12g\n\x0cVerifyDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x17.sendy.intake.v1.Domain\"\"\x82\xd3\xe4\x93\x02\x1c\"\x17/v1/domains/{id}/verify:\x01*\x12\x65\n\x0b\x43laimDomain\x12\x1a.sendy.common.v1.IdRequest\x1a\x17.sendy.intake.v1.Domain\"!\x82\xd3\xe4\x93\x02\x1b\"\x16/v1/domains/{id}/claim:\x01*\x12v\n\rCreateDkimKey\x12%.sendy.intake.v1.CreateDkimKeyRequest\x1a\x17.sendy.intake.v1.Domain\"%\x82\xd3\xe4\x93\x02\x1f\"\x1a/v1/domains/{id}/dkim-keys:\x01*\x12r\n\x11\x44\x65leteNextDkimKey\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\"\'\x82\xd3\xe4\x93\x02!*\x1f/v1/domains/{id}/dkim-keys/next\x1a\x04\xc8\xf3\x18\x01\x32\x89\x01\n\x12\x44omainShareService\x12m\n\x10ListDomainShares\x12\x1c.sendy.common.v1.PageRequest\x1a .sendy.intake.v1.DomainShareList\"\x19\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/domain-shares\x1a\x04\xc8\xf3\x18\x01\x32\xe3\x04\n\x17\x44omainShareAdminService\x12\x82\x01\n\x11\x43reateDomainShare\x12#.sendy.intake.v1.DomainShareRequest\x1a\x1c.sendy.intake.v1.DomainShare\"*\x82\xd3\xe4\x93\x02$\"\x1f/v1/admin/domains/{name}/shares:\x01*\x12\x8b\x01\n\x12ListSharesOfDomain\x12*.sendy.intake.v1.ListSharesOfDomainRequest\x1a .sendy.intake.v1.DomainShareList\"\'\x82\xd3\xe4\x93\x02!\x12\x1f/v1/admin/domains/{name}/shares\x12\x88\x01\n\x11\x44\x65leteDomainShare\x12#.sendy.intake.v1.DomainShareRequest\x1a\x18.sendy.common.v1.Deleted\"4\x82\xd3\xe4\x93\x02.*,/v1/admin/domains/{name}/shares/{account_id}\x12\xa3\x01\n\x17ListAccountDomainShares\x12/.sendy.intake.v1.ListAccountDomainSharesRequest\x1a .sendy.intake.v1.DomainShareList\"5\x82\xd3\xe4\x93\x02/\x12-/v1/admin/accounts/{account_id}/domain-shares\x1a\x04\xc8\xf3\x18\x02\x32\x88\x06\n\x13\x44omainUpkeepService\x12\x94\x01\n\x13UpdateAccountDomain\x12+.sendy.intake.v1.UpdateAccountDomainRequest\x1a\x17.sendy.intake.v1.Domain\"7\x82\xd3\xe4\x93\x02\x31\x32,/v1/admin/accounts/{account_id}/domains/{id}:\x01*\x12\x95\x01\n\x13VerifyAccountDomain\x12%.sendy.intake.v1.AccountDomainRequest\x1a\x17.sendy.intake.v1.Domain\">\x82\xd3\xe4\x93\x02\x38\"3/v1/admin/accounts/{account_id}/domains/{id}/verify:\x01*\x12\xa0\x01\n\x14\x43reateAccountDkimKey\x12,.sendy.intake.v1.CreateAccountDkimKeyRequest\x1a\x17.sendy.intake.v1.Domain\"A\x82\xd3\xe4\x93\x02;\"6/v1/admin/accounts/{account_id}/domains/{id}/dkim-keys:\x01*\x12\xa0\x01\n\x18\x44\x65leteAccountNextDkimKey\x12%.sendy.intake.v1.AccountDomainRequest\x1a\x18.sendy.common.v1.Deleted\"C\x82\xd3\xe4\x93\x02=*;/v1/admin/accounts/{account_id}/domains/{id}/dkim-keys/next\x12v\n\x0eResealDkimKeys\x12\x1e.sendy.common.v1.ResealRequest\x1a\x1d.sendy.common.v1.ResealResult\"%\x82\xd3\xe4\x93\x02\x1f\"\x1a/v1/admin/reseal/dkim-keys:\x01*\x1a\x04\xc8\xf3\x18\x02\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,9 +40,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DOMAIN'].fields_by_name['status']._loaded_options = None
   _globals['_DOMAIN'].fields_by_name['status']._serialized_options = b'\342\363\030\'pending verified unverified transferred'
   _globals['_DNSRECORD'].fields_by_name['purpose']._loaded_options = None
-  _globals['_DNSRECORD'].fields_by_name['purpose']._serialized_options = b'\342\363\030\030ownership dkim spf dmarc'
+  _globals['_DNSRECORD'].fields_by_name['purpose']._serialized_options = b'\342\363\030\"ownership dkim spf dmarc next_dkim'
   _globals['_CREATEDOMAINREQUEST'].fields_by_name['name']._loaded_options = None
   _globals['_CREATEDOMAINREQUEST'].fields_by_name['name']._serialized_options = b'\350\363\030\001\372\363\030\020mail.example.com'
+  _globals['_UPDATEDOMAINREQUEST'].fields_by_name['subdomains']._loaded_options = None
+  _globals['_UPDATEDOMAINREQUEST'].fields_by_name['subdomains']._serialized_options = b'\350\363\030\001'
+  _globals['_UPDATEACCOUNTDOMAINREQUEST'].fields_by_name['subdomains']._loaded_options = None
+  _globals['_UPDATEACCOUNTDOMAINREQUEST'].fields_by_name['subdomains']._serialized_options = b'\350\363\030\001'
+  _globals['_DOMAINSHARE'].fields_by_name['status']._loaded_options = None
+  _globals['_DOMAINSHARE'].fields_by_name['status']._serialized_options = b'\342\363\030\023verified unverified'
+  _globals['_DOMAINSHAREREQUEST'].fields_by_name['account_id']._loaded_options = None
+  _globals['_DOMAINSHAREREQUEST'].fields_by_name['account_id']._serialized_options = b'\350\363\030\001'
   _globals['_DOMAINSERVICE']._loaded_options = None
   _globals['_DOMAINSERVICE']._serialized_options = b'\310\363\030\001'
   _globals['_DOMAINSERVICE'].methods_by_name['CreateDomain']._loaded_options = None
@@ -50,20 +59,78 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DOMAINSERVICE'].methods_by_name['ListDomains']._serialized_options = b'\202\323\344\223\002\r\022\013/v1/domains'
   _globals['_DOMAINSERVICE'].methods_by_name['GetDomain']._loaded_options = None
   _globals['_DOMAINSERVICE'].methods_by_name['GetDomain']._serialized_options = b'\202\323\344\223\002\022\022\020/v1/domains/{id}'
+  _globals['_DOMAINSERVICE'].methods_by_name['UpdateDomain']._loaded_options = None
+  _globals['_DOMAINSERVICE'].methods_by_name['UpdateDomain']._serialized_options = b'\202\323\344\223\002\0252\020/v1/domains/{id}:\001*'
   _globals['_DOMAINSERVICE'].methods_by_name['DeleteDomain']._loaded_options = None
   _globals['_DOMAINSERVICE'].methods_by_name['DeleteDomain']._serialized_options = b'\202\323\344\223\002\022*\020/v1/domains/{id}'
   _globals['_DOMAINSERVICE'].methods_by_name['VerifyDomain']._loaded_options = None
   _globals['_DOMAINSERVICE'].methods_by_name['VerifyDomain']._serialized_options = b'\202\323\344\223\002\034\"\027/v1/domains/{id}/verify:\001*'
   _globals['_DOMAINSERVICE'].methods_by_name['ClaimDomain']._loaded_options = None
   _globals['_DOMAINSERVICE'].methods_by_name['ClaimDomain']._serialized_options = b'\202\323\344\223\002\033\"\026/v1/domains/{id}/claim:\001*'
-  _globals['_DOMAIN']._serialized_start=174
-  _globals['_DOMAIN']._serialized_end=447
-  _globals['_DNSRECORD']._serialized_start=450
-  _globals['_DNSRECORD']._serialized_end=615
-  _globals['_CREATEDOMAINREQUEST']._serialized_start=617
-  _globals['_CREATEDOMAINREQUEST']._serialized_end=678
-  _globals['_DOMAINLIST']._serialized_start=680
-  _globals['_DOMAINLIST']._serialized_end=752
-  _globals['_DOMAINSERVICE']._serialized_start=755
-  _globals['_DOMAINSERVICE']._serialized_end=1370
+  _globals['_DOMAINSERVICE'].methods_by_name['CreateDkimKey']._loaded_options = None
+  _globals['_DOMAINSERVICE'].methods_by_name['CreateDkimKey']._serialized_options = b'\202\323\344\223\002\037\"\032/v1/domains/{id}/dkim-keys:\001*'
+  _globals['_DOMAINSERVICE'].methods_by_name['DeleteNextDkimKey']._loaded_options = None
+  _globals['_DOMAINSERVICE'].methods_by_name['DeleteNextDkimKey']._serialized_options = b'\202\323\344\223\002!*\037/v1/domains/{id}/dkim-keys/next'
+  _globals['_DOMAINSHARESERVICE']._loaded_options = None
+  _globals['_DOMAINSHARESERVICE']._serialized_options = b'\310\363\030\001'
+  _globals['_DOMAINSHARESERVICE'].methods_by_name['ListDomainShares']._loaded_options = None
+  _globals['_DOMAINSHARESERVICE'].methods_by_name['ListDomainShares']._serialized_options = b'\202\323\344\223\002\023\022\021/v1/domain-shares'
+  _globals['_DOMAINSHAREADMINSERVICE']._loaded_options = None
+  _globals['_DOMAINSHAREADMINSERVICE']._serialized_options = b'\310\363\030\002'
+  _globals['_DOMAINSHAREADMINSERVICE'].methods_by_name['CreateDomainShare']._loaded_options = None
+  _globals['_DOMAINSHAREADMINSERVICE'].methods_by_name['CreateDomainShare']._serialized_options = b'\202\323\344\223\002$\"\037/v1/admin/domains/{name}/shares:\001*'
+  _globals['_DOMAINSHAREADMINSERVICE'].methods_by_name['ListSharesOfDomain']._loaded_options = None
+  _globals['_DOMAINSHAREADMINSERVICE'].methods_by_name['ListSharesOfDomain']._serialized_options = b'\202\323\344\223\002!\022\037/v1/admin/domains/{name}/shares'
+  _globals['_DOMAINSHAREADMINSERVICE'].methods_by_name['DeleteDomainShare']._loaded_options = None
+  _globals['_DOMAINSHAREADMINSERVICE'].methods_by_name['DeleteDomainShare']._serialized_options = b'\202\323\344\223\002.*,/v1/admin/domains/{name}/shares/{account_id}'
+  _globals['_DOMAINSHAREADMINSERVICE'].methods_by_name['ListAccountDomainShares']._loaded_options = None
+  _globals['_DOMAINSHAREADMINSERVICE'].methods_by_name['ListAccountDomainShares']._serialized_options = b'\202\323\344\223\002/\022-/v1/admin/accounts/{account_id}/domain-shares'
+  _globals['_DOMAINUPKEEPSERVICE']._loaded_options = None
+  _globals['_DOMAINUPKEEPSERVICE']._serialized_options = b'\310\363\030\002'
+  _globals['_DOMAINUPKEEPSERVICE'].methods_by_name['UpdateAccountDomain']._loaded_options = None
+  _globals['_DOMAINUPKEEPSERVICE'].methods_by_name['UpdateAccountDomain']._serialized_options = b'\202\323\344\223\00212,/v1/admin/accounts/{account_id}/domains/{id}:\001*'
+  _globals['_DOMAINUPKEEPSERVICE'].methods_by_name['VerifyAccountDomain']._loaded_options = None
+  _globals['_DOMAINUPKEEPSERVICE'].methods_by_name['VerifyAccountDomain']._serialized_options = b'\202\323\344\223\0028\"3/v1/admin/accounts/{account_id}/domains/{id}/verify:\001*'
+  _globals['_DOMAINUPKEEPSERVICE'].methods_by_name['CreateAccountDkimKey']._loaded_options = None
+  _globals['_DOMAINUPKEEPSERVICE'].methods_by_name['CreateAccountDkimKey']._serialized_options = b'\202\323\344\223\002;\"6/v1/admin/accounts/{account_id}/domains/{id}/dkim-keys:\001*'
+  _globals['_DOMAINUPKEEPSERVICE'].methods_by_name['DeleteAccountNextDkimKey']._loaded_options = None
+  _globals['_DOMAINUPKEEPSERVICE'].methods_by_name['DeleteAccountNextDkimKey']._serialized_options = b'\202\323\344\223\002=*;/v1/admin/accounts/{account_id}/domains/{id}/dkim-keys/next'
+  _globals['_DOMAINUPKEEPSERVICE'].methods_by_name['ResealDkimKeys']._loaded_options = None
+  _globals['_DOMAINUPKEEPSERVICE'].methods_by_name['ResealDkimKeys']._serialized_options = b'\202\323\344\223\002\037\"\032/v1/admin/reseal/dkim-keys:\001*'
+  _globals['_DOMAIN']._serialized_start=204
+  _globals['_DOMAIN']._serialized_end=522
+  _globals['_DNSRECORD']._serialized_start=525
+  _globals['_DNSRECORD']._serialized_end=720
+  _globals['_CREATEDOMAINREQUEST']._serialized_start=723
+  _globals['_CREATEDOMAINREQUEST']._serialized_end=853
+  _globals['_UPDATEDOMAINREQUEST']._serialized_start=855
+  _globals['_UPDATEDOMAINREQUEST']._serialized_end=934
+  _globals['_UPDATEACCOUNTDOMAINREQUEST']._serialized_start=936
+  _globals['_UPDATEACCOUNTDOMAINREQUEST']._serialized_end=1042
+  _globals['_CREATEDKIMKEYREQUEST']._serialized_start=1044
+  _globals['_CREATEDKIMKEYREQUEST']._serialized_end=1117
+  _globals['_CREATEACCOUNTDKIMKEYREQUEST']._serialized_start=1119
+  _globals['_CREATEACCOUNTDKIMKEYREQUEST']._serialized_end=1219
+  _globals['_ACCOUNTDOMAINREQUEST']._serialized_start=1221
+  _globals['_ACCOUNTDOMAINREQUEST']._serialized_end=1275
+  _globals['_DOMAINSHARE']._serialized_start=1278
+  _globals['_DOMAINSHARE']._serialized_end=1460
+  _globals['_DOMAINSHAREREQUEST']._serialized_start=1462
+  _globals['_DOMAINSHAREREQUEST']._serialized_end=1522
+  _globals['_LISTSHARESOFDOMAINREQUEST']._serialized_start=1524
+  _globals['_LISTSHARESOFDOMAINREQUEST']._serialized_end=1596
+  _globals['_LISTACCOUNTDOMAINSHARESREQUEST']._serialized_start=1598
+  _globals['_LISTACCOUNTDOMAINSHARESREQUEST']._serialized_end=1681
+  _globals['_DOMAINSHARELIST']._serialized_start=1683
+  _globals['_DOMAINSHARELIST']._serialized_end=1765
+  _globals['_DOMAINLIST']._serialized_start=1767
+  _globals['_DOMAINLIST']._serialized_end=1839
+  _globals['_DOMAINSERVICE']._serialized_start=1842
+  _globals['_DOMAINSERVICE']._serialized_end=2801
+  _globals['_DOMAINSHARESERVICE']._serialized_start=2804
+  _globals['_DOMAINSHARESERVICE']._serialized_end=2941
+  _globals['_DOMAINSHAREADMINSERVICE']._serialized_start=2944
+  _globals['_DOMAINSHAREADMINSERVICE']._serialized_end=3555
+  _globals['_DOMAINUPKEEPSERVICE']._serialized_start=3558
+  _globals['_DOMAINUPKEEPSERVICE']._serialized_end=4334
 # @@protoc_insertion_point(module_scope)

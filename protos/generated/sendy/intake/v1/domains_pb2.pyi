@@ -21,7 +21,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Domain(_message.Message):
-    """A sender domain. A subdomain is a domain of its own."""
+    """A sender domain."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -33,14 +33,20 @@ class Domain(_message.Message):
     ACCOUNT_ID_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     CHECKED_AT_FIELD_NUMBER: _builtins.int
+    SUBDOMAINS_FIELD_NUMBER: _builtins.int
+    HELD_BY_ANOTHER_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
     """In lower case and ASCII (IDNA 2008)."""
     status: _builtins.str
     """`unverified` means that it was verified and its records have gone."""
     trusted: _builtins.bool
-    """An operator placed it: it needs no DNS and is never rechecked."""
+    """An operator placed it: it needs no DNS, and never loses its verification."""
     account_id: _builtins.str
+    subdomains: _builtins.bool
+    """While verified it covers its subdomains, except those that another account holds."""
+    held_by_another: _builtins.bool
+    """Another account holds the name, so this one must claim it."""
     @_builtins.property
     def records(self) -> _containers.RepeatedCompositeFieldContainer[Global___DnsRecord]: ...
     @_builtins.property
@@ -58,10 +64,12 @@ class Domain(_message.Message):
         account_id: _builtins.str = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
         checked_at: _timestamp_pb2.Timestamp | None = ...,
+        subdomains: _builtins.bool = ...,
+        held_by_another: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["checked_at", b"checked_at", "created_at", b"created_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "checked_at", b"checked_at", "created_at", b"created_at", "id", b"id", "name", b"name", "records", b"records", "status", b"status", "trusted", b"trusted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "checked_at", b"checked_at", "created_at", b"created_at", "held_by_another", b"held_by_another", "id", b"id", "name", b"name", "records", b"records", "status", b"status", "subdomains", b"subdomains", "trusted", b"trusted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -81,6 +89,7 @@ class DnsRecord(_message.Message):
     FOUND_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    UNANSWERED_FIELD_NUMBER: _builtins.int
     purpose: _builtins.str
     type: _builtins.str
     name: _builtins.str
@@ -94,6 +103,8 @@ class DnsRecord(_message.Message):
     """If the last check did not find it: what was seen, and what is wrong."""
     note: _builtins.str
     """What to know before publishing it."""
+    unanswered: _builtins.bool
+    """DNS gave the last check no answer about it, so `found` is from an earlier one."""
     def __init__(
         self,
         *,
@@ -105,10 +116,11 @@ class DnsRecord(_message.Message):
         found: _builtins.bool = ...,
         problem: _builtins.str = ...,
         note: _builtins.str = ...,
+        unanswered: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["found", b"found", "name", b"name", "note", b"note", "problem", b"problem", "purpose", b"purpose", "required", b"required", "type", b"type", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["found", b"found", "name", b"name", "note", b"note", "problem", b"problem", "purpose", b"purpose", "required", b"required", "type", b"type", "unanswered", b"unanswered", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -121,19 +133,322 @@ class CreateDomainRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
+    DKIM_SELECTOR_FIELD_NUMBER: _builtins.int
+    DKIM_PRIVATE_KEY_FIELD_NUMBER: _builtins.int
+    SUBDOMAINS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
+    dkim_selector: _builtins.str
+    """With `dkim_private_key`, to bring your own key: what comes before `._domainkey` in its record's name."""
+    dkim_private_key: _builtins.str
+    """RSA of 2048 to 4096 bits, in PEM with no passphrase. It is never shown again."""
+    subdomains: _builtins.bool
+    """Once verified, it covers its subdomains."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
+        dkim_selector: _builtins.str = ...,
+        dkim_private_key: _builtins.str = ...,
+        subdomains: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dkim_private_key", b"dkim_private_key", "dkim_selector", b"dkim_selector", "name", b"name", "subdomains", b"subdomains"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CreateDomainRequest: _TypeAlias = CreateDomainRequest  # noqa: Y015
+
+@_typing.final
+class UpdateDomainRequest(_message.Message):
+    """Changes a domain."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    SUBDOMAINS_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    subdomains: _builtins.bool
+    """While verified it covers its subdomains, except those that another account holds."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        subdomains: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_subdomains", b"_subdomains", "subdomains", b"subdomains"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_subdomains", b"_subdomains", "id", b"id", "subdomains", b"subdomains"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__subdomains: _TypeAlias = _typing.Literal["subdomains"]  # noqa: Y015
+    _WhichOneofArgType__subdomains: _TypeAlias = _typing.Literal["_subdomains", b"_subdomains"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__subdomains) -> _WhichOneofReturnType__subdomains | None: ...
+
+Global___UpdateDomainRequest: _TypeAlias = UpdateDomainRequest  # noqa: Y015
+
+@_typing.final
+class UpdateAccountDomainRequest(_message.Message):
+    """Changes an account's domain."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    SUBDOMAINS_FIELD_NUMBER: _builtins.int
+    account_id: _builtins.str
+    id: _builtins.str
+    subdomains: _builtins.bool
+    """While verified it covers its subdomains, except those that another account holds."""
+    def __init__(
+        self,
+        *,
+        account_id: _builtins.str = ...,
+        id: _builtins.str = ...,
+        subdomains: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_subdomains", b"_subdomains", "subdomains", b"subdomains"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_subdomains", b"_subdomains", "account_id", b"account_id", "id", b"id", "subdomains", b"subdomains"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__subdomains: _TypeAlias = _typing.Literal["subdomains"]  # noqa: Y015
+    _WhichOneofArgType__subdomains: _TypeAlias = _typing.Literal["_subdomains", b"_subdomains"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__subdomains) -> _WhichOneofReturnType__subdomains | None: ...
+
+Global___UpdateAccountDomainRequest: _TypeAlias = UpdateAccountDomainRequest  # noqa: Y015
+
+@_typing.final
+class CreateDkimKeyRequest(_message.Message):
+    """Asks for a new key, or with both `selector` and `private_key`, brings one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    SELECTOR_FIELD_NUMBER: _builtins.int
+    PRIVATE_KEY_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    selector: _builtins.str
+    """What comes before `._domainkey` in the record's name. It must differ from the current key's."""
+    private_key: _builtins.str
+    """RSA of 2048 to 4096 bits, in PEM with no passphrase. It is never shown again."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        selector: _builtins.str = ...,
+        private_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "private_key", b"private_key", "selector", b"selector"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateDkimKeyRequest: _TypeAlias = CreateDkimKeyRequest  # noqa: Y015
+
+@_typing.final
+class CreateAccountDkimKeyRequest(_message.Message):
+    """Asks for a new key for an account's domain, or with both `selector` and `private_key`, brings one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    SELECTOR_FIELD_NUMBER: _builtins.int
+    PRIVATE_KEY_FIELD_NUMBER: _builtins.int
+    account_id: _builtins.str
+    id: _builtins.str
+    selector: _builtins.str
+    """What comes before `._domainkey` in the record's name. It must differ from the current key's."""
+    private_key: _builtins.str
+    """RSA of 2048 to 4096 bits, in PEM with no passphrase. It is never shown again."""
+    def __init__(
+        self,
+        *,
+        account_id: _builtins.str = ...,
+        id: _builtins.str = ...,
+        selector: _builtins.str = ...,
+        private_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "id", b"id", "private_key", b"private_key", "selector", b"selector"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateAccountDkimKeyRequest: _TypeAlias = CreateAccountDkimKeyRequest  # noqa: Y015
+
+@_typing.final
+class AccountDomainRequest(_message.Message):
+    """Names an account's domain."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    account_id: _builtins.str
+    id: _builtins.str
+    def __init__(
+        self,
+        *,
+        account_id: _builtins.str = ...,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AccountDomainRequest: _TypeAlias = AccountDomainRequest  # noqa: Y015
+
+@_typing.final
+class DomainShare(_message.Message):
+    """Lets one account send from a domain that another holds."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    OWNER_ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    SUBDOMAINS_FIELD_NUMBER: _builtins.int
+    CREATED_AT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The domain."""
+    account_id: _builtins.str
+    """The account that may send from it."""
+    owner_account_id: _builtins.str
+    """The account that holds it."""
+    status: _builtins.str
+    """The domain's. The share is of use only while it is `verified`."""
+    subdomains: _builtins.bool
+    """The domain covers its subdomains, for this account too."""
+    @_builtins.property
+    def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        account_id: _builtins.str = ...,
+        owner_account_id: _builtins.str = ...,
+        status: _builtins.str = ...,
+        subdomains: _builtins.bool = ...,
+        created_at: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "created_at", b"created_at", "name", b"name", "owner_account_id", b"owner_account_id", "status", b"status", "subdomains", b"subdomains"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DomainShare: _TypeAlias = DomainShare  # noqa: Y015
+
+@_typing.final
+class DomainShareRequest(_message.Message):
+    """Names a domain, and an account that does not hold it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    account_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        account_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DomainShareRequest: _TypeAlias = DomainShareRequest  # noqa: Y015
+
+@_typing.final
+class ListSharesOfDomainRequest(_message.Message):
+    """Asks for one page of a domain's shares, newest first."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    limit: _builtins.int
+    """1 to 1000. The default is 50."""
+    cursor: _builtins.str
+    """The `next_cursor` of the page before."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        limit: _builtins.int = ...,
+        cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "limit", b"limit", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListSharesOfDomainRequest: _TypeAlias = ListSharesOfDomainRequest  # noqa: Y015
+
+@_typing.final
+class ListAccountDomainSharesRequest(_message.Message):
+    """Asks for one page of an account's shares, newest first."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    account_id: _builtins.str
+    limit: _builtins.int
+    """1 to 1000. The default is 50."""
+    cursor: _builtins.str
+    """The `next_cursor` of the page before."""
+    def __init__(
+        self,
+        *,
+        account_id: _builtins.str = ...,
+        limit: _builtins.int = ...,
+        cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "cursor", b"cursor", "limit", b"limit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAccountDomainSharesRequest: _TypeAlias = ListAccountDomainSharesRequest  # noqa: Y015
+
+@_typing.final
+class DomainShareList(_message.Message):
+    """A page of shares."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    NEXT_CURSOR_FIELD_NUMBER: _builtins.int
+    next_cursor: _builtins.str
+    @_builtins.property
+    def data(self) -> _containers.RepeatedCompositeFieldContainer[Global___DomainShare]: ...
+    def __init__(
+        self,
+        *,
+        data: _abc.Iterable[Global___DomainShare] | None = ...,
+        next_cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "next_cursor", b"next_cursor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DomainShareList: _TypeAlias = DomainShareList  # noqa: Y015
 
 @_typing.final
 class DomainList(_message.Message):

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from sendy.common.v1 import reseal_pb2 as sendy_dot_common_dot_v1_dot_reseal__pb2
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 from sendy.intake.v1 import domains_pb2 as sendy_dot_intake_dot_v1_dot_domains__pb2
 
@@ -51,6 +52,11 @@ class DomainServiceStub:
                 request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
                 response_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.FromString,
                 _registered_method=True)
+        self.UpdateDomain = channel.unary_unary(
+                '/sendy.intake.v1.DomainService/UpdateDomain',
+                request_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.UpdateDomainRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.FromString,
+                _registered_method=True)
         self.DeleteDomain = channel.unary_unary(
                 '/sendy.intake.v1.DomainService/DeleteDomain',
                 request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
@@ -65,6 +71,16 @@ class DomainServiceStub:
                 '/sendy.intake.v1.DomainService/ClaimDomain',
                 request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
                 response_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.FromString,
+                _registered_method=True)
+        self.CreateDkimKey = channel.unary_unary(
+                '/sendy.intake.v1.DomainService/CreateDkimKey',
+                request_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.CreateDkimKeyRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.FromString,
+                _registered_method=True)
+        self.DeleteNextDkimKey = channel.unary_unary(
+                '/sendy.intake.v1.DomainService/DeleteNextDkimKey',
+                request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
+                response_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.Deleted.FromString,
                 _registered_method=True)
 
 
@@ -93,6 +109,13 @@ class DomainServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UpdateDomain(self, request, context):
+        """Says whether a domain covers its subdomains.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteDomain(self, request, context):
         """Deletes a domain. Its queued jobs fail when their turn comes.
         """
@@ -102,7 +125,7 @@ class DomainServiceServicer:
 
     def VerifyDomain(self, request, context):
         """Checks the DNS records now. Refused with `domain_taken` while another account holds the domain,
-        and with `unavailable` when DNS gives no answer.
+        and with `unavailable` when DNS gives no answer. Even then, a look-up shows what the check saw.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -111,6 +134,21 @@ class DomainServiceServicer:
     def ClaimDomain(self, request, context):
         """Like verify, but if the records are found it takes the domain from the account that holds it.
         Refused with `domain_locked` when an operator placed the domain.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateDkimKey(self, request, context):
+        """Makes the next DKIM key, or takes yours. Its record is `next_dkim`, and it signs once a check has found that.
+        If a next key is waiting, a key that you bring replaces it, and otherwise it stays.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteNextDkimKey(self, request, context):
+        """Discards the next DKIM key before it takes over.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -134,6 +172,11 @@ def add_DomainServiceServicer_to_server(servicer, server):
                     request_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.FromString,
                     response_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.SerializeToString,
             ),
+            'UpdateDomain': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateDomain,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.UpdateDomainRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.SerializeToString,
+            ),
             'DeleteDomain': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteDomain,
                     request_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.FromString,
@@ -148,6 +191,16 @@ def add_DomainServiceServicer_to_server(servicer, server):
                     servicer.ClaimDomain,
                     request_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.FromString,
                     response_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.SerializeToString,
+            ),
+            'CreateDkimKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateDkimKey,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.CreateDkimKeyRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.SerializeToString,
+            ),
+            'DeleteNextDkimKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteNextDkimKey,
+                    request_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.FromString,
+                    response_serializer=sendy_dot_common_dot_v1_dot_types__pb2.Deleted.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -243,6 +296,33 @@ class DomainService:
             _registered_method=True)
 
     @staticmethod
+    def UpdateDomain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.DomainService/UpdateDomain',
+            sendy_dot_intake_dot_v1_dot_domains__pb2.UpdateDomainRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def DeleteDomain(request,
             target,
             options=(),
@@ -313,6 +393,597 @@ class DomainService:
             '/sendy.intake.v1.DomainService/ClaimDomain',
             sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
             sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateDkimKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.DomainService/CreateDkimKey',
+            sendy_dot_intake_dot_v1_dot_domains__pb2.CreateDkimKeyRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteNextDkimKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.DomainService/DeleteNextDkimKey',
+            sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
+            sendy_dot_common_dot_v1_dot_types__pb2.Deleted.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+
+class DomainShareServiceStub:
+    """Shows an account which domains are shared with it, and by it.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.ListDomainShares = channel.unary_unary(
+                '/sendy.intake.v1.DomainShareService/ListDomainShares',
+                request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.PageRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareList.FromString,
+                _registered_method=True)
+
+
+class DomainShareServiceServicer:
+    """Shows an account which domains are shared with it, and by it.
+    """
+
+    def ListDomainShares(self, request, context):
+        """Lists the shares that the account was given, and those of its own domains.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_DomainShareServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'ListDomainShares': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListDomainShares,
+                    request_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.PageRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareList.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'sendy.intake.v1.DomainShareService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('sendy.intake.v1.DomainShareService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class DomainShareService:
+    """Shows an account which domains are shared with it, and by it.
+    """
+
+    @staticmethod
+    def ListDomainShares(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.DomainShareService/ListDomainShares',
+            sendy_dot_common_dot_v1_dot_types__pb2.PageRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareList.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+
+class DomainShareAdminServiceStub:
+    """Lets accounts send from a domain that another holds.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.CreateDomainShare = channel.unary_unary(
+                '/sendy.intake.v1.DomainShareAdminService/CreateDomainShare',
+                request_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShare.FromString,
+                _registered_method=True)
+        self.ListSharesOfDomain = channel.unary_unary(
+                '/sendy.intake.v1.DomainShareAdminService/ListSharesOfDomain',
+                request_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.ListSharesOfDomainRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareList.FromString,
+                _registered_method=True)
+        self.DeleteDomainShare = channel.unary_unary(
+                '/sendy.intake.v1.DomainShareAdminService/DeleteDomainShare',
+                request_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareRequest.SerializeToString,
+                response_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.Deleted.FromString,
+                _registered_method=True)
+        self.ListAccountDomainShares = channel.unary_unary(
+                '/sendy.intake.v1.DomainShareAdminService/ListAccountDomainShares',
+                request_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.ListAccountDomainSharesRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareList.FromString,
+                _registered_method=True)
+
+
+class DomainShareAdminServiceServicer:
+    """Lets accounts send from a domain that another holds.
+    """
+
+    def CreateDomainShare(self, request, context):
+        """Lets an account send from the domain, on its own credits, until the share ends or the domain changes hands.
+        Sharing again changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSharesOfDomain(self, request, context):
+        """Lists a domain's shares.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteDomainShare(self, request, context):
+        """Ends a share. The account's queued jobs from the domain fail when their turn comes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListAccountDomainShares(self, request, context):
+        """Lists the shares that an account was given, and those of its own domains.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_DomainShareAdminServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'CreateDomainShare': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateDomainShare,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShare.SerializeToString,
+            ),
+            'ListSharesOfDomain': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSharesOfDomain,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.ListSharesOfDomainRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareList.SerializeToString,
+            ),
+            'DeleteDomainShare': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteDomainShare,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareRequest.FromString,
+                    response_serializer=sendy_dot_common_dot_v1_dot_types__pb2.Deleted.SerializeToString,
+            ),
+            'ListAccountDomainShares': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAccountDomainShares,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.ListAccountDomainSharesRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareList.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'sendy.intake.v1.DomainShareAdminService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('sendy.intake.v1.DomainShareAdminService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class DomainShareAdminService:
+    """Lets accounts send from a domain that another holds.
+    """
+
+    @staticmethod
+    def CreateDomainShare(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.DomainShareAdminService/CreateDomainShare',
+            sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShare.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSharesOfDomain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.DomainShareAdminService/ListSharesOfDomain',
+            sendy_dot_intake_dot_v1_dot_domains__pb2.ListSharesOfDomainRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareList.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteDomainShare(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.DomainShareAdminService/DeleteDomainShare',
+            sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareRequest.SerializeToString,
+            sendy_dot_common_dot_v1_dot_types__pb2.Deleted.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAccountDomainShares(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.DomainShareAdminService/ListAccountDomainShares',
+            sendy_dot_intake_dot_v1_dot_domains__pb2.ListAccountDomainSharesRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_domains__pb2.DomainShareList.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+
+class DomainUpkeepServiceStub:
+    """Looks after accounts' domains and their DKIM keys.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.UpdateAccountDomain = channel.unary_unary(
+                '/sendy.intake.v1.DomainUpkeepService/UpdateAccountDomain',
+                request_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.UpdateAccountDomainRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.FromString,
+                _registered_method=True)
+        self.VerifyAccountDomain = channel.unary_unary(
+                '/sendy.intake.v1.DomainUpkeepService/VerifyAccountDomain',
+                request_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.AccountDomainRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.FromString,
+                _registered_method=True)
+        self.CreateAccountDkimKey = channel.unary_unary(
+                '/sendy.intake.v1.DomainUpkeepService/CreateAccountDkimKey',
+                request_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.CreateAccountDkimKeyRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.FromString,
+                _registered_method=True)
+        self.DeleteAccountNextDkimKey = channel.unary_unary(
+                '/sendy.intake.v1.DomainUpkeepService/DeleteAccountNextDkimKey',
+                request_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.AccountDomainRequest.SerializeToString,
+                response_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.Deleted.FromString,
+                _registered_method=True)
+        self.ResealDkimKeys = channel.unary_unary(
+                '/sendy.intake.v1.DomainUpkeepService/ResealDkimKeys',
+                request_serializer=sendy_dot_common_dot_v1_dot_reseal__pb2.ResealRequest.SerializeToString,
+                response_deserializer=sendy_dot_common_dot_v1_dot_reseal__pb2.ResealResult.FromString,
+                _registered_method=True)
+
+
+class DomainUpkeepServiceServicer:
+    """Looks after accounts' domains and their DKIM keys.
+    """
+
+    def UpdateAccountDomain(self, request, context):
+        """Says whether an account's domain covers its subdomains.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def VerifyAccountDomain(self, request, context):
+        """Checks the DNS records of an account's domain now.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateAccountDkimKey(self, request, context):
+        """Makes or takes the next DKIM key of an account's domain.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteAccountNextDkimKey(self, request, context):
+        """Discards the next DKIM key of an account's domain.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResealDkimKeys(self, request, context):
+        """Encrypts one page of DKIM keys again, under the current `SENDY_SECRET_KEY`. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_DomainUpkeepServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'UpdateAccountDomain': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateAccountDomain,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.UpdateAccountDomainRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.SerializeToString,
+            ),
+            'VerifyAccountDomain': grpc.unary_unary_rpc_method_handler(
+                    servicer.VerifyAccountDomain,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.AccountDomainRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.SerializeToString,
+            ),
+            'CreateAccountDkimKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateAccountDkimKey,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.CreateAccountDkimKeyRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.SerializeToString,
+            ),
+            'DeleteAccountNextDkimKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteAccountNextDkimKey,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_domains__pb2.AccountDomainRequest.FromString,
+                    response_serializer=sendy_dot_common_dot_v1_dot_types__pb2.Deleted.SerializeToString,
+            ),
+            'ResealDkimKeys': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResealDkimKeys,
+                    request_deserializer=sendy_dot_common_dot_v1_dot_reseal__pb2.ResealRequest.FromString,
+                    response_serializer=sendy_dot_common_dot_v1_dot_reseal__pb2.ResealResult.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'sendy.intake.v1.DomainUpkeepService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('sendy.intake.v1.DomainUpkeepService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class DomainUpkeepService:
+    """Looks after accounts' domains and their DKIM keys.
+    """
+
+    @staticmethod
+    def UpdateAccountDomain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.DomainUpkeepService/UpdateAccountDomain',
+            sendy_dot_intake_dot_v1_dot_domains__pb2.UpdateAccountDomainRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def VerifyAccountDomain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.DomainUpkeepService/VerifyAccountDomain',
+            sendy_dot_intake_dot_v1_dot_domains__pb2.AccountDomainRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateAccountDkimKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.DomainUpkeepService/CreateAccountDkimKey',
+            sendy_dot_intake_dot_v1_dot_domains__pb2.CreateAccountDkimKeyRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_domains__pb2.Domain.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteAccountNextDkimKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.DomainUpkeepService/DeleteAccountNextDkimKey',
+            sendy_dot_intake_dot_v1_dot_domains__pb2.AccountDomainRequest.SerializeToString,
+            sendy_dot_common_dot_v1_dot_types__pb2.Deleted.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResealDkimKeys(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.DomainUpkeepService/ResealDkimKeys',
+            sendy_dot_common_dot_v1_dot_reseal__pb2.ResealRequest.SerializeToString,
+            sendy_dot_common_dot_v1_dot_reseal__pb2.ResealResult.FromString,
             options,
             channel_credentials,
             insecure,

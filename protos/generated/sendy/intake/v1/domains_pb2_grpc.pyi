@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from sendy.common.v1 import reseal_pb2 as _reseal_pb2
 from sendy.common.v1 import types_pb2 as _types_pb2
 from sendy.intake.v1 import domains_pb2 as _domains_pb2
 import abc as _abc_1
@@ -23,16 +24,24 @@ class DomainServiceStub:
     """Lists the account's domains."""
     GetDomain: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _domains_pb2.Domain]
     """Looks up a domain, as of its last check."""
+    UpdateDomain: _aio.UnaryUnaryMultiCallable[_domains_pb2.UpdateDomainRequest, _domains_pb2.Domain]
+    """Says whether a domain covers its subdomains."""
     DeleteDomain: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _types_pb2.Deleted]
     """Deletes a domain. Its queued jobs fail when their turn comes."""
     VerifyDomain: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _domains_pb2.Domain]
     """Checks the DNS records now. Refused with `domain_taken` while another account holds the domain,
-    and with `unavailable` when DNS gives no answer.
+    and with `unavailable` when DNS gives no answer. Even then, a look-up shows what the check saw.
     """
     ClaimDomain: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _domains_pb2.Domain]
     """Like verify, but if the records are found it takes the domain from the account that holds it.
     Refused with `domain_locked` when an operator placed the domain.
     """
+    CreateDkimKey: _aio.UnaryUnaryMultiCallable[_domains_pb2.CreateDkimKeyRequest, _domains_pb2.Domain]
+    """Makes the next DKIM key, or takes yours. Its record is `next_dkim`, and it signs once a check has found that.
+    If a next key is waiting, a key that you bring replaces it, and otherwise it stays.
+    """
+    DeleteNextDkimKey: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _types_pb2.Deleted]
+    """Discards the next DKIM key before it takes over."""
 
 class DomainServiceServicer(metaclass=_abc_1.ABCMeta):
     """Proves which domains an account may send from."""
@@ -62,6 +71,14 @@ class DomainServiceServicer(metaclass=_abc_1.ABCMeta):
         """Looks up a domain, as of its last check."""
 
     @_abc_1.abstractmethod
+    def UpdateDomain(
+        self,
+        request: _domains_pb2.UpdateDomainRequest,
+        context: _aio.ServicerContext[_domains_pb2.UpdateDomainRequest, _abc.Awaitable[_domains_pb2.Domain]],
+    ) -> _abc.Awaitable[_domains_pb2.Domain]:
+        """Says whether a domain covers its subdomains."""
+
+    @_abc_1.abstractmethod
     def DeleteDomain(
         self,
         request: _types_pb2.IdRequest,
@@ -76,7 +93,7 @@ class DomainServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_types_pb2.IdRequest, _abc.Awaitable[_domains_pb2.Domain]],
     ) -> _abc.Awaitable[_domains_pb2.Domain]:
         """Checks the DNS records now. Refused with `domain_taken` while another account holds the domain,
-        and with `unavailable` when DNS gives no answer.
+        and with `unavailable` when DNS gives no answer. Even then, a look-up shows what the check saw.
         """
 
     @_abc_1.abstractmethod
@@ -89,4 +106,156 @@ class DomainServiceServicer(metaclass=_abc_1.ABCMeta):
         Refused with `domain_locked` when an operator placed the domain.
         """
 
+    @_abc_1.abstractmethod
+    def CreateDkimKey(
+        self,
+        request: _domains_pb2.CreateDkimKeyRequest,
+        context: _aio.ServicerContext[_domains_pb2.CreateDkimKeyRequest, _abc.Awaitable[_domains_pb2.Domain]],
+    ) -> _abc.Awaitable[_domains_pb2.Domain]:
+        """Makes the next DKIM key, or takes yours. Its record is `next_dkim`, and it signs once a check has found that.
+        If a next key is waiting, a key that you bring replaces it, and otherwise it stays.
+        """
+
+    @_abc_1.abstractmethod
+    def DeleteNextDkimKey(
+        self,
+        request: _types_pb2.IdRequest,
+        context: _aio.ServicerContext[_types_pb2.IdRequest, _abc.Awaitable[_types_pb2.Deleted]],
+    ) -> _abc.Awaitable[_types_pb2.Deleted]:
+        """Discards the next DKIM key before it takes over."""
+
 def add_DomainServiceServicer_to_server(servicer: DomainServiceServicer, server: _aio.Server) -> None: ...
+
+class DomainShareServiceStub:
+    """Shows an account which domains are shared with it, and by it."""
+
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    ListDomainShares: _aio.UnaryUnaryMultiCallable[_types_pb2.PageRequest, _domains_pb2.DomainShareList]
+    """Lists the shares that the account was given, and those of its own domains."""
+
+class DomainShareServiceServicer(metaclass=_abc_1.ABCMeta):
+    """Shows an account which domains are shared with it, and by it."""
+
+    @_abc_1.abstractmethod
+    def ListDomainShares(
+        self,
+        request: _types_pb2.PageRequest,
+        context: _aio.ServicerContext[_types_pb2.PageRequest, _abc.Awaitable[_domains_pb2.DomainShareList]],
+    ) -> _abc.Awaitable[_domains_pb2.DomainShareList]:
+        """Lists the shares that the account was given, and those of its own domains."""
+
+def add_DomainShareServiceServicer_to_server(servicer: DomainShareServiceServicer, server: _aio.Server) -> None: ...
+
+class DomainShareAdminServiceStub:
+    """Lets accounts send from a domain that another holds."""
+
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    CreateDomainShare: _aio.UnaryUnaryMultiCallable[_domains_pb2.DomainShareRequest, _domains_pb2.DomainShare]
+    """Lets an account send from the domain, on its own credits, until the share ends or the domain changes hands.
+    Sharing again changes nothing.
+    """
+    ListSharesOfDomain: _aio.UnaryUnaryMultiCallable[_domains_pb2.ListSharesOfDomainRequest, _domains_pb2.DomainShareList]
+    """Lists a domain's shares."""
+    DeleteDomainShare: _aio.UnaryUnaryMultiCallable[_domains_pb2.DomainShareRequest, _types_pb2.Deleted]
+    """Ends a share. The account's queued jobs from the domain fail when their turn comes."""
+    ListAccountDomainShares: _aio.UnaryUnaryMultiCallable[_domains_pb2.ListAccountDomainSharesRequest, _domains_pb2.DomainShareList]
+    """Lists the shares that an account was given, and those of its own domains."""
+
+class DomainShareAdminServiceServicer(metaclass=_abc_1.ABCMeta):
+    """Lets accounts send from a domain that another holds."""
+
+    @_abc_1.abstractmethod
+    def CreateDomainShare(
+        self,
+        request: _domains_pb2.DomainShareRequest,
+        context: _aio.ServicerContext[_domains_pb2.DomainShareRequest, _abc.Awaitable[_domains_pb2.DomainShare]],
+    ) -> _abc.Awaitable[_domains_pb2.DomainShare]:
+        """Lets an account send from the domain, on its own credits, until the share ends or the domain changes hands.
+        Sharing again changes nothing.
+        """
+
+    @_abc_1.abstractmethod
+    def ListSharesOfDomain(
+        self,
+        request: _domains_pb2.ListSharesOfDomainRequest,
+        context: _aio.ServicerContext[_domains_pb2.ListSharesOfDomainRequest, _abc.Awaitable[_domains_pb2.DomainShareList]],
+    ) -> _abc.Awaitable[_domains_pb2.DomainShareList]:
+        """Lists a domain's shares."""
+
+    @_abc_1.abstractmethod
+    def DeleteDomainShare(
+        self,
+        request: _domains_pb2.DomainShareRequest,
+        context: _aio.ServicerContext[_domains_pb2.DomainShareRequest, _abc.Awaitable[_types_pb2.Deleted]],
+    ) -> _abc.Awaitable[_types_pb2.Deleted]:
+        """Ends a share. The account's queued jobs from the domain fail when their turn comes."""
+
+    @_abc_1.abstractmethod
+    def ListAccountDomainShares(
+        self,
+        request: _domains_pb2.ListAccountDomainSharesRequest,
+        context: _aio.ServicerContext[_domains_pb2.ListAccountDomainSharesRequest, _abc.Awaitable[_domains_pb2.DomainShareList]],
+    ) -> _abc.Awaitable[_domains_pb2.DomainShareList]:
+        """Lists the shares that an account was given, and those of its own domains."""
+
+def add_DomainShareAdminServiceServicer_to_server(servicer: DomainShareAdminServiceServicer, server: _aio.Server) -> None: ...
+
+class DomainUpkeepServiceStub:
+    """Looks after accounts' domains and their DKIM keys."""
+
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    UpdateAccountDomain: _aio.UnaryUnaryMultiCallable[_domains_pb2.UpdateAccountDomainRequest, _domains_pb2.Domain]
+    """Says whether an account's domain covers its subdomains."""
+    VerifyAccountDomain: _aio.UnaryUnaryMultiCallable[_domains_pb2.AccountDomainRequest, _domains_pb2.Domain]
+    """Checks the DNS records of an account's domain now."""
+    CreateAccountDkimKey: _aio.UnaryUnaryMultiCallable[_domains_pb2.CreateAccountDkimKeyRequest, _domains_pb2.Domain]
+    """Makes or takes the next DKIM key of an account's domain."""
+    DeleteAccountNextDkimKey: _aio.UnaryUnaryMultiCallable[_domains_pb2.AccountDomainRequest, _types_pb2.Deleted]
+    """Discards the next DKIM key of an account's domain."""
+    ResealDkimKeys: _aio.UnaryUnaryMultiCallable[_reseal_pb2.ResealRequest, _reseal_pb2.ResealResult]
+    """Encrypts one page of DKIM keys again, under the current `SENDY_SECRET_KEY`. Safe to repeat."""
+
+class DomainUpkeepServiceServicer(metaclass=_abc_1.ABCMeta):
+    """Looks after accounts' domains and their DKIM keys."""
+
+    @_abc_1.abstractmethod
+    def UpdateAccountDomain(
+        self,
+        request: _domains_pb2.UpdateAccountDomainRequest,
+        context: _aio.ServicerContext[_domains_pb2.UpdateAccountDomainRequest, _abc.Awaitable[_domains_pb2.Domain]],
+    ) -> _abc.Awaitable[_domains_pb2.Domain]:
+        """Says whether an account's domain covers its subdomains."""
+
+    @_abc_1.abstractmethod
+    def VerifyAccountDomain(
+        self,
+        request: _domains_pb2.AccountDomainRequest,
+        context: _aio.ServicerContext[_domains_pb2.AccountDomainRequest, _abc.Awaitable[_domains_pb2.Domain]],
+    ) -> _abc.Awaitable[_domains_pb2.Domain]:
+        """Checks the DNS records of an account's domain now."""
+
+    @_abc_1.abstractmethod
+    def CreateAccountDkimKey(
+        self,
+        request: _domains_pb2.CreateAccountDkimKeyRequest,
+        context: _aio.ServicerContext[_domains_pb2.CreateAccountDkimKeyRequest, _abc.Awaitable[_domains_pb2.Domain]],
+    ) -> _abc.Awaitable[_domains_pb2.Domain]:
+        """Makes or takes the next DKIM key of an account's domain."""
+
+    @_abc_1.abstractmethod
+    def DeleteAccountNextDkimKey(
+        self,
+        request: _domains_pb2.AccountDomainRequest,
+        context: _aio.ServicerContext[_domains_pb2.AccountDomainRequest, _abc.Awaitable[_types_pb2.Deleted]],
+    ) -> _abc.Awaitable[_types_pb2.Deleted]:
+        """Discards the next DKIM key of an account's domain."""
+
+    @_abc_1.abstractmethod
+    def ResealDkimKeys(
+        self,
+        request: _reseal_pb2.ResealRequest,
+        context: _aio.ServicerContext[_reseal_pb2.ResealRequest, _abc.Awaitable[_reseal_pb2.ResealResult]],
+    ) -> _abc.Awaitable[_reseal_pb2.ResealResult]:
+        """Encrypts one page of DKIM keys again, under the current `SENDY_SECRET_KEY`. Safe to repeat."""
+
+def add_DomainUpkeepServiceServicer_to_server(servicer: DomainUpkeepServiceServicer, server: _aio.Server) -> None: ...

@@ -1,0 +1,19 @@
+"""The gRPC method behind `sendy reseal`."""
+
+from dataclasses import dataclass
+
+from sendy.common.v1.reseal_pb2 import ResealRequest, ResealResult
+from sendy_common.auth import Caller
+from sendy_common.database import Database
+from sendy_common.resealing import reseal_page
+from sendy_common.sealing import Sealer
+from sendy_webhooks.tables import endpoints
+
+
+@dataclass
+class Resealing:
+    db: Database
+    sealer: Sealer
+
+    async def reseal_webhook_secrets(self, request: ResealRequest, _: Caller) -> ResealResult:
+        return await reseal_page(self.db, self.sealer, request, [endpoints.c.id])
