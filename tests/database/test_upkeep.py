@@ -42,7 +42,7 @@ async def test_an_account_with_many_domains_does_not_put_off_anothers_recheck(db
 async def test_an_account_that_adds_many_domains_does_not_put_off_anothers_key(db, monkeypatch):
     busy, quiet = await new_accounts(db)
     numbers = iter(range(100))
-    monkeypatch.setattr(ownership, "new_proofs", lambda _: PROOFS._replace(token=str(next(numbers))))
+    monkeypatch.setattr(ownership, "new_proofs", lambda *_: PROOFS._replace(token=str(next(numbers))))
     owners = ownership.Ownership(db, None, None, Fernet(Fernet.generate_key()))
 
     added = await asyncio.gather(*(owners.add(owner, f"d{n}.example") for n, owner in enumerate([busy] * 10 + [quiet])))

@@ -30,9 +30,11 @@ from sendy_intake import tables
 from sendy_intake.accounts.identity import Identity
 from sendy_intake.accounts.keys import ApiKeys
 from sendy_intake.accounts.servicers import AccountAdmin
+from sendy_intake.domains import metrics as domain_metrics
 from sendy_intake.domains.ownership import Ownership
 from sendy_intake.domains.records import Dns
-from sendy_intake.domains.servicers import DomainAdmin, Domains
+from sendy_intake.domains.servicers import DomainAdmin, Domains, DomainUpkeep
+from sendy_intake.domains.sharing import Sharing
 from sendy_intake.domains.store import sample_sealed_keys
 from sendy_intake.health import Health
 from sendy_intake.jobs import retention, search_store, stops
@@ -90,7 +92,13 @@ async def start(process: Process, settings: Settings) -> None:
     process.serve(jobs_pb2.DESCRIPTOR, JobService=Jobs(db))
     process.serve(api_keys_pb2.DESCRIPTOR, ApiKeyService=keys)
     process.serve(erasures_pb2.DESCRIPTOR, ErasureService=Erasures(queue))
-    process.serve(domains_pb2.DESCRIPTOR, DomainService=domains)
+    process.serve(
+        domains_pb2.DESCRIPTOR,
+        DomainService=domains,
+        DomainShareService=Sharing(db),
+        DomainShareAdminService=Sharing(db),
+        DomainUpkeepService=DomainUpkeep(db, domains),
+    )
     process.serve(streams_pb2.DESCRIPTOR, StreamService=Streams(db, bool(settings.public_url)))
     process.serve(health_pb2.DESCRIPTOR, HealthService=Health())
     process.serve(providers_pb2.DESCRIPTOR, ProviderAdminService=Providers(db), ProviderReportService=Providers(db))
@@ -124,5 +132,6 @@ async def start(process: Process, settings: Settings) -> None:
     process.chore("key-uses", identity.save_uses, every_seconds=2)
     process.chore("reconciler", partial(reconcile, db, billing, settings.reconcile_seconds), settings.reconcile_seconds)
     process.chore("recheck", recheck, min(60, settings.domain_recheck_seconds))
+    process.chore("domains", partial(domain_metrics.measure, db), every_seconds=60)
     process.chore("prune", prune, settings.prune_seconds)
     process.chore("measure", measure, every_seconds=15)

@@ -3,7 +3,7 @@ from functools import partial
 from prometheus_client import Gauge
 
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
-from sendy.webhooks.v1 import set_aside_pb2, webhooks_pb2
+from sendy.webhooks.v1 import reseal_pb2, set_aside_pb2, webhooks_pb2
 from sendy_common.auth import KeyCache
 from sendy_common.database import Database
 from sendy_common.events import ACCOUNT_EVENTS, JOB_EVENTS
@@ -15,6 +15,7 @@ from sendy_common.set_aside import SetAside
 from sendy_webhooks import delivery_store, endpoint_store, fanout, retention, tables
 from sendy_webhooks.courier import Courier
 from sendy_webhooks.posting import Poster
+from sendy_webhooks.resealing import Resealing
 from sendy_webhooks.servicers import Webhooks
 from sendy_webhooks.settings import Settings
 
@@ -34,6 +35,7 @@ async def start(process: Process, settings: Settings) -> None:
     wake_courier = Courier(db, poster, secrets, settings.webhook_retry_scale).start(process)
     pruner = process.chore("prune", partial(retention.prune, db, settings.webhook_retention_days), every_seconds=600)
     process.serve(webhooks_pb2.DESCRIPTOR, WebhookService=Webhooks(db, secrets, allowed, wake_courier, pruner.wake))
+    process.serve(reseal_pb2.DESCRIPTOR, WebhookResealService=Resealing(db, secrets))
 
     queue = partial(fanout.queue_deliveries, db, wake_courier)
     set_aside = SetAside("webhooks", db, tables.set_aside_events, partial(handle_alone, queue))

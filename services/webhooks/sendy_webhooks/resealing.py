@@ -7,7 +7,7 @@ from sendy_common.auth import Caller
 from sendy_common.database import Database
 from sendy_common.resealing import reseal_page
 from sendy_common.sealing import Sealer
-from sendy_webhooks.tables import endpoints
+from sendy_webhooks.tables import endpoints, retired_secrets
 
 
 @dataclass
@@ -16,4 +16,4 @@ class Resealing:
     sealer: Sealer
 
     async def reseal_webhook_secrets(self, request: ResealRequest, _: Caller) -> ResealResult:
-        return await reseal_page(self.db, self.sealer, request, [endpoints.c.id])
+        return await reseal_page(self.db, self.sealer, request, [endpoints.c.id, retired_secrets.c.endpoint_id])

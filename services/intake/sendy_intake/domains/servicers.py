@@ -112,11 +112,16 @@ class DomainAdmin:
     db: Database
     domains: Domains
 
-    async def create_trusted_domain(self, request: admin_pb2.CreateTrustedDomainRequest, _: Caller) -> pb.Domain:
-        return await self._place(request.account_id, request.name, transfer=False)
+    async def create_trusted_domain(self, request: admin_pb2.CreateTrustedDomainRequest, caller: Caller) -> pb.Domain:
+        account, name = await as_account(self.db, request.account_id), parse_domain("name", request.name)
+        key = _key_of(caller, name, request.dkim_selector, request.dkim_private_key, "dkim_")
+        placed = await self.domains.ownership.place(account, name, key, request.subdomains, transfer=False)
+        return self.domains.view(placed)
 
     async def transfer_domain(self, request: admin_pb2.TransferDomainRequest, _: Caller) -> pb.Domain:
-        return await self._place(field_id("account_id", request.account_id), request.name, transfer=True)
+        account = await as_account(self.db, field_id("account_id", request.account_id))
+        placed = await self.domains.ownership.place(account, parse_domain("name", request.name), transfer=True)
+        return self.domains.view(placed)
 
     async def list_account_domains(self, request: admin_pb2.AccountPageRequest, _: Caller) -> pb.DomainList:
         return await self.domains.list_domains(request, await as_account(self.db, request.account_id))
@@ -126,11 +131,6 @@ class DomainAdmin:
 
     async def delete_account_domain(self, request: admin_pb2.AccountItemRequest, _: Caller) -> Deleted:
         return await self.domains.delete_domain(request, await as_account(self.db, request.account_id))
-
-    async def _place(self, account_id: str, name: str, *, transfer: bool) -> pb.Domain:
-        account = await as_account(self.db, account_id)
-        placed = await self.domains.ownership.place(account, parse_domain("name", name), transfer=transfer)
-        return self.domains.view(placed)
 
 
 @dataclass

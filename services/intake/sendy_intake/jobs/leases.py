@@ -12,7 +12,7 @@ from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.database import Queries, Row
 from sendy_common.fields import new_id
 from sendy_common.limits import LARGE_MESSAGE_BYTES
-from sendy_intake.domains import store as domain_store
+from sendy_intake.domains import senders_store
 from sendy_intake.jobs import lanes, lanes_store, leak_store, lifecycle, store
 from sendy_intake.jobs.lifecycle import Job, RetryPolicy
 from sendy_intake.jobs.queue import Queue
@@ -34,7 +34,7 @@ async def lease(queue: Queue, request: pb.LeaseRequest, period: timedelta) -> pb
         if not jobs:
             return pb.LeaseResponse(found_work=turn.more)
         # In this order: a transfer that the lock waited for has written its stop by then.
-        domains = await domain_store.lock_verified(tx, (job.domain for job in jobs))
+        domains = await senders_store.lock(tx, ((job.account_id, job.domain) for job in jobs))
         stops = await leak_store.list_stops_and_leaks(tx, (job.api_key_id for job in jobs))
         for job in jobs:
             _start_or_stop(job, domains, stops, token, period)
@@ -97,12 +97,13 @@ def _that_fit(jobs: list[Job], large_room: int) -> Iterator[Job]:
 def _start_or_stop(
     job: Job, domains: dict[tuple[str, str], Row], stops: list[Row], token: str, period: timedelta
 ) -> None:
-    apply_stops(stops, job)
+    may_send = (job.account_id, job.domain) in domains
+    apply_stops(stops, job, may_send=may_send)
     lifecycle.expire(job)
     if not job.recipient:
         lifecycle.cancel(job)
-    if (job.account_id, job.domain) not in domains:
-        message = f"{job.domain} was deleted, lost its verification or changed owner."
+    if not may_send:
+        message = f"{job.domain} was deleted, lost its verification, changed owner or is no longer shared."
         lifecycle.stop(job, "sender_identity_unavailable", message)
     if job.status == "queued":
         lifecycle.start_attempt(job, token, period)

@@ -8,12 +8,13 @@ from collections.abc import Iterable
 from functools import partial
 
 from sendy_common.database import Row
+from sendy_intake.domains.senders_store import went_with
 from sendy_intake.jobs import leaks, lifecycle, store
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.queue import Queue
 
 
-def apply_stops(stops: Iterable[Row], job: Job) -> None:
+def apply_stops(stops: Iterable[Row], job: Job, *, may_send: bool = False) -> None:
     for stop in stops:
         if leaked_key_id := stop.get("api_key_id"):
             if leaked_key_id == job.api_key_id:
@@ -22,8 +23,8 @@ def apply_stops(stops: Iterable[Row], job: Job) -> None:
             continue
         elif stop["domain"] is None:
             lifecycle.stop(job, "canceled", "An operator canceled all of the account's queued jobs.")
-        elif stop["domain"] == job.domain:
-            lifecycle.stop(job, "domain_transferred", f"{job.domain} was transferred to another account.")
+        elif went_with(stop["domain"], job.domain, may_still_send=may_send):
+            lifecycle.stop(job, "domain_transferred", f"{stop['domain']} was transferred to another account.")
 
 
 async def drain_stops(queue: Queue) -> bool:

@@ -10,6 +10,7 @@ from sqlalchemy import insert as insert_into
 from sendy_common.addresses import address_key
 from sendy_common.database import Blobs, Queries, Row, records
 from sendy_intake import tables
+from sendy_intake.domains.senders_store import email_went_with
 from sendy_intake.jobs.events import outbox_rows
 from sendy_intake.jobs.lifecycle import Job
 
@@ -159,7 +160,7 @@ async def find_stopped(db: Queries, account_id: str, domain: str | None, stopped
     job, email = tables.jobs.c, tables.emails.c
     query = select(job.id).where(job.status == "queued", job.account_id == account_id, job.updated_at <= stopped_at)
     if domain is not None:
-        query = query.where(select(email.domain).where(email.id == job.email_id).scalar_subquery() == domain)
+        query = query.where(select(email_went_with(domain)).where(email.id == job.email_id).scalar_subquery())
     return [row["id"] for row in await db.fetch(query.order_by(job.next_attempt_at).limit(BATCH_JOBS))]
 
 

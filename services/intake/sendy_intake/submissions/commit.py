@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sendy_common.database import DEADLINE_SECONDS
 from sendy_common.errors import SendyError
-from sendy_intake.domains import store as domain_store
+from sendy_intake.domains import senders_store
 from sendy_intake.jobs import lifecycle
 from sendy_intake.jobs import store as job_store
 from sendy_intake.jobs.lifecycle import Job
@@ -20,7 +20,9 @@ Committed = list[Job] | SendyError | None  # None: the claim was no longer pendi
 async def commit(queue: Queue, claims: Sequence[Claim], deadline_seconds: float = DEADLINE_SECONDS) -> list[Committed]:
     results: list[Committed] = [None] * len(claims)
     async with queue.db.send_path.transaction(deadline_seconds) as tx:
-        domains = await domain_store.lock_verified(tx, (e.domain for each in claims for e in each.draft.emails))
+        domains = await senders_store.lock(
+            tx, ((each.draft.account_id, e.domain) for each in claims for e in each.draft.emails)
+        )
         missing = await stream_store.lock_missing(tx, {pair for each in claims for pair in _streams(each)})
         allowed: dict[str, int] = {}
         for index, claim in enumerate(claims):

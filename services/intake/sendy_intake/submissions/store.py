@@ -8,6 +8,7 @@ from datetime import timedelta
 import msgspec
 
 from sendy_common.database import Blobs, Queries, Row, records
+from sendy_intake.domains.senders_store import may_send
 from sendy_intake.submissions.draft import Draft
 
 SWEEP_BATCH = 500
@@ -56,9 +57,8 @@ async def claim(db: Queries, claims: Sequence[Claim]) -> list[Row]:
             SELECT position, id, account_id, key_space, job_ids, acceptable, paused, rate_limit, templates_revision,
                 decode(key_sha256, 'base64') AS key_sha256, decode(fingerprint, 'base64') AS fingerprint,
                 {_RATE_WAIT} AS rate_wait_seconds, bulk_streams, unknown_stream,
-                (SELECT wanted FROM unnest(c.domains) wanted WHERE (
-                    SELECT status FROM domains WHERE name = wanted AND account_id = c.account_id
-                ) IS DISTINCT FROM 'verified' LIMIT 1) AS unverified_domain
+                (SELECT wanted FROM unnest(c.domains) wanted WHERE NOT {may_send("c.account_id", "wanted.wanted")}
+                    LIMIT 1) AS unverified_domain
             FROM json_to_recordset($1) AS c (position integer, id uuid, account_id uuid, key_space text,
                     key_sha256 text, fingerprint text, job_ids uuid[], domains text[], streams text[],
                     acceptable boolean),
