@@ -218,3 +218,14 @@ def test_pages_of_json_may_follow_each_other_and_a_missing_one_is_mentioned():
 def test_json_that_is_not_one_whole_list_is_refused(text, cause):
     with pytest.raises(UnreadableList, match=cause):
         read_list(text)
+
+
+def test_a_row_goes_to_its_own_stream_or_the_one_given_but_a_bounce_to_the_whole_account():
+    rows = ["a@x.org,Unsubscribed, News ", "b@x.org,unsubscribe,", "c@x.org,HardBounce,news", "d@x.org,,"]
+    listed = read_list("\n".join(["Email,Reason,Stream", *rows]))
+
+    def entries(*defaults):
+        return [(entry.reason, entry.stream) for entry in listed.new_entries(*defaults)]
+
+    assert entries() == [("unsubscribe", "news"), ("manual", ""), ("hard_bounce", ""), ("manual", "")]
+    assert entries("manual", "digest")[1:] == [("unsubscribe", "digest"), ("hard_bounce", ""), ("manual", "digest")]
