@@ -20,11 +20,20 @@ def _names(given: list[str] | None) -> list[str] | None:
 
 
 @app.command("list")
-def list_accounts(limit: Limit = DEFAULT_LIMIT, as_json: AsJson = False) -> None:
+def list_accounts(
+    limit: Limit = DEFAULT_LIMIT,
+    as_json: AsJson = False,
+    search: Annotated[str | None, typer.Option(help="Part of a name, a domain, or an account's or key's id.")] = None,
+    paused: Annotated[bool | None, typer.Option("--paused/--not-paused", help="Only those.")] = None,
+    include_closed: Annotated[bool, typer.Option("--include-closed", help="Closed ones too.")] = False,
+) -> None:
     """List open accounts."""
     columns = ["id", "name", "paused", "rate_limit", "providers", "bulk_providers", "created_at"]
+    columns += ["closed_at", "pause_reason"]
+    filters = {"search": search, "paused": None if paused is None else str(paused).lower()}
+    filters["include_closed"] = "true" if include_closed else None
     with as_operator() as api:
-        output.show_list(api.newest("/accounts", limit), as_json, columns)
+        output.show_list(api.newest("/accounts", limit, **filters), as_json, columns)
 
 
 @app.command()
@@ -50,9 +59,10 @@ def update(
     as_json: AsJson = False,
     providers: Annotated[list[str] | None, _names_option("Its providers, best first. '' is the default ones.")] = None,
     bulk_providers: Annotated[list[str] | None, _names_option("The same for bulk mail. '' is its --providers.")] = None,
+    reason: Annotated[str | None, typer.Option(help="Why, with --pause.")] = None,
 ) -> None:
     """Rename, pause, resume, limit or route an account."""
-    fields: dict[str, object] = {"name": name, "paused": paused, "rate_limit": rate_limit}
+    fields: dict[str, object] = {"name": name, "paused": paused, "rate_limit": rate_limit, "pause_reason": reason}
     fields |= {"providers": _names(providers), "bulk_providers": _names(bulk_providers)}
     changes = {field: value for field, value in fields.items() if value is not None}
     with as_operator() as api:

@@ -1,19 +1,22 @@
 """The operator's commands on jobs in bulk: `sendy queue`, `purge` and `erase`."""
 
+from typing import Annotated
+
 import typer
 
 from sendy_cli import output
 from sendy_cli.api import as_account, as_operator
-from sendy_cli.options import OPERATORS, AccountId, AsJson, Yes, confirm
+from sendy_cli.exits import Exit, fail
+from sendy_cli.options import OPERATORS, AccountId, AsJson, ForAccount, Yes, confirm
 
 app = typer.Typer()
 
 
 @app.command(rich_help_panel=OPERATORS)
-def queue(as_json: AsJson = False) -> None:
+def queue(as_json: AsJson = False, account: ForAccount = None) -> None:
     """Show how much work is waiting."""
     with as_operator() as api:
-        output.show(api.get("/queue"), as_json)
+        output.show(api.get("/queue", account_id=account), as_json)
 
 
 @app.command(rich_help_panel=OPERATORS)
@@ -26,9 +29,18 @@ def purge(account: AccountId, yes: Yes = False, as_json: AsJson = False) -> None
 
 
 @app.command(rich_help_panel=OPERATORS)
-def erase(address: str, yes: Yes = False, as_json: AsJson = False) -> None:
-    """Erase an address from every account's jobs."""
-    confirm(f"Erase {address!r} from every account's jobs for good?", yes)
-    with as_operator() as api, output.waiting("Erasing"):
-        result = api.post("/erasures", address=address)
+def erase(
+    address: str,
+    yes: Yes = False,
+    as_json: AsJson = False,
+    account: ForAccount = None,
+    own: Annotated[bool, typer.Option("--own", help="Only in the account of SENDY_API_KEY, with that key.")] = False,
+) -> None:
+    """Erase an address from one account's jobs, or from every account's."""
+    if own and account:
+        fail(Exit.BAD_INPUT, "Give --account or --own, not both.")
+    whose = "this account's" if own else f"account {account}'s" if account else "every account's"
+    confirm(f"Erase {address!r} from {whose} jobs for good?", yes)
+    with as_account() if own else as_operator() as api, output.waiting("Erasing"):
+        result = api.post("/erasures", address=address, account_id=account and str(account))
     output.report(result, as_json, f"Jobs erased: {result['jobs']}")

@@ -7,7 +7,7 @@ import typer
 
 from sendy_cli import output
 from sendy_cli.api import as_account
-from sendy_cli.options import DEFAULT_LIMIT, AsJson, ForAccount, Limit, group
+from sendy_cli.options import DEFAULT_LIMIT, AsJson, ForAccount, Limit, Yes, confirm, group, time_option
 
 app = group("Make and revoke API keys.")
 
@@ -15,24 +15,53 @@ app = group("Make and revoke API keys.")
 @app.command("list")
 def list_keys(account: ForAccount = None, limit: Limit = DEFAULT_LIMIT, as_json: AsJson = False) -> None:
     """List the keys that have not been revoked."""
+    columns = ["id", "name", "scope", "created_at", "hint", "domains", "expires_at", "last_used_at", "created_by"]
     with as_account(account) as api:
-        output.show_list(api.newest("/api-keys", limit), as_json, ["id", "name", "scope", "created_at"])
+        output.show_list(api.newest("/api-keys", limit), as_json, columns)
+
+
+@app.command()
+def show(key_id: UUID, account: ForAccount = None, as_json: AsJson = False) -> None:
+    """Show a key, without its secret."""
+    with as_account(account) as api:
+        output.show(api.get(f"/api-keys/{key_id}"), as_json)
 
 
 @app.command()
 def create(
     name: str,
-    scope: Annotated[str, typer.Option(help="full, or send: send, cancel and look up by id.")],
+    scope: Annotated[str, typer.Option(help="full; send: send, cancel and look up by id; or read: change nothing.")],
     account: ForAccount = None,
     as_json: AsJson = False,
+    expires_at: Annotated[str | None, time_option("When it stops working.")] = None,
+    domain: Annotated[
+        list[str] | None, typer.Option(metavar="NAME,...", help="The only domains that it may send from.")
+    ] = None,
 ) -> None:
     """Make a key. Its secret is shown this once."""
+    # An empty name is passed on and refused, or an unset variable would make a key with no limit.
+    domains = ",".join(domain).split(",") if domain else []
     with as_account(account) as api:
-        output.show(api.post("/api-keys", name=name, scope=scope), as_json)
+        output.show(api.post("/api-keys", name=name, scope=scope, expires_at=expires_at, domains=domains), as_json)
 
 
 @app.command()
-def revoke(key_id: UUID, account: ForAccount = None, as_json: AsJson = False) -> None:
+def revoke(
+    key_id: UUID,
+    account: ForAccount = None,
+    as_json: AsJson = False,
+    leaked: Annotated[
+        bool, typer.Option("--leaked", help="Also revoke the keys that came from it, and cancel all their queued jobs.")
+    ] = False,
+    yes: Yes = False,
+) -> None:
     """Revoke a key."""
+    if leaked:
+        confirm(f"Revoke key {key_id} and all that came from it, and cancel their queued jobs?", yes)
     with as_account(account) as api:
-        output.report(api.call("DELETE", f"/api-keys/{key_id}"), as_json, "The key stops working within 5 seconds.")
+        result = api.call("DELETE", f"/api-keys/{key_id}", params={"leaked": "true"} if leaked else None)
+    if leaked:
+        sentence = f"Keys revoked: {len(result['revoked'])}. Jobs canceled: {result['canceled']}."
+        output.report(result, as_json, f"{sentence} The keys stop working within 5 seconds.")
+    else:
+        output.report(result, as_json, "The key stops working within 5 seconds.")

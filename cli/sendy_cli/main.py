@@ -6,6 +6,7 @@ from sendy_cli import (
     accounts,
     audit,
     backlog,
+    batch,
     blocks,
     credits,
     domains,
@@ -18,6 +19,7 @@ from sendy_cli import (
     sending,
     set_aside,
     suppressions,
+    webhooks,
 )
 from sendy_cli.options import OPERATORS, USERS
 
@@ -28,12 +30,22 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,  # a fancy traceback would show secrets
 )
-for commands in (running.app, sending.app, credits.app, domains.operator_app, backlog.app, events.app, audit.app):
+for commands in (
+    running.app,
+    sending.app,
+    batch.app,
+    credits.app,
+    domains.operator_app,
+    backlog.app,
+    events.app,
+    audit.app,
+):
     app.add_typer(commands)
 app.add_typer(jobs.app, name="jobs", rich_help_panel=USERS)
 app.add_typer(domains.app, name="domains", rich_help_panel=USERS)
 app.add_typer(suppressions.app, name="suppressions", rich_help_panel=USERS)
 app.add_typer(keys.app, name="keys", rich_help_panel=USERS)
+app.add_typer(webhooks.app, name="webhooks", rich_help_panel=USERS)
 app.add_typer(accounts.app, name="accounts", rich_help_panel=OPERATORS)
 app.add_typer(providers.app, name="providers", rich_help_panel=OPERATORS)
 app.add_typer(blocks.app, name="blocks", rich_help_panel=OPERATORS)
