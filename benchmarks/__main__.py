@@ -5,7 +5,7 @@ import sys
 import time
 from functools import partial
 
-from benchmarks import endurance, history, latency, neighbours, storage, throughput, usage
+from benchmarks import endurance, history, latency, neighbours, storage, templates, throughput, usage
 from benchmarks.sink import Sink
 
 BENCHMARKS = {
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "cost": throughput.steady_cost,
     "webhook": throughput.with_webhook,
     "slow": throughput.slow_provider,
+    "templates": templates.against_plain,
     "latency": latency.steady,
     "large": latency.beside_large,
     "backlog": latency.behind_backlog,

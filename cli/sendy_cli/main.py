@@ -20,6 +20,7 @@ from sendy_cli import (
     set_aside,
     suppressions,
     webhooks,
+    templates,
 )
 from sendy_cli.options import OPERATORS, USERS
 
@@ -42,6 +43,7 @@ for commands in (
 ):
     app.add_typer(commands)
 app.add_typer(jobs.app, name="jobs", rich_help_panel=USERS)
+app.add_typer(templates.app, name="templates", rich_help_panel=USERS)
 app.add_typer(domains.app, name="domains", rich_help_panel=USERS)
 app.add_typer(suppressions.app, name="suppressions", rich_help_panel=USERS)
 app.add_typer(keys.app, name="keys", rich_help_panel=USERS)

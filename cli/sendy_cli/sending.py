@@ -14,6 +14,7 @@ from sendy_cli.api import RETRIES, Api, as_account
 from sendy_cli.exits import Exit, fail
 from sendy_cli.options import DEFAULT_LIMIT, USERS, AsJson, Limit, time_option
 from sendy_cli.output import Item
+from sendy_cli.variables import Locale, Variables, VariablesFile, read_variables
 
 POLL_SECONDS = 0.5
 _OF_THE_CALL = ("replayed", "warnings")  # which a look-up does not repeat
@@ -27,7 +28,7 @@ EmailId = Annotated[UUID, typer.Argument(metavar="EMAIL_ID")]
 @app.command(rich_help_panel=USERS)
 def send(
     sender: Annotated[str, typer.Option("--from", metavar="ADDRESS", help="At a verified domain.")],
-    subject: Annotated[str, typer.Option()],
+    subject: Annotated[str | None, typer.Option(help="Required, unless a template gives it.")] = None,
     to: Addresses = None,
     cc: Addresses = None,
     bcc: Addresses = None,
@@ -36,6 +37,12 @@ def send(
     text_file: BodyFile = None,
     html: Annotated[str | None, typer.Option(help="The HTML body.")] = None,
     html_file: BodyFile = None,
+    template: Annotated[str | None, typer.Option(metavar="NAME", help="In place of the bodies.")] = None,
+    template_version: Annotated[int | None, typer.Option(min=1, help="The default is the newest.")] = None,
+    locale: Locale = None,
+    var: Variables = None,
+    vars_file: VariablesFile = None,
+    stream: Annotated[str | None, typer.Option(metavar="NAME", help="The default is `default`.")] = None,
     attach: Annotated[list[Path] | None, typer.Option(exists=True, dir_okay=False, help="A file to attach.")] = None,
     inline: Annotated[
         list[Path] | None, typer.Option(exists=True, dir_okay=False, help="An image that the HTML shows as cid:NAME.")
@@ -58,6 +65,11 @@ def send(
     headers = _pairs("--header", header, ":")
     if len(dict(headers)) < len(headers):
         fail(Exit.BAD_INPUT, "--header gives the same name twice.")
+    choice = {"variables": read_variables(var, vars_file), "locale": locale, "version": template_version}
+    if not template and any(choice.values()):
+        fail(Exit.BAD_INPUT, "--var, --vars-file, --locale and --template-version need --template.")
+    if not template and subject is None:
+        fail(Exit.BAD_INPUT, "Give --subject, or a --template that has one.")
     request = {
         "from": sender,
         "to": to,
@@ -67,6 +79,8 @@ def send(
         "subject": subject,
         "text": _body("--text", text, text_file),
         "html": _body("--html", html, html_file),
+        "template": template and {"id": template, **choice},
+        "stream": stream,
         "attachments": [*map(_file, attach or []), *(_file(path) | {"content_id": path.name} for path in inline or [])],
         "headers": dict(headers),
         "tags": [{"name": name, "value": value} for name, value in _pairs("--tag", tag, "=")],
@@ -100,11 +114,15 @@ def show_email(email_id: EmailId, as_json: AsJson = False) -> None:
 
 
 @app.command("emails", rich_help_panel=USERS)
-def list_emails(limit: Limit = DEFAULT_LIMIT, as_json: AsJson = False) -> None:
+def list_emails(
+    stream: Annotated[str | None, typer.Option(metavar="NAME", help="Only this stream's.")] = None,
+    limit: Limit = DEFAULT_LIMIT,
+    as_json: AsJson = False,
+) -> None:
     """List emails, newest first."""
     with as_account() as api:
-        emails = api.newest("/emails", limit)
-    columns = ["id", "created_at", "status", "last_event", "to", "subject"]
+        emails = api.newest("/emails", limit, stream=stream)
+    columns = ["id", "created_at", "status", "last_event", "stream", "to", "subject"]
     output.show_list(emails if as_json else [*map(_readable, emails)], as_json, columns)
 
 

@@ -103,6 +103,22 @@ def test_golden_fingerprints_of_costly_messages(shape):
     assert draft_from_smtp(submission).fingerprint[-8:].hex() == COSTLY[shape]
 
 
+def test_golden_fingerprint_of_a_stream_and_a_template():
+    template = {
+        "id": "Welcome",
+        "version": 2,
+        "locale": "de_CH",
+        "variables": {"b": [1.0, 2.5, None], "a": {"x": True}},
+    }
+    request = {
+        "from": "a@example.com",
+        "to": ["b@example.org"],
+        "stream": "News",
+        "template": {"struct_value": template},
+    }
+    assert of_request(request)[-8:].hex() == "2882e95f7ed25509"
+
+
 def test_every_field_of_a_request_counts():
     assert set(REQUEST) == set(SendEmailRequest.DESCRIPTOR.fields_by_name) - {"template", "stream"}
     without_one = [{name: value for name, value in REQUEST.items() if name != left} for left in set(REQUEST) - {"from"}]

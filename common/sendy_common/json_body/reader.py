@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any
 
 import msgspec
-from google.protobuf import json_format
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescriptor
 from google.protobuf.message import Message
 
@@ -15,20 +14,14 @@ from sendy.intake.v1.emails_pb2 import Attachment
 from sendy_common import api, file_types
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import quoted
-from sendy_common.json_body import syntax, values
+from sendy_common.json_body import free_form, syntax, values
 from sendy_common.json_body.loose import tightened
 from sendy_common.json_body.syntax import Budget, starts_with
 
 MAX_WARNINGS = 20  # for each item of a bare array
 _LOOKS_ALIKE = 0.55  # `acct` for `account_id`, but not `ticket_id`
 _GUESS_STEPS = 50
-_MAX_FREE_FORM_BYTES = 256 * 1024
 
-_FREE_FORM = {
-    "google.protobuf.Value": "a JSON value",
-    "google.protobuf.Struct": "an object",
-    "google.protobuf.ListValue": "a list",
-}
 _NOT_UTF8 = "The body is not UTF-8. Send all text as UTF-8, and files in base64."
 _LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?\s*+")
 
@@ -102,8 +95,8 @@ class _Reader:
 
     def _message(self, message: Any, path: str, value: memoryview) -> None:
         kind = message.DESCRIPTOR.full_name
-        if kind in _FREE_FORM:
-            self._free_form(message, path, value)
+        if kind in free_form.KINDS:
+            free_form.read(message, path, value, self._budget)
         elif starts_with(value, "{"):
             self._members(message, f"{path}." if path else "", value)
         elif kind == "google.protobuf.Timestamp":
@@ -143,6 +136,9 @@ class _Reader:
                     entries.append(values.SCALARS[field.cpp_type](item_path, item))
         elif inner:
             self._message(getattr(message, field.name), path, value)
+            if shape := free_form.SHAPES.get(field.full_name):
+                for name in sorted(set(getattr(message, field.name).struct_value) - set(shape.fields_by_name)):
+                    self._unknown_member(shape, f"{path}.", name)
         else:
             setattr(message, field.name, values.SCALARS[field.cpp_type](path, value))
 
@@ -163,18 +159,6 @@ class _Reader:
             else:
                 entries[name] = values.SCALARS[field.cpp_type](entry_path, member)
 
-    def _free_form(self, message: Message, path: str, value: memoryview) -> None:
-        if len(value) > _MAX_FREE_FORM_BYTES:
-            raise invalid(f"`{path}` is over {_MAX_FREE_FORM_BYTES // 1024} KB. Make it smaller.")
-        self._budget.spend(len(value))
-        wanted = _FREE_FORM[message.DESCRIPTOR.full_name]
-        if not starts_with(value, {"an object": "{", "a list": "["}.get(wanted, chr(value[0]))):
-            raise values.wrong(path, wanted, value)
-        try:
-            json_format.ParseDict(msgspec.json.decode(value), message, max_recursion_depth=30)
-        except (json_format.ParseError, msgspec.DecodeError, OverflowError):
-            raise invalid(f"`{path}` is nested too deeply, or holds a number that is too large.") from None
-
     def _unknown_member(self, message: Descriptor, prefix: str, name: str) -> None:
         self._unknown[self._position] += 1
         listed = self._unknown[self._position] <= MAX_WARNINGS
@@ -192,7 +176,7 @@ class _Reader:
 def _tells_empty_from_absent(field: FieldDescriptor, value: memoryview) -> bool:
     """An update may need to say that a text or a list is now empty."""
     if field.message_type:
-        return field.message_type.full_name in _FREE_FORM and starts_with(value, "[")
+        return field.message_type.full_name in free_form.TAKE_LISTS and starts_with(value, "[")
     return field.type == FieldDescriptor.TYPE_STRING and not field.is_repeated and starts_with(value, '"')
 
 

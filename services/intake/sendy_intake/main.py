@@ -17,6 +17,7 @@ from sendy.intake.v1 import (
     providers_pb2,
     set_aside_pb2,
     streams_pb2,
+    templates_pb2,
 )
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
 from sendy_common import account_events, kafka
@@ -26,6 +27,7 @@ from sendy_common.key_check import check_secret_key
 from sendy_common.process import Process
 from sendy_common.sealing import sealer
 from sendy_common.set_aside import SetAside
+from sendy_common.unsubscribe_links import UnsubscribeLinks
 from sendy_intake import tables
 from sendy_intake.accounts.identity import Identity
 from sendy_intake.accounts.keys import ApiKeys
@@ -52,11 +54,16 @@ from sendy_intake.openapi.servicers import OpenApi
 from sendy_intake.providers.servicers import Providers
 from sendy_intake.settings import Settings
 from sendy_intake.streams.servicers import Streams
+from sendy_intake.submissions.from_template import Writer
 from sendy_intake.submissions.intake import Intake
 from sendy_intake.submissions.servicers import Emails, Mime
 from sendy_intake.submissions.steps import Steps
 from sendy_intake.submissions.submit import Submitter
 from sendy_intake.submissions.undo import Undo
+from sendy_intake.templates.editing import Editor
+from sendy_intake.templates.rendering import Renderer
+from sendy_intake.templates.sandbox import Sandbox
+from sendy_intake.templates.servicers import Templates
 
 GAUGES = {
     "queued": Gauge("sendy_queue_jobs", "Jobs waiting for an attempt."),
@@ -83,7 +90,11 @@ async def start(process: Process, settings: Settings) -> None:
     policy = RetryPolicy(settings.retry_base_seconds, settings.max_attempts)
     outcomes = Outcomes(queue, suppression, policy)
     undo = Undo(db.send_path, billing)
-    intake = Intake(Submitter(Steps(queue, billing, undo)))
+    sandbox = Sandbox()
+    process.exits.push_async_callback(sandbox.close)
+    renderer = Renderer(db, sandbox)
+    writer = Writer(renderer, UnsubscribeLinks(settings.secret_key, settings.public_url))
+    intake = Intake(Submitter(Steps(queue, billing, undo), writer))
     ownership = Ownership(db, queue, Dns(settings.dns_server, settings.spf_include), cipher)
     identity, keys, domains = Identity(db), ApiKeys(db, queue), Domains(db, ownership, settings.spf_include)
 
@@ -100,6 +111,7 @@ async def start(process: Process, settings: Settings) -> None:
         DomainUpkeepService=DomainUpkeep(db, domains),
     )
     process.serve(streams_pb2.DESCRIPTOR, StreamService=Streams(db, bool(settings.public_url)))
+    process.serve(templates_pb2.DESCRIPTOR, TemplateService=Templates(db, Editor(db, sandbox), renderer))
     process.serve(health_pb2.DESCRIPTOR, HealthService=Health())
     process.serve(providers_pb2.DESCRIPTOR, ProviderAdminService=Providers(db), ProviderReportService=Providers(db))
     process.serve(openapi_pb2.DESCRIPTOR, OpenApiService=OpenApi(), OpenApiAdminService=OpenApi())

@@ -8,7 +8,7 @@ from sendy_common.errors import SendyError
 from sendy_common.mail.headers import read_head, without_mbox_line
 from sendy_common.mail.parts import Part, parse
 from sendy_dispatcher.feedback import free_text
-from sendy_dispatcher.hardness import is_hard
+from sendy_common.mail.hardness import is_hard
 from sendy_dispatcher.marks import HEADER
 
 NOT_COMPLAINTS = ("not-spam", "auth-failure")

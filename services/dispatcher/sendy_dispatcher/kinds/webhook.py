@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from sendy_common.fields import storable
-from sendy_dispatcher.hardness import is_hard
+from sendy_common.mail.hardness import is_hard
 from sendy_dispatcher.kinds.base import Kind
 
 MAX_TEXT_CHARACTERS = 4000

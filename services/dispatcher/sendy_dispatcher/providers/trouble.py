@@ -6,7 +6,7 @@ The phrases will always miss some. `guard.py` catches those by their repeating.
 import re
 from typing import Literal
 
-from sendy_dispatcher.hardness import is_hard
+from sendy_common.mail.hardness import is_hard
 from sendy_dispatcher.kinds import Kind
 from sendy_dispatcher.providers.base import About, Outcome, cannot_carry, deferred, provider_down, rejected, unconfirmed
 

@@ -8,6 +8,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from sendy.common.v1 import options_pb2
 from sendy_common import api
 from sendy_common.fields import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE
+from sendy_common.json_body import free_form
 from sendy_intake.openapi.comments import described
 
 Json = dict[str, Any]
@@ -75,7 +76,8 @@ class Schemas:
         if field.message_type and field.message_type.GetOptions().map_entry:
             return {"type": "object", "additionalProperties": self.field(field.message_type.fields_by_name["value"])}
         options = field.GetOptions().Extensions
-        schema = dict(self.message(field.message_type) if field.message_type else _SCALARS[field.type])
+        inner = free_form.SHAPES.get(field.full_name, field.message_type)
+        schema = dict(self.message(inner) if inner else _SCALARS[field.type])
         if not self._replies and field.type == FieldDescriptor.TYPE_BYTES:
             schema = {"anyOf": [schema, _BYTE_VALUES, _NODE_BUFFER]}
         if not self._replies and not options[options_pb2.example]:  # an `id` with an example may be a name

@@ -2,15 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from sendy_common.addresses import Address
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import one_line, quoted
 from sendy_common.limits import MAX_RECIPIENTS
 from sendy_common.streams import DEFAULT_STREAM, stream_name
+from sendy_intake.templates.choice import Choice
+from sendy_intake.templates.tasks import Rendered
 
 MAX_SUBJECT_LENGTH = 4096
 MAX_MESSAGE_ID_LENGTH = 600
@@ -19,6 +22,15 @@ MAX_TAGS = MAX_TAGS_LENGTH // 28  # more could not fit, however short
 
 _KEY = re.compile(r"[ -~]{1,256}")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')  # RFC 8941 3.3.3
+
+
+class Unwritten(NamedTuple):
+    """An email that waits for its template."""
+
+    choice: Choice
+    where: str  # what an error about it starts with
+    own_subject: str
+    compose: Callable[[Rendered], bytes]
 
 
 @dataclass(slots=True)
@@ -36,6 +48,7 @@ class DraftEmail:
     expires_at: datetime | None = None
     to_count: int | None = None  # how many of the recipients, which come first, are in `to`; None for all
     stream: str = DEFAULT_STREAM
+    unwritten: Unwritten | None = None  # if set, `subject` and `content` are filled in after the claim
 
 
 @dataclass(slots=True)
@@ -49,6 +62,7 @@ class Draft:
     earlier_fingerprints: tuple[bytes, ...] = ()  # what earlier releases made of the same request
     refusal: SendyError | None = None  # a rule newer than some keys, so it applies only if this is no replay
     api_key_id: str = ""
+    request_bytes: int = 0
 
     @property
     def job_count(self) -> int:

@@ -125,6 +125,8 @@ def _letter_content(letter: Letter) -> Iterator[str | bytes]:
     # with a line feed, which no display name holds, so it cannot be taken for the start of the next letter.
     if letter.stream != DEFAULT_STREAM:
         yield from ("\nstream", letter.stream)
+    if choice := letter.template:
+        yield from ("\ntemplate", choice.id, str(choice.version), choice.locale, choice.variables_json)
 
 
 def _mailbox(mailbox: Mailbox) -> tuple[str, str]:

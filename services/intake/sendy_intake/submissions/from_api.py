@@ -19,12 +19,14 @@ from sendy_intake.submissions.draft import (
     MAX_MESSAGE_ID_LENGTH,
     Draft,
     DraftEmail,
+    Unwritten,
     distinct_recipients,
     read_key,
     read_stream,
     tags_as_json,
 )
 from sendy_intake.submissions.letter import Letter, Mailbox, read_letter, shown_name
+from sendy_intake.templates.tasks import Rendered
 
 _BARE_ID = re.compile(r"(?<![^\s,])[^\s,<>()@]++@[^\s,<>()@]++(?![^\s,])")
 
@@ -44,7 +46,7 @@ def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batc
         try:
             letters.append(read_letter(request))
             stream, bad_stream = read_stream("stream", [request.stream])
-            emails.append(_email(_as_written(letters[-1]), stream))
+            emails.append(_email(_as_written(letters[-1]), stream, where))
         except SendyError as error:
             raise invalid(where + error.message) from None
         if refusal := bad_stream or smtpapi.refusal(letters[-1].headers):
@@ -59,6 +61,7 @@ def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batc
         earlier_fingerprints=_earlier_fingerprints(letters, requests),
         refusal=domain_refusal(caller.domains, [email.domain for email in emails]) or next(iter(refusals), None),
         api_key_id=caller.key_id,
+        request_bytes=caller.request_bytes,
     )
 
 
@@ -97,13 +100,20 @@ def _with_brackets(header: str, value: str) -> str:
     return _BARE_ID.sub(r"<\g<0>>", value) if header in ("in-reply-to", "references") else value
 
 
-def _email(letter: Letter, stream: str) -> DraftEmail:
+def _email(letter: Letter, stream: str, where: str) -> DraftEmail:
     email_id, sender = new_id(), letter.sender.address
     message_id = f"<{email_id}@{sender.domain}>"
     for name, value in letter.headers:
         if name.lower() == "message-id":
             message_id = one_line(f"headers.{name}", value, MAX_MESSAGE_ID_LENGTH + len("<>"))
     now = datetime.now(UTC)
+    date = max(letter.scheduled_at or now, now)
+
+    def compose_from(parts: Rendered) -> bytes:
+        return compose(
+            replace(letter, subject=parts.subject, html=parts.html, text=parts.text), email_id, message_id, date
+        )
+
     return DraftEmail(
         id=email_id,
         sender=str(letter.sender),
@@ -113,9 +123,10 @@ def _email(letter: Letter, stream: str) -> DraftEmail:
         subject=letter.subject,
         message_id=message_id,
         tags_json=tags_as_json("tags", letter.tags),
-        content=compose(letter, email_id, message_id, max(letter.scheduled_at or now, now)),
+        content=b"" if letter.template else compose(letter, email_id, message_id, date),
         scheduled_at=letter.scheduled_at,
         expires_at=letter.expires_at,
         to_count=len({each.address.key for each in letter.to}),
         stream=stream,
+        unwritten=Unwritten(letter.template, where, letter.subject, compose_from) if letter.template else None,
     )

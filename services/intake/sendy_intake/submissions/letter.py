@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import NamedTuple
 
 from google.protobuf.empty_pb2 import Empty
-from google.protobuf.struct_pb2 import ListValue, Value
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from sendy.intake.v1 import emails_pb2 as pb
@@ -20,6 +19,7 @@ from sendy_common.mail.parts import MAX_PARTS
 from sendy_common.mail.words import decode_words
 from sendy_common.streams import DEFAULT_STREAM
 from sendy_intake.submissions.draft import MAX_SUBJECT_LENGTH
+from sendy_intake.templates.choice import Choice, read_choice
 
 MAX_NAME_BYTES = 700  # still fits on one line as an encoded word
 MAX_HEADER_LENGTH = 16 * 1024
@@ -33,7 +33,6 @@ _HEADER_NAME = re.compile(r"[!-9;-~]{1,76}")  # RFC 5322 3.6.8
 _TOKEN = r"[\w!#$&^.+-]+"
 _CONTENT_TYPE = re.compile(rf'{_TOKEN}/{_TOKEN}( *; *{_TOKEN}=({_TOKEN}|"[ !#-\[\]-~]*"))*', re.ASCII)
 _CONTENT_ID = re.compile(r"[!-;=?-~]{1,250}")
-_EMPTY_VALUES = (Value(string_value=""), Value(list_value=ListValue()))
 _HEADERS_WITH_FIELDS = ("from", "to", "cc", "bcc", "reply-to", "subject")
 _HEADERS_OF_OURS = (
     "mime-version",
@@ -79,11 +78,10 @@ class Letter:
     scheduled_at: datetime | None
     expires_at: datetime | None
     stream: str = DEFAULT_STREAM  # in lower case, and not yet known to be a name
+    template: Choice | None = None
 
 
 def read_letter(request: pb.SendEmailRequest) -> Letter:
-    if request.HasField("template") and _is_given(request.template):
-        raise invalid("`template` is not supported. Render it yourself, and send `html` or `text`.")
     if len(request.attachments) > MAX_PARTS - 10:
         raise invalid(f"`attachments` may hold {MAX_PARTS - 10} files.")
     if len(request.tags) > MAX_TAGS:
@@ -103,10 +101,13 @@ def read_letter(request: pb.SendEmailRequest) -> Letter:
         scheduled_at=moment("scheduled_at", request.scheduled_at) if request.HasField("scheduled_at") else None,
         expires_at=moment("expires_at", request.expires_at) if request.HasField("expires_at") else None,
         stream=request.stream.strip().lower() or DEFAULT_STREAM,
+        template=read_choice(request.template) if request.HasField("template") else None,
     )
     letter.text, letter.html = _texts(request)  # last, once every list is known to be short
-    if not letter.text and not letter.html:
-        raise invalid("`text` or `html` is required.")
+    if letter.template and (letter.text or letter.html):
+        raise invalid("`template` takes the place of `text` and `html`. Remove one or the other.")
+    if not (letter.text or letter.html or letter.template):
+        raise invalid("`text` or `html` is required, or a `template`.")
     if letter.scheduled_at and letter.expires_at and letter.expires_at <= letter.scheduled_at:
         raise invalid("`expires_at` must be after `scheduled_at`, or the email could never be sent.")
     return letter
@@ -119,11 +120,6 @@ def _texts(request: pb.SendEmailRequest) -> tuple[bytes, bytes]:
     fields = UnknownFieldSet(Empty.FromString(request.SerializeToString()))
     found = {field.field_number: field.data for field in fields}  # type: ignore[attr-defined]
     return found.get(request.TEXT_FIELD_NUMBER, b""), found.get(request.HTML_FIELD_NUMBER, b"")
-
-
-def _is_given(value: Value) -> bool:
-    kind = value.WhichOneof("kind")
-    return kind not in (None, "null_value") and value not in _EMPTY_VALUES
 
 
 def shown_name(name: str) -> str:

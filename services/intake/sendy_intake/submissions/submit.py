@@ -4,7 +4,7 @@ The steps span two databases, so each can be repeated, and a claim left half don
 retry or undone by the sweeper.
 """
 
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from typing import NamedTuple
 
 from prometheus_client import Counter
@@ -18,6 +18,7 @@ from sendy_common.shares import Turns
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.submissions import policy
 from sendy_intake.submissions.draft import Draft
+from sendy_intake.submissions.from_template import Writer
 from sendy_intake.submissions.steps import Steps
 from sendy_intake.submissions.store import Claim
 from sendy_intake.submissions.undo import Undone, billing_away
@@ -34,33 +35,37 @@ class Receipt(NamedTuple):
 
 
 class Submitter:
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, steps: Steps, writer: Writer | None = None) -> None:
         self._steps = steps
+        self._writer = writer
         self._twins = Turns(1)
 
     async def submit(self, draft: Draft) -> Receipt:
         # Duplicates in one process go one after another, which spares them the races below.
         async with self._twins.of(f"{draft.account_id} {draft.key_space} {draft.key}") if draft.key else nullcontext():
             for _ in range(MAX_ROUNDS):
-                if receipt := await self._round(draft):
-                    return receipt
+                with ExitStack() as held:
+                    if receipt := await self._round(draft, held):
+                        return receipt
         raise unavailable("Other submissions with this key keep getting in the way")
 
-    async def _round(self, draft: Draft) -> Receipt | None:
+    async def _round(self, draft: Draft, held: ExitStack) -> Receipt | None:
         refusal = draft.refusal or policy.time_refusal(draft)
         claim = Claim(draft, new_id(), [new_id() for _ in range(draft.job_count)], acceptable=not refusal)
         found = await self._steps.claim(claim)
         if found["claimed"]:
+            if not await self._write(claim, found, held):
+                return None
             if found["rate_limit"] and not await self._steps.spend_rate(claim, found["bulk_streams"]):
                 return await self._refuse(claim, policy.rate_limited(found["rate_limit"], 1))
             return await self._reserve_and_commit(claim)
         if found["state"]:
-            return await self._follow_earlier(draft, found)
+            return await self._follow_earlier(draft, found, held)
         if refusal := refusal or policy.account_refusal(found):
             raise refusal
         return None  # a twin claimed the key while the statement ran
 
-    async def _follow_earlier(self, draft: Draft, earlier: Row) -> Receipt | None:
+    async def _follow_earlier(self, draft: Draft, earlier: Row, held: ExitStack) -> Receipt | None:
         if earlier["state"] == "aborted":
             if await self._steps.undo(earlier["id"]) is Undone.ONLY_ABORTED:
                 raise billing_away()
@@ -69,12 +74,26 @@ class Submitter:
         if earlier["state"] == "pending":
             if not same:
                 raise unavailable("Another message with this key is being submitted, and may yet be refused")
-            return await self._reserve_and_commit(Claim(draft, earlier["id"], earlier["job_ids"]))
+            claim = Claim(draft, earlier["id"], earlier["job_ids"])
+            return await self._reserve_and_commit(claim) if await self._write(claim, earlier, held) else None
         if same or earlier["fingerprint"] in draft.earlier_fingerprints:
             jobs = await self._steps.read_jobs(draft.account_id, earlier["job_ids"])
             if same or not _changes_stream(draft, jobs):
                 return Receipt(jobs, replayed=True)
         raise policy.conflict(draft, earlier["fingerprint"])
+
+    async def _write(self, claim: Claim, found: Row, held: ExitStack) -> bool:
+        """Renders any templates. If that fails it raises, or returns false when a twin got there first."""
+        if any(email.unwritten for email in claim.draft.emails):
+            if not self._writer:
+                raise unavailable("Templates cannot be rendered just now")
+            try:
+                with self._steps.rendering():
+                    await self._writer.write(claim, found, held)
+            except SendyError as refusal:
+                await self._refuse(claim, refusal)
+                return False
+        return True
 
     async def _reserve_and_commit(self, claim: Claim) -> Receipt | None:
         try:

@@ -394,7 +394,7 @@ class TemplateVariables(_message.Message):
     DATA_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def data(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """In alphabetical order, such as `items` and `user.name`. `unsubscribe_url` is left out."""
+        """In alphabetical order, such as `items` and `user.name`. Those that Sendy gives are left out."""
 
     def __init__(
         self,

@@ -1,0 +1,70 @@
+"""Writes the emails of a draft that wait for a template.
+
+It happens after the claim, so that a replay needs no template, and for each claim, since a link names its job.
+"""
+
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from functools import partial
+
+from sendy_common.database import Row
+from sendy_common.errors import SendyError, invalid
+from sendy_common.off_loop import OffLoop
+from sendy_common.shares import Shares
+from sendy_common.unsubscribe_links import UnsubscribeLinks
+from sendy_intake.submissions.draft import Draft
+from sendy_intake.submissions.store import Claim
+from sendy_intake.templates.rendering import Order, Renderer
+from sendy_intake.templates.tasks import Rendered
+
+# A small request can render to megabytes, so those have shares of their own.
+MAX_BYTES = 120 * 1024 * 1024
+ASSURED_BYTES = 2 * 1024 * 1024
+
+# Within both, a message is composed on the event loop. Headers cost far more for their size than a body.
+INLINE_REQUEST_BYTES = 8 * 1024
+INLINE_RENDERED_BYTES = 64 * 1024
+
+
+class Writer:
+    def __init__(self, renderer: Renderer, links: UnsubscribeLinks) -> None:
+        self._renderer = renderer
+        self._links = links
+        self._bytes = Shares("rendered bytes", MAX_BYTES, ASSURED_BYTES)
+        self._off_loop = OffLoop("templates")
+
+    async def write(self, claim: Claim, found: Row, held: ExitStack) -> None:
+        """`found` is what the claim's statement returned. The account's share is taken until `held` closes."""
+        draft, orders = claim.draft, self._orders(claim, found["bulk_streams"])
+        rendered = await self._renderer.render(draft.account_id, found["templates_revision"], orders)
+        size_bytes = sum(each.size for each in rendered)
+        held.enter_context(self._bytes.take(draft.account_id, size_bytes))
+        if draft.request_bytes > INLINE_REQUEST_BYTES or size_bytes > INLINE_RENDERED_BYTES:
+            await self._off_loop.run(draft.account_id, partial(_compose, draft, rendered))
+        else:
+            _compose(draft, rendered)
+
+    def _orders(self, claim: Claim, bulk_streams: Collection[str]) -> list[Order]:
+        orders, first_job = [], 0
+        for email in claim.draft.emails:
+            if waiting := email.unwritten:
+                # Recipients share one body, so only a lone one can have their link in it.
+                has_link = email.stream in bulk_streams and len(email.recipients) == 1
+                link = self._links.link(claim.job_ids[first_job]) if has_link else None
+                orders.append(Order(waiting.choice, waiting.where, not waiting.own_subject, link))
+            first_job += len(email.recipients)
+        return orders
+
+
+def _compose(draft: Draft, rendered: Sequence[Rendered]) -> None:
+    parts_in_order = iter(rendered)
+    for email in draft.emails:
+        if waiting := email.unwritten:
+            parts = next(parts_in_order)
+            if not (parts.html or parts.text):
+                raise invalid(f"{waiting.where}With these variables, `template` renders to an empty body.")
+            email.subject = parts.subject = waiting.own_subject or parts.subject
+            try:
+                email.content = waiting.compose(parts)
+            except SendyError as error:
+                raise invalid(waiting.where + error.message) from None

@@ -1,0 +1,1 @@
+"""Templates: their versions and layouts, and the worker processes that render them."""

@@ -1,0 +1,96 @@
+"""Reads which template a send or a preview asks for, and with what."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+from google.protobuf.struct_pb2 import Value
+
+from sendy.intake.v1.templates_pb2 import PreviewTemplateRequest
+from sendy_common.errors import invalid
+from sendy_common.fields import quoted
+from sendy_common.json_body.free_form import FIRST_INEXACT
+from sendy_intake.templates.sources import is_name, locale_key
+
+MAX_VARIABLES_BYTES = 256 * 1024
+MAX_VERSION = 2**31 - 1
+_MAX_PROTOBUF_BYTES = 6 * MAX_VARIABLES_BYTES  # the most that this much JSON can grow to
+_IN_A_PREVIEW = {"unsubscribe_url": "https://sendy.invalid/unsubscribe/preview"}
+
+
+class Choice(NamedTuple):
+    """In one form however it was spelled. It is part of a fingerprint, so that form cannot change."""
+
+    id: str  # or name, in lower case
+    version: int  # 0 for the newest
+    locale: str
+    variables_json: bytes
+
+
+def read_choice(template: Value) -> Choice | None:
+    """None for an empty value. A bare name stands for an object with that `id`."""
+    if template.ByteSize() > _MAX_PROTOBUF_BYTES:
+        raise _too_large("template.variables")
+    given = _plain("template", template)
+    if given in (None, "", []):
+        return None
+    given = {"id": given} if isinstance(given, str) else given
+    if not isinstance(given, dict):
+        raise invalid("`template` must be an object with members such as `id` and `variables`.")
+    name = _member(given, "id", str, "a template's id or name").strip()
+    if not is_name(name):
+        raise invalid(f"`template.id` must be a template's id or name, not {quoted(name)}.")
+    version = given.get("version")
+    if isinstance(version, str) and version.isascii() and version.isdecimal() and len(version) < 10:
+        given["version"] = int(version)
+    return _choice(
+        "template.",
+        name,
+        _member(given, "version", int, "a whole number"),
+        _member(given, "locale", str, "a language tag such as de or de-CH"),
+        _member(given, "variables", dict, "an object of names and values"),
+    )
+
+
+def preview_choice(request: PreviewTemplateRequest) -> Choice:
+    if request.variables.ByteSize() > _MAX_PROTOBUF_BYTES:
+        raise _too_large("variables")
+    variables = {name: _plain(name, value) for name, value in request.variables.fields.items()}
+    return _choice("", request.id, request.version, request.locale, _IN_A_PREVIEW | variables)
+
+
+def _choice(prefix: str, name: str, version: int, locale: str, variables: dict[str, Any]) -> Choice:
+    if not 0 <= version <= MAX_VERSION:
+        raise invalid(f"`{prefix}version` must be one of the template's versions, which count from 1.")
+    variables_json = msgspec.json.encode(variables, order="sorted")
+    if len(variables_json) > MAX_VARIABLES_BYTES:
+        raise _too_large(f"{prefix}variables")
+    locale = locale.strip()
+    return Choice(name.lower(), version, locale and locale_key(f"{prefix}locale", locale), variables_json)
+
+
+def _too_large(field: str) -> Exception:
+    return invalid(f"`{field}` is over {MAX_VARIABLES_BYTES // 1024} KB. Make it smaller.")
+
+
+def _member(given: dict[str, Any], name: str, kind: type, wanted: str) -> Any:
+    value = given.get(name)
+    if value in (None, "", []):
+        return kind()
+    if type(value) is not kind:
+        raise invalid(f"`template.{name}` must be {wanted}.")
+    return value
+
+
+def _plain(name: str, value: Value) -> Any:
+    """Protobuf keeps every number as a float, so whole ones are made whole again."""
+    kind = value.WhichOneof("kind")
+    if kind == "struct_value":
+        return {member: _plain(member, each) for member, each in value.struct_value.fields.items()}
+    if kind == "list_value":
+        return [_plain(name, each) for each in value.list_value.values]
+    if kind == "number_value":
+        number = value.number_value
+        if not abs(number) < FIRST_INEXACT:
+            raise invalid(f"The template's variable {quoted(name)} is a number too large to be exact. Send it as text.")
+        return int(number) if number.is_integer() else number
+    return None if kind in (None, "null_value") else getattr(value, kind)

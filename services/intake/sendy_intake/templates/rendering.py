@@ -1,0 +1,126 @@
+"""Finds the templates that a request chose, and has them rendered."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cachetools import LRUCache
+from prometheus_client import Counter
+
+from sendy_common.database import Database, Row
+from sendy_common.errors import SendyError, invalid
+from sendy_common.fields import quoted, storable
+from sendy_common.shares import Turns
+from sendy_intake.submissions.draft import MAX_SUBJECT_LENGTH
+from sendy_intake.templates import sources, store
+from sendy_intake.templates.choice import Choice
+from sendy_intake.templates.sandbox import Sandbox
+from sendy_intake.templates.tasks import Check, Filling, Layer, Render, Rendered
+
+CACHE_BYTES = 32 * 1024 * 1024
+MAX_SOURCE_SIZE = 16 * 1024 * 1024  # of the different templates in one batch
+_ENTRY_BYTES = 1000
+
+RENDERED = Counter("sendy_templates_rendered", "Emails and previews rendered from a template.")
+
+
+class Order(NamedTuple):
+    """One email to render."""
+
+    choice: Choice
+    where: str = ""  # what an error about it starts with
+    wants_subject: bool = True
+    unsubscribe_url: str | None = None
+
+
+class Renderer:
+    def __init__(self, db: Database, sandbox: Sandbox) -> None:
+        self._db = db
+        self._sandbox = sandbox
+        self._rows: LRUCache[tuple[str, str | None, str, int], Row] = LRUCache(
+            CACHE_BYTES, getsizeof=lambda row: row["size_bytes"] + _ENTRY_BYTES * len(row["sources"])
+        )
+        self._loading = Turns(1)
+
+    async def render(self, account_id: str, revision: str | None, orders: Sequence[Order]) -> list[Rendered]:
+        """`revision` is the account's `templates_revision`, as read since the request came."""
+        task, size = Render([], []), 0
+        positions: dict[tuple[str, int, str], int] = {}
+        for order in orders:
+            choice = order.choice
+            if (key := (choice.id, choice.version, choice.locale)) not in positions:
+                positions[key] = len(task.layers)
+                task.layers.append(await self._layers(account_id, revision, order))
+                size += sum(len(each.subject) + len(each.html) + len(each.text) for each in task.layers[-1])
+                if size > MAX_SOURCE_SIZE:
+                    raise invalid(f"The batch's templates come to over {MAX_SOURCE_SIZE // 2**20} MB. Split it.")
+            task.emails.append(_filling(positions[key], order))
+        return await self._run(account_id, task)
+
+    async def preview(self, account_id: str, template: Row, choice: Choice) -> Rendered:
+        """The template may have changes that are not saved."""
+        rows = await self._with_layouts(account_id, await store.revision(self._db, account_id), template, check=True)
+        [email] = await self._run(account_id, Render([_in_language(rows, choice)], [_filling(0, Order(choice))]))
+        return email
+
+    async def variables(self, account_id: str, template: Row) -> list[str]:
+        used: set[str] = set()
+        for row in await self._with_layouts(account_id, await store.revision(self._db, account_id), template):
+            answer = await self._sandbox.run(account_id, Check(sources.by_field(row["sources"])))
+            used.update(name for name in answer.variables if row is template or name != "content")
+        return sorted(used - {"unsubscribe_url", "now", "today"})
+
+    async def _run(self, account_id: str, task: Render) -> list[Rendered]:
+        emails = (await self._sandbox.run(account_id, task)).emails
+        for filling, email in zip(task.emails, emails, strict=True):
+            email.subject = _one_line(filling.where, email.subject)
+        RENDERED.inc(len(emails))
+        return emails
+
+    async def _layers(self, account_id: str, revision: str | None, order: Order) -> list[Layer]:
+        choice = order.choice
+        row = await self._find(account_id, revision, choice.id, choice.version)
+        if not row:
+            at_version = f" at version {choice.version}" if choice.version else ""
+            raise invalid(f"{order.where}The account has no `template` named `{choice.id}`{at_version}.")
+        try:
+            return _in_language(await self._with_layouts(account_id, revision, row, check=bool(choice.version)), choice)
+        except SendyError as error:
+            raise SendyError(error.name, order.where + error.message, error.retry_after_seconds) from None
+
+    async def _with_layouts(self, account_id: str, revision: str | None, row: Row, *, check: bool = False) -> list[Row]:
+        """From the inside out. Only the newest versions are known to fit their layouts."""
+        rows = [row]
+        while layout := rows[-1]["layout"]:
+            found = await self._find(account_id, revision, layout.lower(), 0)
+            if not found or len(rows) > sources.MAX_LAYOUT_DEPTH:
+                problem = "is nested too deeply" if found else "does not exist"
+                raise invalid(f"The `layout` {quoted(layout)} of this version of the template {problem}.")
+            if check:
+                sources.check_wraps(found["name"], found["sources"])
+            rows.append(found)
+        return rows
+
+    async def _find(self, account_id: str, revision: str | None, id_or_name: str, version: int) -> Row | None:
+        key = (account_id, revision, id_or_name, version)
+        if row := self._rows.get(key):
+            return row
+        async with self._loading.of(account_id):
+            if row := self._rows.get(key) or await store.find(self._db, account_id, id_or_name, version):
+                self._rows[key] = row
+        return row
+
+
+def _in_language(rows: list[Row], choice: Choice) -> list[Layer]:
+    return [sources.in_language(row["name"], row["sources"], choice.locale) for row in rows]
+
+
+def _filling(layers: int, order: Order) -> Filling:
+    return Filling(layers, order.choice.variables_json, order.unsubscribe_url, order.wants_subject, order.where)
+
+
+def _one_line(where: str, subject: str) -> str:
+    """A line break in a variable becomes a space, so it cannot start a header."""
+    subject = subject.strip().replace("\r\n", " ")
+    if len(subject) > MAX_SUBJECT_LENGTH:
+        raise invalid(f"{where}The template's `subject` renders to over {MAX_SUBJECT_LENGTH} characters. Shorten it.")
+    return storable(subject, MAX_SUBJECT_LENGTH)
