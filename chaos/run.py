@@ -7,6 +7,7 @@ import httpx
 
 from chaos import faults
 from chaos.abuser import Abuser
+from chaos.clerk import Clerk
 from chaos.clients import Client
 from tests.support.account import ok
 from tests.support.provider import Provider, Step
@@ -25,6 +26,7 @@ class Run:
     submissions: list
     faults: list
     abuser: Abuser
+    clerk: Clerk
     credits: int = 10_000_000
 
 
@@ -38,7 +40,8 @@ def chaos_run(data, seed, fault_count, jobs, jobs_per_second=250, gap_seconds=1,
         accounts = [stack.new_account(Run.credits) for _ in range(3)]
         clients = [Client(accounts[n % 3], f"c{n}", seed, jobs_per_second / CLIENTS) for n in range(CLIENTS)]
         abuser = Abuser(stack.new_account(Run.credits), stack.new_account(0), provider, abuse_scale)
-        senders = [*clients, abuser]
+        clerk = Clerk(stack, heir=stack.new_account(0))
+        senders = [*clients, abuser, clerk]
         for sender in senders:
             sender.start()
         try:
@@ -55,7 +58,7 @@ def chaos_run(data, seed, fault_count, jobs, jobs_per_second=250, gap_seconds=1,
         with suppress(AssertionError):  # the verdict names whatever is stuck
             eventually(lambda: _drained(stack, abuser), seconds=DRAIN_SECONDS, every=0.5)
         submissions = [each for client in clients for each in client.submissions]
-        yield Run(stack, provider, [*accounts, abuser.account], submissions, inflicted, abuser)
+        yield Run(stack, provider, [*accounts, abuser.account], submissions, inflicted, abuser, clerk)
 
 
 def _job_count(clients):

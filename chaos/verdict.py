@@ -1,16 +1,18 @@
 """Compares what clients were told with what Sendy, its books, Kafka and the provider have."""
 
-import asyncio
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
-
 from sendy.events.v1.events_pb2 import JobEvent
+from sendy_cli.api import Api
 from sendy_cli.audit import run_audit
+from sendy_cli.figures import FIGURES
 from tests.support.account import ok
+from tests.support.topic_reader import account_events, read_topic
+from tests.support.waiting import eventually
 
 TOPIC = "sendy.job-events.v1"
 
@@ -23,12 +25,16 @@ class Verdict:
 
 def judge(run, patience_seconds=75):
     verdict = Verdict()
-    jobs = _all_jobs(run.stack)
+    all_jobs = {job["id"]: job for job in Api(run.stack.admin).every("/jobs")}
+    # The clerk's mail goes to the simulator, and is erased or stopped on purpose.
+    jobs = {job_id: job for job_id, job in all_jobs.items() if job["account_id"] not in run.clerk.account_ids}
     others = {job_id: job for job_id, job in jobs.items() if job["account_id"] != run.abuser.account.id}
     _check_acknowledgements(verdict, run.submissions, others)
     _check_deliveries(verdict, run, jobs)
-    _check_events(verdict, run.stack, jobs)
+    _check_events(verdict, run.stack, all_jobs)
+    _check_account_events(verdict, run, patience_seconds)
     verdict.problems += run_audit(run.stack.admin, patience_seconds).differences
+    _check_figures(verdict, run.stack, all_jobs)  # after the audit, which waits for billing
     for account in run.accounts:
         accepted = sum(job["status"] == "accepted" and job["account_id"] == account.id for job in jobs.values())
         if (account.used(), account.credits()) != (accepted, {"available": run.credits - accepted, "reserved": 0}):
@@ -40,15 +46,6 @@ def judge(run, patience_seconds=75):
     verdict.figures["faults"] = len(run.faults)
     verdict.figures.update(f"faults, {fault.kind}" for fault in run.faults)
     return verdict
-
-
-def _all_jobs(stack):
-    jobs, cursor = {}, ""
-    while True:
-        page = ok(stack.admin.get("/jobs", params={"limit": 1000, "cursor": cursor}))
-        jobs |= {job["id"]: job for job in page["data"]}
-        if not (cursor := page["next_cursor"]):
-            return jobs
 
 
 def _check_acknowledgements(verdict, submissions, jobs):
@@ -101,7 +98,8 @@ def _time(entry):
 
 def _check_events(verdict, stack, jobs):
     last_sequence, last_status = defaultdict(int), {}
-    for event in asyncio.run(_all_events(stack)):
+    for record in read_topic(stack, TOPIC):
+        event = JobEvent.FromString(record.value)
         if event.sequence > last_sequence[event.job_id]:
             if event.sequence != last_sequence[event.job_id] + 1:
                 verdict.problems.append(f"Event out of order: {event.job_id} number {event.sequence}")
@@ -109,14 +107,49 @@ def _check_events(verdict, stack, jobs):
     verdict.problems += [f"Event lost: {each}" for each, job in jobs.items() if last_status.get(each) != job["status"]]
 
 
-async def _all_events(stack):
-    events = []
-    async with AIOKafkaConsumer(
-        TOPIC, bootstrap_servers=stack.env["SENDY_KAFKA"], auto_offset_reset="earliest"
-    ) as consumer:
-        ends = await consumer.end_offsets([TopicPartition(TOPIC, n) for n in consumer.partitions_for_topic(TOPIC)])
-        for partition, end in ends.items():
-            while await consumer.position(partition) < end:
-                for records in (await consumer.getmany(timeout_ms=500)).values():
-                    events += [JobEvent.FromString(record.value) for record in records]
-    return events
+def _check_account_events(verdict, run, patience_seconds):
+    """The clerk's steps, and every grant and key that the databases hold, whether or not a caller heard of it."""
+    owed = set(run.clerk.owed)
+    for database, kind, query in (
+        ("billing", "credits.granted", "SELECT account_id::text, reference FROM grants"),
+        ("intake", "api_key.created", "SELECT account_id::text, id::text FROM api_keys"),
+        ("intake", "api_key.revoked", "SELECT account_id::text, id::text FROM revoked_keys"),
+    ):
+        owed |= {(kind, *row) for row in run.stack.sql(database, query)}
+    with suppress(AssertionError):
+        eventually(lambda: owed <= _told(run.stack).keys(), patience_seconds, every=1)
+    told = _told(run.stack)
+    verdict.figures["account events"] = told.total()
+    verdict.problems += [f"Account event lost: {' '.join(each)}" for each in sorted(owed - told.keys())]
+    # A request that a frozen replica serves late can really pause an account again. These can happen only once.
+    once = [each for each in told if each[0] in ("credits.granted", "api_key.created", "api_key.revoked")]
+    verdict.problems += [f"Account event made twice: {' '.join(each)}" for each in once if told[each] > 1]
+
+
+def _told(stack):
+    return Counter(
+        (event.type, event.account_id, about)
+        for event in account_events(stack)
+        for about in event.job_ids or [event.api_key_id or event.reference or event.domain]
+    )
+
+
+def _check_figures(verdict, stack, jobs):
+    """Counts the jobs here, so that it shares no code with the figures or with the audit's recount."""
+    counted, billable, shown = Counter(), Counter(), Counter()
+    for job in jobs.values():
+        if day := job.get("ended_at", "")[:10]:
+            names = {job["status"], job["delivery_status"]}.intersection(FIGURES)
+            counted.update((day, job["account_id"], job["stream"], name) for name in names)
+            billable[day, job["account_id"], "billed"] += job["status"] == "accepted"
+    for row in Api(stack.admin).every("/stats"):
+        shown.update({(row["date"], row["account_id"], row["stream"], name): row[name] for name in FIGURES})
+    for row in Api(stack.admin).every("/usage"):
+        shown[row["date"], row["account_id"], "billed"] += row["accepted"]
+    counted += billable
+    verdict.figures["daily figures"] = len(counted)
+    verdict.problems += [
+        f"Figure wrong: {' '.join(key)} is {shown[key]}, but there are {counted[key]} such jobs"
+        for key in sorted(counted | shown)
+        if counted[key] != shown[key]
+    ]

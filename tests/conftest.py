@@ -37,6 +37,7 @@ def stack(tmp_path_factory, provider, dns_server):
         reconcile_seconds=3,
         domain_recheck_seconds=1,
         provider_timeout_seconds=20,
+        pause_at_bounce_rate=0.2,
         webhook_allow_networks="127.0.0.0/8",
         webhook_retry_scale=0.001,
     ) as running:

@@ -1,4 +1,4 @@
-"""`sendy audit`: checks intake's jobs against billing's books, through the operator's API."""
+"""`sendy audit`: checks intake's jobs against billing's books and the daily figures, through the operator's API."""
 
 import time
 from collections.abc import Iterator
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Longer than the sweeper and the reconciler need, at their default settings.
 PATIENCE_SECONDS = 75
 HOLD_FOR_STATUS = {"queued": "held", "processing": "held", "accepted": "charged", "failed": "released"}
+RECOUNTED_AT_ONCE = 20  # accounts, since a call reads all their jobs
 
 app = typer.Typer()
 
@@ -56,6 +57,7 @@ def run_audit(admin: "httpx.Client", patience_seconds: float = PATIENCE_SECONDS)
     for ledger in listed("/ledgers"):
         findings.accounts += 1
         findings.differences += _ledger_differences(ledger)
+    findings.differences += map(_figure_difference, listed("/stats/differences", RECOUNTED_AT_ONCE))
     return findings
 
 
@@ -107,13 +109,24 @@ def _ledger_differences(ledger: Item) -> Iterator[str]:
             yield f"Account {ledger['account_id']} has {name} {value:.0f}, but {other_name} is {other:.0f}."
 
 
+def _figure_difference(found: Item) -> str:
+    by_how_much = f"{abs(found['missing'])} {'under' if found['missing'] > 0 else 'over'}"
+    return (
+        f"The figure `{found['figure']}` of account {found['account_id']}, stream {found['stream']}, "
+        f"on {found['date']} is {by_how_much} the count of its jobs."
+    )
+
+
 @app.command(rich_help_panel=OPERATORS)
 def audit(
     patience: Annotated[float, typer.Option(help="Seconds that a difference may take to settle.")] = PATIENCE_SECONDS,
     as_json: AsJson = False,
 ) -> None:
-    """Check that every job has its credit and every credit its job. Exits with 1 if anything differs."""
-    with as_operator() as api, output.waiting("Comparing jobs with holds"):
+    """Check that every job has its credit and every credit its job, and that the daily figures count the jobs.
+
+    Exits with 1 if anything differs.
+    """
+    with as_operator() as api, output.waiting("Comparing jobs with holds and figures"):
         findings = run_audit(api.http, patience)
     for difference in [] if as_json else findings.differences:
         print(difference)

@@ -1,33 +1,29 @@
-"""`sendy credits`, `usage` and `grant`."""
+"""`sendy credits`, `grant` and `grants`."""
 
 from typing import Annotated
 
 import typer
 
-from sendy_cli import output
+from sendy_cli import figures, output
 from sendy_cli.api import RETRIES, as_account
 from sendy_cli.options import DEFAULT_LIMIT, OPERATORS, USERS, AccountId, AsJson, ForAccount, Limit
 
 app = typer.Typer()
+app.add_typer(figures.app)
 
 
 @app.command("credits", rich_help_panel=USERS)
-def show_credits(account: ForAccount = None, as_json: AsJson = False) -> None:
-    """Show the balance."""
-    with as_account(account) as api:
-        balance = api.get("/credits")
-    output.show({name: balance[name] for name in ("available", "reserved")}, as_json)
-
-
-@app.command(rich_help_panel=USERS)
-def usage(
-    start: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="The first day.")] = None,
-    end: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="The last day.")] = None,
+def show_credits(
+    account: ForAccount = None,
     as_json: AsJson = False,
+    low_at: Annotated[
+        int | None, typer.Option(min=0, help="Send credits.low whenever fewer than this are left. 0 turns it off.")
+    ] = None,
 ) -> None:
-    """Count accepted jobs by UTC day."""
-    with as_account() as api:
-        output.show_list(api.get("/usage", start=start, end=end)["data"], as_json, ["date", "accepted"])
+    """Show the balance, and set the level that warns of low credits."""
+    with as_account(account) as api:
+        balance = api.get("/credits") if low_at is None else api.call("PATCH", "/credits", json={"low_at": low_at})
+    output.show({name: balance[name] for name in ("available", "reserved", "low_at") if name in balance}, as_json)
 
 
 # Without the setting, a negative amount would be taken for an option.

@@ -19,8 +19,8 @@ from sendy_cli import (
     sending,
     set_aside,
     suppressions,
-    webhooks,
     templates,
+    webhooks,
 )
 from sendy_cli.options import OPERATORS, USERS
 

@@ -1,5 +1,6 @@
 """Tables for people and JSON for scripts. Results go to standard output, and all else to standard error."""
 
+import csv
 import io
 import json
 import re
@@ -7,6 +8,8 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
+
+from sendy_common.spreadsheet import safe_cell
 
 Item = dict[str, Any]
 
@@ -32,6 +35,13 @@ def note(message: str) -> None:
 
 def print_json(value: Item | list[Item]) -> None:
     print(json.dumps(value), flush=True)
+
+
+def print_csv(items: list[Item], columns: Sequence[str]) -> None:
+    """In UTF-8 whatever the locale, and with no cell that a spreadsheet would run."""
+    table = io.StringIO()
+    csv.writer(table).writerows([columns, *([safe_cell(str(item[name])) for name in columns] for item in items)])
+    sys.stdout.buffer.write(table.getvalue().encode())
 
 
 def report(item: Item, as_json: bool, sentence: str) -> None:

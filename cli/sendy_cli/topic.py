@@ -1,8 +1,8 @@
-"""Reads the topic of job events as an onlooker: it joins no group and creates nothing."""
+"""Reads the topics of events as an onlooker: it joins no group and creates nothing."""
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer
@@ -13,29 +13,33 @@ from sendy.events.v1.events_pb2 import JobEvent
 from sendy_cli.exits import Exit, fail
 from sendy_cli.output import note
 from sendy_common.errors import BadRecord
-from sendy_common.events import read_event
-from sendy_common.kafka import TOPIC, abandon, client_options, trouble
+from sendy_common.events import JOB_EVENTS, Event, Topic
+from sendy_common.kafka import abandon, client_options, trouble
 from sendy_common.settings import KafkaSettings
 
-REMEMBERED_JOBS = 100_000  # a repeat follows its first copy closely
+REMEMBERED = 100_000  # a repeat follows its first copy closely
 
 
-async def follow(settings: KafkaSettings, *, from_start: bool) -> AsyncGenerator[JobEvent, None]:
+async def follow(
+    settings: KafkaSettings, *, from_start: bool, topics: Sequence[Topic] = (JOB_EVENTS,)
+) -> AsyncGenerator[Event, None]:
     """Each event once, though Kafka may hold it twice."""
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs every try at reconnecting
     consumer = AIOKafkaConsumer(auto_offset_reset="earliest" if from_start else "latest", **client_options(settings))
-    sequences: LRUCache[str, int] = LRUCache(REMEMBERED_JOBS)
+    sequences: LRUCache[str, int] = LRUCache(REMEMBERED)
+    by_name = {topic.name: topic for topic in topics}
     try:
-        await _subscribe(consumer)
-        note(f"Following {TOPIC}. Ctrl-C stops.")
+        await _subscribe(consumer, list(by_name))
+        note(f"Following {' and '.join(by_name)}. Ctrl-C stops.")
         async for record in consumer:
             try:
-                event = read_event(record.value or b"")
+                event = by_name[record.topic].read(record.value or b"")
             except BadRecord:
-                note(f"Offset {record.offset} of partition {record.partition} is not an event.")
+                note(f"Offset {record.offset} of partition {record.partition} of {record.topic} is not an event.")
                 continue
-            if event.sequence > sequences.get(event.job_id, 0):
-                sequences[event.job_id] = event.sequence
+            about, sequence = (event.job_id, event.sequence) if isinstance(event, JobEvent) else (event.id, 1)
+            if sequence > sequences.get(about, 0):
+                sequences[about] = sequence
                 yield event
     except KafkaError as error:
         fail(Exit.TRY_AGAIN, f"{trouble(error)} at SENDY_KAFKA: {error}")
@@ -43,12 +47,12 @@ async def follow(settings: KafkaSettings, *, from_start: bool) -> AsyncGenerator
         await abandon(consumer)
 
 
-async def _subscribe(consumer: Any) -> None:
+async def _subscribe(consumer: Any, names: list[str]) -> None:
     await consumer.start()
-    if TOPIC not in await consumer.topics():
-        fail(Exit.NOT_FOUND, f"Kafka has no topic {TOPIC}. Sendy makes it when it first starts.")
-    consumer.subscribe([TOPIC])
-    while not consumer.assignment():
+    if missing := set(names) - await consumer.topics():
+        fail(Exit.NOT_FOUND, f"Kafka has no topic {min(missing)}. Sendy makes it when it first starts.")
+    consumer.subscribe(names)
+    while {partition.topic for partition in consumer.assignment()} != set(names):
         await asyncio.sleep(0.05)
     for partition in consumer.assignment():
         await consumer.position(partition)  # fixes where "now" is, before the user is told that we follow

@@ -1,11 +1,18 @@
 """A short chaos run, and proof that its verdict can fail."""
 
+import re
+
 import pytest
 
 from chaos.run import chaos_run
 from chaos.verdict import judge
 
 pytestmark = pytest.mark.slow
+
+LOSE_ACCOUNT_EVENTS = """
+    CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.events = ARRAY[]::bytea[]; RETURN NEW; END';
+    CREATE TRIGGER lose BEFORE INSERT ON account_outbox FOR EACH ROW EXECUTE FUNCTION lose()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +28,27 @@ def test_nothing_is_lost_while_every_part_is_broken_in_turn(run):
     assert verdict.figures["jobs"] >= 2000 and verdict.figures["client retries"] > 0
     assert verdict.figures["faults, password"] and verdict.figures["faults, read-only"]
     assert verdict.figures["abusive jobs"] > 0
+    assert run.clerk.owed and verdict.figures["account events"] > len(run.clerk.owed)
+
+
+def test_the_verdict_fails_on_a_wrong_figure_and_on_a_lost_account_event(run):
+    account, sql = run.accounts[0], run.stack.sql
+    sql("intake", "UPDATE daily_figures SET accepted = accepted + 1 WHERE account_id = $1", account.id)
+    sql("billing", "UPDATE daily_usage SET accepted = accepted + 1 WHERE account_id = $1", account.id)
+    for database in "intake", "billing":
+        sql(database, LOSE_ACCOUNT_EVENTS)
+    try:
+        run.clerk.run_a_team()
+    finally:
+        for database in "intake", "billing":
+            sql(database, "DROP FUNCTION lose CASCADE")
+
+    problems = "\n".join(judge(run, patience_seconds=0).problems)
+    for figure in "default accepted", "billed":
+        assert re.search(f"Figure wrong: .* {account.id} {figure} is", problems)
+    assert f"The figure `accepted` of account {account.id}" in problems
+    for owed in run.clerk.owed[-9:]:
+        assert f"Account event lost: {' '.join(owed)}" in problems
 
 
 def test_the_verdict_fails_on_a_dropped_job_a_double_charge_and_an_unexplained_duplicate(run):

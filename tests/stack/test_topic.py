@@ -10,6 +10,7 @@ from prometheus_client import REGISTRY
 
 from sendy_common import kafka
 from sendy_common.errors import BadRecord, SendyError, unavailable
+from sendy_common.events import JOB_EVENTS
 from sendy_common.settings import KafkaSettings
 from tests.support.topic import made_up_event, publish
 
@@ -19,10 +20,14 @@ def settings(stack):
     return KafkaSettings(kafka=stack.env["SENDY_KAFKA"], kafka_partitions=8)
 
 
+def named(name):
+    return JOB_EVENTS._replace(name=name)
+
+
 @pytest.fixture
 def own_topic(settings, monkeypatch):
-    monkeypatch.setattr(kafka, "TOPIC", f"test-{uuid.uuid4().hex}")
-    asyncio.run(kafka.ensure_topic(settings))
+    monkeypatch.setattr(kafka, "TOPIC", f"test-{uuid.uuid4().hex}")  # where `publish` writes
+    asyncio.run(kafka.ensure_topic(settings, named(kafka.TOPIC)))
     return kafka.TOPIC
 
 
@@ -41,12 +46,11 @@ async def consume_until(consumer, done):
     return failures
 
 
-def test_a_refusal_to_create_the_topic_is_given_in_kafkas_own_words(stack, account, settings, monkeypatch):
+def test_a_refusal_to_create_the_topic_is_given_in_kafkas_own_words(stack, account, settings):
     stack.kafka_events(account.send_job(), 1)  # so the real topic exists
-    monkeypatch.setattr(kafka, "TOPIC", kafka.TOPIC.replace(".", "_"))
 
     with pytest.raises(SendyError, match=r"refuses to create the topic .* collides with .*sendy\.job-events\.v1"):
-        asyncio.run(kafka.ensure_topic(settings))
+        asyncio.run(kafka.ensure_topic(settings, named(kafka.TOPIC.replace(".", "_"))))
 
 
 def test_a_new_topic_has_its_own_minimum_of_copies_in_sync(settings, own_topic):
@@ -88,7 +92,9 @@ def test_no_event_is_passed_over_until_it_is_handled_or_safely_set_aside(stack, 
             raise outages.pop()
         kept.extend(events)
 
-    consumer = kafka.EventConsumer(own_topic, settings, handle, group=own_topic, pause_seconds=0, set_aside=set_aside)
+    consumer = kafka.EventConsumer(
+        own_topic, settings, handle, group=own_topic, pause_seconds=0, set_aside=set_aside, topic=named(own_topic)
+    )
     failures = asyncio.run(consume_until(consumer, lambda: kept))
     assert {KeyError, SendyError} <= set(map(type, failures))
     assert (handled, kept) == ({troubled.id}, [(poison.SerializeToString(), "Poison.")])
@@ -102,6 +108,8 @@ def test_a_backlog_of_large_events_is_read_in_batches_that_are_bounded_in_bytes(
     async def handle(events):
         batches.append([event.ByteSize() for event in events])
 
-    consumer = kafka.EventConsumer(own_topic, settings, handle, group=own_topic, pause_seconds=0)
+    consumer = kafka.EventConsumer(
+        own_topic, settings, handle, group=own_topic, pause_seconds=0, topic=named(own_topic)
+    )
     asyncio.run(consume_until(consumer, lambda: sum(map(len, batches)) >= 40))
     assert max(map(sum, batches)) <= kafka.MAX_BATCH_BYTES

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sendy_dispatcher.feedback.reports import read_report
 from sendy_common.mail.hardness import is_hard
+from sendy_dispatcher.feedback.reports import read_report
 from tests.support.reports import bounce_mail, complaint_mail, daemon_mail
 
 SAMPLES = Path(__file__).parents[3] / "shared/bounces"

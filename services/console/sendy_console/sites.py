@@ -19,9 +19,7 @@ def account_site(backend: Backend) -> Site:
         except Exception as error:
             raise as_refusal(error) from None
         if owner.scope == "send":
-            raise SendyError(
-                "permission_denied", "This key can only send. Use one of scope `full` or `read`."
-            )
+            raise SendyError("permission_denied", "This key can only send. Use one of scope `full` or `read`.")
         return Identity(owner.account_name, owner.scope, owner.key_id, owner.account_id)
 
     pages = [page for part in (jobs, suppressions, domains, credits, api_keys, webhooks) for page in part.PAGES]

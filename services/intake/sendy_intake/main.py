@@ -16,6 +16,7 @@ from sendy.intake.v1 import (
     openapi_pb2,
     providers_pb2,
     set_aside_pb2,
+    stats_pb2,
     streams_pb2,
     templates_pb2,
 )
@@ -38,6 +39,8 @@ from sendy_intake.domains.records import Dns
 from sendy_intake.domains.servicers import DomainAdmin, Domains, DomainUpkeep
 from sendy_intake.domains.sharing import Sharing
 from sendy_intake.domains.store import sample_sealed_keys
+from sendy_intake.figures.counting import Counting
+from sendy_intake.figures.servicers import Stats
 from sendy_intake.health import Health
 from sendy_intake.jobs import retention, search_store, stops
 from sendy_intake.jobs.erasure import Erasures
@@ -112,6 +115,7 @@ async def start(process: Process, settings: Settings) -> None:
     )
     process.serve(streams_pb2.DESCRIPTOR, StreamService=Streams(db, bool(settings.public_url)))
     process.serve(templates_pb2.DESCRIPTOR, TemplateService=Templates(db, Editor(db, sandbox), renderer))
+    process.serve(stats_pb2.DESCRIPTOR, StatsService=Stats(db), StatsAdminService=Stats(db))
     process.serve(health_pb2.DESCRIPTOR, HealthService=Health())
     process.serve(providers_pb2.DESCRIPTOR, ProviderAdminService=Providers(db), ProviderReportService=Providers(db))
     process.serve(openapi_pb2.DESCRIPTOR, OpenApiService=OpenApi(), OpenApiAdminService=OpenApi())
@@ -136,6 +140,7 @@ async def start(process: Process, settings: Settings) -> None:
     sweep = partial(undo.sweep, timedelta(seconds=settings.claim_seconds))
     recheck = partial(ownership.recheck, timedelta(seconds=settings.domain_recheck_seconds))
     prune = partial(retention.prune, db, settings.body_retention_days, settings.event_retention_days)
+    Counting(db, settings.pause_at_bounce_rate, settings.pause_at_complaint_rate).start(process)
     process.chore("leases", expiry.run_once, expiry.every_seconds)
     process.chore("sweeper", sweep, settings.claim_seconds / 6)
     process.chore("expiry", partial(stops.expire_jobs, queue), every_seconds=1)

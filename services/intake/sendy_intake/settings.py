@@ -1,3 +1,5 @@
+from typing import Annotated
+
 from pydantic import Field
 
 from sendy_common.settings import (
@@ -14,6 +16,8 @@ from sendy_common.settings import (
     ServiceSettings,
     SuppressionAddress,
 )
+
+Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Settings(
@@ -38,4 +42,10 @@ class Settings(
     domain_recheck_seconds: Seconds = Field(3600, description="How often a verified domain is rechecked.")
     spf_include: str | None = Field(
         None, description="The domain that SPF records must include for your provider, such as `amazonses.com`."
+    )
+    pause_at_bounce_rate: Share | None = Field(
+        None, description="Pause an account when more than this share of its recent jobs bounce, such as `0.1`."
+    )
+    pause_at_complaint_rate: Share | None = Field(
+        None, description="Pause an account when more than this share of them draw a complaint, such as `0.005`."
     )

@@ -1,6 +1,6 @@
 """Intake's tables. Their defaults, constraints and indexes are in the migrations."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Integer, LargeBinary, MetaData, SmallInteger, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Date, Integer, LargeBinary, MetaData, SmallInteger, Table, Text
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from sendy_common import account_events
@@ -24,6 +24,7 @@ accounts = Table(
     Column("bulk_rate_clear_at", Time, nullable=False),
     Column("templates_revision", Id),
     Column("pause_reason", Text, nullable=False),
+    Column("counted_since", Time, nullable=False),
     Column("resumed_at", Time),
 )
 
@@ -207,6 +208,7 @@ jobs = Table(
     Column("created_at", Time, nullable=False),
     Column("updated_at", Time, nullable=False),
     Column("ended_at", Time),
+    Column("unsubscribed", Boolean, nullable=False),
     Column("stream", Text, nullable=False),
     Column("api_key_id", Id),
 )
@@ -273,6 +275,35 @@ lane_wakeups = Table(
     Column("account_id", Id, nullable=False),
     Column("stream", Text, nullable=False),
     Column("due_at", Time, nullable=False),
+)
+
+FIGURES = ("accepted", "failed", "delivered", "soft_bounced", "bounced", "complained", "unsubscribed")
+
+daily_figures = Table(
+    "daily_figures",
+    metadata,
+    Column("account_id", Id, primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("stream", Text, primary_key=True),
+    *(Column(name, BigInteger, nullable=False) for name in FIGURES),
+)
+
+figure_changes = Table(
+    "figure_changes",
+    metadata,
+    Column("id", BigInteger, primary_key=True),
+    Column("account_id", Id, nullable=False),
+    Column("stream", Text, nullable=False),
+    Column("ended_at", Time, nullable=False),
+    *(Column(name, BigInteger, nullable=False) for name in (*FIGURES, "real_sent", "real_bounced", "real_complained")),
+)
+
+recent_outcomes = Table(
+    "recent_outcomes",
+    metadata,
+    Column("account_id", Id, primary_key=True),
+    Column("since", Time, primary_key=True),
+    *(Column(name, BigInteger, nullable=False) for name in ("jobs", "bounced", "complained")),
 )
 
 set_aside_events = declare_table(metadata)

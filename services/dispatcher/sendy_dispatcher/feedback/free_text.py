@@ -4,9 +4,9 @@ import html
 import re
 from collections.abc import Iterator
 
+from sendy_common.mail.hardness import ENHANCED_CODE, MAX_CHARACTERS, blames_address
 from sendy_common.mail.headers import Head
 from sendy_common.mail.words import decode_words
-from sendy_common.mail.hardness import ENHANCED_CODE, MAX_CHARACTERS, blames_address
 
 _DAEMON = re.compile(
     r"mail(er)?[-_. ]?da?emon|post[-_. ]?master|mail (delivery|administrator)|microsoftexchange[0-9a-f]{32}|<>", re.I

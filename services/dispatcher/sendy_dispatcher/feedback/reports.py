@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sendy_common.errors import SendyError
+from sendy_common.mail.hardness import is_hard
 from sendy_common.mail.headers import read_head, without_mbox_line
 from sendy_common.mail.parts import Part, parse
 from sendy_dispatcher.feedback import free_text
-from sendy_common.mail.hardness import is_hard
 from sendy_dispatcher.marks import HEADER
 
 NOT_COMPLAINTS = ("not-spam", "auth-failure")

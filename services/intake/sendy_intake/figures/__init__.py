@@ -1,0 +1,1 @@
+"""Daily figures, and the automatic pause of an account whose mail bounces or draws complaints."""

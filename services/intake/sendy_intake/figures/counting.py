@@ -1,0 +1,59 @@
+"""Adds up the changes to the figures, and pauses the accounts that those take over a limit."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from prometheus_client import Gauge
+
+from sendy_common.database import Database, Row
+from sendy_common.logs import log
+from sendy_common.process import Process
+from sendy_intake.accounts.pausing import pause
+from sendy_intake.figures import rates_store, store
+
+PAUSED = Gauge("sendy_auto_paused", "1 for an account that was paused automatically and still is.", ["account_id"])
+
+FOLD_SECONDS = 2
+MAX_MEASURED = 100
+_REASON_START = "Paused automatically:"
+
+
+@dataclass
+class Counting:
+    db: Database
+    max_bounce_rate: float | None = None
+    max_complaint_rate: float | None = None
+
+    def start(self, process: Process) -> None:
+        process.chore("figures", self.run_once, FOLD_SECONDS)
+        process.chore("auto-paused", self.measure, every_seconds=15)
+        process.chore("prune-rates", partial(rates_store.delete_old, self.db), every_seconds=3600)
+
+    async def run_once(self) -> bool:
+        # One transaction, so that a crash cannot count a bounce and miss its pause.
+        async with self.db.transaction() as tx:
+            changes, account_ids = await store.fold(tx)
+            if account_ids and (self.max_bounce_rate or self.max_complaint_rate):
+                for recent in await rates_store.find_running_with_enough_jobs(tx, account_ids):
+                    reason = self._reason_to_pause(recent)
+                    if reason and await pause(tx, recent["account_id"], reason, None):
+                        log.warning("pausing an account", account_id=recent["account_id"], reason=reason)
+        return changes == store.FOLD_ROWS
+
+    def _reason_to_pause(self, recent: Row) -> str | None:
+        for kind, count, limit in (
+            ("bounce", recent["bounced"], self.max_bounce_rate),
+            ("complaint", recent["complained"], self.max_complaint_rate),
+        ):
+            if limit and count / recent["jobs"] > limit:
+                return (
+                    f"{_REASON_START} its {kind} rate passed {limit * 100:g}%, "
+                    f"with {count} of {recent['jobs']} recent jobs."
+                )
+        return None
+
+    async def measure(self) -> None:
+        account_ids = await rates_store.list_paused_for(self.db, _REASON_START, MAX_MEASURED)
+        PAUSED.clear()
+        for account_id in account_ids:
+            PAUSED.labels(account_id).set(1)

@@ -1,0 +1,87 @@
+"""The SQL of the daily figures. A trigger on `jobs` appends each change, and `fold` adds those to the totals."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import BigInteger, ColumnElement, Date, Select, Text, cast, column, func, select, table, union_all
+
+from sendy_common.column_types import Id
+from sendy_common.database import Queries, Row
+from sendy_common.days import DayPage
+from sendy_common.fields import MAX_PAGE_SIZE, Page
+from sendy_intake.tables import FIGURES, accounts, daily_figures, figure_changes
+
+FOLD_ROWS = 10_000
+RECENT_DAYS = 7
+
+_FOLD_LOCK_ID = 0x464F4C44
+_missing = table(
+    "missing_figures", column("account_id", Id), column("day", Date), column("stream", Text), *map(column, FIGURES)
+)
+
+# An hour's row starts no earlier than the last resumption, so that what came before can be left out exactly.
+_FOLD = f"""
+    WITH taken AS (
+        DELETE FROM figure_changes WHERE id = ANY(ARRAY(SELECT id FROM figure_changes ORDER BY id LIMIT {FOLD_ROWS}))
+        RETURNING account_id, stream, ended_at, {", ".join(FIGURES)}, real_sent, real_bounced, real_complained
+    ), daily AS (
+        INSERT INTO daily_figures AS kept (account_id, day, stream, {", ".join(FIGURES)})
+        SELECT account_id, (ended_at AT TIME ZONE 'UTC')::date, stream, {", ".join(f"sum({f})" for f in FIGURES)}
+        FROM taken GROUP BY 1, 2, 3
+        ON CONFLICT (account_id, day, stream)
+        DO UPDATE SET {", ".join(f"{f} = kept.{f} + excluded.{f}" for f in FIGURES)}
+    ), recent AS (
+        INSERT INTO recent_outcomes AS kept (account_id, since, jobs, bounced, complained)
+        SELECT account_id, greatest(date_trunc('hour', ended_at, 'UTC'), counted_since),
+            sum(real_sent), sum(real_bounced), sum(real_complained)
+        FROM taken JOIN accounts ON accounts.id = account_id
+        WHERE ended_at >= counted_since AND ended_at > now() - interval '{RECENT_DAYS} days'
+            AND (real_sent, real_bounced, real_complained) <> (0, 0, 0)
+        GROUP BY 1, 2
+        ON CONFLICT (account_id, since) DO UPDATE SET jobs = kept.jobs + excluded.jobs,
+            bounced = kept.bounced + excluded.bounced, complained = kept.complained + excluded.complained
+        RETURNING account_id
+    )
+    SELECT (SELECT count(*) FROM taken) AS changes, ARRAY(SELECT DISTINCT account_id::text FROM recent) AS account_ids
+"""
+
+
+async def fold(tx: Queries) -> tuple[int, list[str]]:
+    """Returns how many changes it took, and whose recent outcomes those changed. One replica folds at a time."""
+    if not await tx.fetchval(select(func.pg_try_advisory_xact_lock(_FOLD_LOCK_ID))):
+        return 0, []
+    [folded] = await tx.fetch(_FOLD)
+    return folded["changes"], folded["account_ids"]
+
+
+async def list_figures(db: Queries, account_id: str | None, stream: str | None, page: DayPage) -> list[Row]:
+    """With the changes that are not yet folded, so the figures are never behind the jobs."""
+
+    def on_page(day: ColumnElement[Any], row: Any) -> Select[Any]:
+        query = select(day.label("day"), row.account_id, row.stream, *row[FIGURES])
+        if account_id:
+            query = query.where(row.account_id == account_id)
+        if stream:
+            query = query.where(row.stream == stream)
+        return query.where(page.holds(day, row.account_id, row.stream))
+
+    total, change = daily_figures.c, figure_changes.c
+    both = union_all(
+        on_page(total.day, total).order_by(total.day.desc(), total.account_id, total.stream).limit(page.fetch),
+        on_page(cast(func.timezone("UTC", change.ended_at), Date), change),
+    ).subquery()
+    key = both.c["day", "account_id", "stream"]
+    sums = select(*key, *(cast(func.sum(both.c[name]), BigInteger).label(name) for name in FIGURES)).group_by(*key)
+    return await db.fetch(sums.order_by(both.c.day.desc(), both.c.account_id, both.c.stream).limit(page.fetch))
+
+
+async def list_account_ids(db: Queries, page: Page) -> list[str]:
+    """Closed accounts too, as their figures stay."""
+    older = select(accounts.c.id).where(accounts.c.id < page.before)
+    return [row["id"] for row in await db.fetch(older.order_by(accounts.c.id.desc()).limit(page.fetch))]
+
+
+async def list_missing(db: Queries, account_ids: Sequence[str]) -> list[Row]:
+    """Reads every job of these accounts."""
+    query = select(*_missing.c).where(_missing.c.account_id.in_(account_ids))
+    return await db.fetch(query.order_by(_missing.c.day.desc()).limit(MAX_PAGE_SIZE))
