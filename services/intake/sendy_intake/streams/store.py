@@ -102,3 +102,8 @@ async def lock_missing(tx: Queries, wanted: Collection[tuple[str, str]]) -> set[
 async def unsubscribe_event_ids(db: Queries, job_id: str) -> set[str]:
     events = select(job_events.c.id).where(job_events.c.job_id == job_id, job_events.c.type == "job.unsubscribed")
     return {row["id"] for row in await db.fetch(events)}
+
+
+async def mark_unsubscribed(tx: Queries, job_id: str) -> None:
+    """For the daily figures, which count a job once however often its link is used."""
+    await tx.execute(update(jobs).where(jobs.c.id == job_id, ~jobs.c.unsubscribed).values(unsubscribed=True))

@@ -74,6 +74,7 @@ class Subscriptions:
             for job in jobs:
                 lifecycle.hear_unsubscribe(job, entry.id)
             await job_store.save(tx, jobs)
+            await store.mark_unsubscribed(tx, entry.job_id)
         self._queue.wake_relay()
 
 
