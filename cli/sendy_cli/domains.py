@@ -1,5 +1,6 @@
 """`sendy domains` and `sendy transfer`."""
 
+import json
 from contextlib import suppress
 from typing import Annotated
 from uuid import UUID
@@ -15,20 +16,72 @@ from sendy_cli.output import Item
 app = group("Add and verify sender domains.")
 operator_app = typer.Typer()
 Domain = Annotated[str, typer.Argument(help="A name or an id.")]
+Selector = Annotated[str | None, typer.Option(help="With --dkim-key: what comes before ._domainkey in its record.")]
+KeyFile = Annotated[
+    typer.FileBinaryRead | None, typer.Option(help="Your own RSA private key, as a PEM file. - is standard input.")
+]
+
+MAX_KEY_FILE_BYTES = 100_000
 
 
 @app.command("list")
 def list_domains(account: ForAccount = None, limit: Limit = DEFAULT_LIMIT, as_json: AsJson = False) -> None:
     """List domains."""
     with as_account(account) as api:
-        output.show_list(api.newest("/domains", limit), as_json, ["id", "name", "status", "trusted", "checked_at"])
+        found = api.newest("/domains", limit)
+    output.show_list(found, as_json, ["id", "name", "status", "trusted", "checked_at", "subdomains"])
 
 
 @app.command()
-def add(name: str, account: ForAccount = None, as_json: AsJson = False) -> None:
+def add(
+    name: str,
+    account: ForAccount = None,
+    as_json: AsJson = False,
+    subdomains: Annotated[bool, typer.Option("--subdomains", help="Let it cover its subdomains.")] = False,
+    dkim_selector: Selector = None,
+    dkim_key: KeyFile = None,
+) -> None:
     """Add a domain and show the DNS records to publish. One that the operator adds is trusted."""
+    key = _read_key(dkim_selector, dkim_key)
     with as_account(account) as api:
-        _show(api.post("/domains", name=name), as_json)
+        added = api.post(
+            "/domains", name=name, subdomains=subdomains, dkim_selector=dkim_selector, dkim_private_key=key
+        )
+    _show(added, as_json)
+
+
+@app.command()
+def update(
+    domain: Domain,
+    subdomains: Annotated[bool, typer.Option("--subdomains/--no-subdomains", help="Whether it covers them.")],
+    account: ForAccount = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether a domain covers its subdomains."""
+    with as_account(account) as api:
+        _show(api.call("PATCH", _path(api, domain), json={"subdomains": subdomains}), as_json)
+
+
+@app.command()
+def rotate_key(
+    domain: Domain,
+    dkim_selector: Selector = None,
+    dkim_key: KeyFile = None,
+    account: ForAccount = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make the next DKIM key, or bring one. It takes over once a check finds its record."""
+    key = _read_key(dkim_selector, dkim_key)
+    with as_account(account) as api:
+        _show(api.post(f"{_path(api, domain)}/dkim-keys", selector=dkim_selector, private_key=key), as_json)
+
+
+@app.command()
+def discard_key(domain: Domain, account: ForAccount = None, as_json: AsJson = False) -> None:
+    """Discard the next DKIM key before it takes over."""
+    with as_account(account) as api:
+        result = api.call("DELETE", f"{_path(api, domain)}/dkim-keys/next")
+    output.report(result, as_json, "The next key is discarded, and the current one goes on signing.")
 
 
 @app.command()
@@ -39,9 +92,9 @@ def show(domain: Domain, account: ForAccount = None, as_json: AsJson = False) ->
 
 
 @app.command()
-def verify(domain: Domain, as_json: AsJson = False) -> None:
+def verify(domain: Domain, as_json: AsJson = False, account: ForAccount = None) -> None:
     """Check the DNS records now. Shows what is wrong with each, and exits with 1 if the domain is not verified."""
-    _check(domain, "verify", as_json)
+    _check(domain, "verify", as_json, account)
 
 
 @app.command()
@@ -66,8 +119,19 @@ def transfer(name: str, account: AccountId, yes: Yes = False, as_json: AsJson = 
         _show(api.post(f"/domains/{segment(name)}/transfer", account_id=str(account)), as_json)
 
 
-def _check(domain: str, action: str, as_json: bool) -> None:
-    with as_account() as api:
+def _read_key(selector: str | None, file: typer.FileBinaryRead | None) -> str | None:
+    if selector is None and file is None:
+        return None
+    if not (selector and file):
+        fail(Exit.BAD_INPUT, "Give both --dkim-selector and --dkim-key, or neither to have a key made.")
+    content = file.read(MAX_KEY_FILE_BYTES)
+    if not content.strip():
+        fail(Exit.BAD_INPUT, "The file in --dkim-key is empty.")
+    return content.decode(json.detect_encoding(content), errors="replace")  # PowerShell writes UTF-16
+
+
+def _check(domain: str, action: str, as_json: bool, account: UUID | None = None) -> None:
+    with as_account(account) as api:
         checked = api.post(f"{_path(api, domain)}/{action}")
     _show(checked, as_json)
     if checked["status"] != "verified":

@@ -11,13 +11,17 @@ from sendy_cli import (
     credits,
     domains,
     events,
+    figures,
     jobs,
     keys,
     output,
     providers,
+    resealing,
     running,
     sending,
     set_aside,
+    shares,
+    streams,
     suppressions,
     templates,
     webhooks,
@@ -35,20 +39,25 @@ for commands in (
     running.app,
     sending.app,
     batch.app,
+    streams.content_app,
     credits.app,
+    figures.app,
     domains.operator_app,
     backlog.app,
     events.app,
     audit.app,
+    resealing.app,
 ):
     app.add_typer(commands)
 app.add_typer(jobs.app, name="jobs", rich_help_panel=USERS)
 app.add_typer(templates.app, name="templates", rich_help_panel=USERS)
+app.add_typer(streams.app, name="streams", rich_help_panel=USERS)
 app.add_typer(domains.app, name="domains", rich_help_panel=USERS)
 app.add_typer(suppressions.app, name="suppressions", rich_help_panel=USERS)
 app.add_typer(keys.app, name="keys", rich_help_panel=USERS)
 app.add_typer(webhooks.app, name="webhooks", rich_help_panel=USERS)
 app.add_typer(accounts.app, name="accounts", rich_help_panel=OPERATORS)
+app.add_typer(shares.app, name="shares", rich_help_panel=OPERATORS)
 app.add_typer(providers.app, name="providers", rich_help_panel=OPERATORS)
 app.add_typer(blocks.app, name="blocks", rich_help_panel=OPERATORS)
 app.add_typer(set_aside.app, name="set-aside", rich_help_panel=OPERATORS)
