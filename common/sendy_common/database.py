@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import time
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any, Self
@@ -13,7 +13,7 @@ import psycopg
 from psycopg.rows import dict_row
 from psycopg.types.json import Json
 from pydantic import SecretStr
-from sqlalchemy import Executable
+from sqlalchemy import Executable, NullPool
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
@@ -94,6 +94,10 @@ class Connection(Queries):
         self._core = core
         self.driver = driver
 
+    async def close(self) -> None:
+        await self._core.invalidate()
+        await self._core.close()
+
     async def _run(self, statement: Statement, args: Sequence[Any]) -> tuple[list[Row], int]:
         if isinstance(statement, str):
             cursor = await psycopg.AsyncRawCursor(self.driver, row_factory=dict_row).execute(statement, args)
@@ -106,21 +110,22 @@ class Pool(Queries):
     """Connects on demand. Every failure is `unavailable`, unless it is a `BadRecord`."""
 
     def __init__(self, url: SecretStr, size: int, session: Mapping[str, str], *, prepare: bool) -> None:
-        self._room = asyncio.Semaphore(size)  # the engine's own queue is not woken when a connect fails
+        self._room = asyncio.Semaphore(size)
+        # Kept here, since taking one from the engine's own pool costs more than a statement does.
+        self._idle: list[Connection] = []
         self._engine = create_async_engine(
             "postgresql+psycopg://",
             async_creator=partial(connect, url.get_secret_value(), session, prepare=prepare),
             isolation_level="AUTOCOMMIT",
             use_native_hstore=False,
-            pool_size=size,
-            max_overflow=-1,
-            pool_use_lifo=True,
+            poolclass=NullPool,
             pool_reset_on_return=None,
         )
         self._broke_at = 0.0
 
     async def close(self) -> None:
-        await self._engine.dispose()
+        while self._idle:
+            await self._idle.pop().close()
 
     async def _run(self, statement: Statement, args: Sequence[Any]) -> tuple[list[Row], int]:
         async with self._connection(DEADLINE_SECONDS) as connection:
@@ -137,29 +142,38 @@ class Pool(Queries):
     async def _connection(self, deadline_seconds: float) -> AsyncIterator[Connection]:
         loop = asyncio.get_running_loop()
         hang_up_at = loop.time() + deadline_seconds + HANG_UP_SECONDS
+        await (_in_time(self._room.acquire()) if self._room.locked() else self._room.acquire())
         try:
-            async with AsyncExitStack() as exits:
-                await _wait_for(self._room, exits)
-                core, driver = await self._check_out(exits)
-                exits.callback(loop.call_at(hang_up_at, _hang_up, driver).cancel)
-                try:
-                    yield Connection(core, driver)
-                finally:
-                    if driver.closed or is_read_only(driver) or driver.pgconn.transaction_status:
-                        # Its fellows date from before the same restart or failover.
-                        self._broke_at = time.monotonic() if driver.broken else self._broke_at
-                        await core.invalidate()
+            connection = await self._check_out()
+            hang_up = loop.call_at(hang_up_at, _hang_up, connection.driver)
+            try:
+                yield connection
+            finally:
+                hang_up.cancel()
+                await self._check_in(connection)
         except (psycopg.Error, DBAPIError) as error:
             raise self._refusal(error.orig if isinstance(error, DBAPIError) else error) from error
+        finally:
+            self._room.release()
 
-    async def _check_out(self, exits: AsyncExitStack) -> tuple[AsyncConnection, Driver]:
-        while True:
-            core = await self._engine.connect()
-            exits.push_async_callback(core.close)
-            driver: Any = (await core.get_raw_connection()).driver_connection
-            if driver.opened_at > self._broke_at:
-                return core, driver
-            await core.invalidate()
+    async def _check_out(self) -> Connection:
+        while self._idle:
+            connection = self._idle.pop()
+            if connection.driver.opened_at > self._broke_at:
+                return connection
+            await connection.close()
+        core = await self._engine.connect()
+        driver: Any = (await core.get_raw_connection()).driver_connection
+        return Connection(core, driver)
+
+    async def _check_in(self, connection: Connection) -> None:
+        driver = connection.driver
+        if driver.broken:
+            self._broke_at = time.monotonic()  # its fellows date from before the same restart or failover
+        if driver.closed or is_read_only(driver) or driver.pgconn.transaction_status:
+            await connection.close()
+        else:
+            self._idle.append(connection)
 
     def _refusal(self, cause: BaseException | None) -> SendyError:
         if isinstance(cause, _FAULTS_OF_THE_RECORD):
@@ -191,15 +205,15 @@ class Database(Pool):
     async def search(self, account_id: str, deadline_seconds: float = DEADLINE_SECONDS) -> AsyncIterator[Connection]:
         """A transaction that may be slow, so an account gets few at a time. The operator's id is empty."""
         async with AsyncExitStack() as exits:
-            await _wait_for(self._turns.of(account_id), exits)
-            await _wait_for(self._searches, exits)
+            await _in_time(exits.enter_async_context(self._turns.of(account_id)))
+            await _in_time(exits.enter_async_context(self._searches))
             yield await exits.enter_async_context(self.transaction(deadline_seconds))
 
 
-async def _wait_for(room: AbstractAsyncContextManager[Any], exits: AsyncExitStack) -> None:
+async def _in_time(getting_room: Awaitable[object]) -> None:
     try:
         async with asyncio.timeout(DEADLINE_SECONDS):
-            await exits.enter_async_context(room)
+            await getting_room
     except TimeoutError:
         raise unavailable("The database is busy") from None
 
