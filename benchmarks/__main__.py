@@ -5,7 +5,7 @@ import sys
 import time
 from functools import partial
 
-from benchmarks import endurance, history, latency, neighbours, storage, templates, throughput, usage
+from benchmarks import endurance, history, latency, neighbours, storage, streams, templates, throughput, usage
 from benchmarks.sink import Sink
 
 BENCHMARKS = {
@@ -17,6 +17,7 @@ BENCHMARKS = {
     "latency": latency.steady,
     "large": latency.beside_large,
     "backlog": latency.behind_backlog,
+    "streams": streams.priority,
     "history": history.long_history,
     "storage": storage.per_message,
     "soak": endurance.soak,

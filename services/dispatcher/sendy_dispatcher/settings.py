@@ -7,6 +7,7 @@ from sendy_common.settings import (
     IntakeAddress,
     KafkaSettings,
     PublicTlsSettings,
+    PublicUrlSettings,
     SecretKeySettings,
     ServiceSettings,
     SuppressionAddress,
@@ -28,6 +29,7 @@ class Settings(
     KafkaSettings,
     ProviderSettings,
     PublicTlsSettings,
+    PublicUrlSettings,
 ):
     bounce_listen: HostPort | None = Field(None, description="The port for bounce mail and complaint reports.")
     sns_topics: Annotated[str, AfterValidator(_check_topics)] | None = Field(

@@ -7,6 +7,7 @@ from sendy.billing.v1.internal_pb2_grpc import HoldServiceStub
 from sendy.intake.v1 import (
     admin_pb2,
     api_keys_pb2,
+    content_pb2,
     domains_pb2,
     emails_pb2,
     erasures_pb2,
@@ -18,6 +19,7 @@ from sendy.intake.v1 import (
     set_aside_pb2,
     stats_pb2,
     streams_pb2,
+    subscriptions_pb2,
     templates_pb2,
 )
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
@@ -56,7 +58,9 @@ from sendy_intake.jobs.servicers import JobAdmin, Jobs
 from sendy_intake.openapi.servicers import OpenApi
 from sendy_intake.providers.servicers import Providers
 from sendy_intake.settings import Settings
+from sendy_intake.streams.content import Content
 from sendy_intake.streams.servicers import Streams
+from sendy_intake.streams.subscriptions import Subscriptions
 from sendy_intake.submissions.from_template import Writer
 from sendy_intake.submissions.intake import Intake
 from sendy_intake.submissions.servicers import Emails, Mime
@@ -114,6 +118,8 @@ async def start(process: Process, settings: Settings) -> None:
         DomainUpkeepService=DomainUpkeep(db, domains),
     )
     process.serve(streams_pb2.DESCRIPTOR, StreamService=Streams(db, bool(settings.public_url)))
+    process.serve(content_pb2.DESCRIPTOR, ContentService=Content(db))
+    process.serve(subscriptions_pb2.DESCRIPTOR, SubscriptionService=Subscriptions(queue, suppression))
     process.serve(templates_pb2.DESCRIPTOR, TemplateService=Templates(db, Editor(db, sandbox), renderer))
     process.serve(stats_pb2.DESCRIPTOR, StatsService=Stats(db), StatsAdminService=Stats(db))
     process.serve(health_pb2.DESCRIPTOR, HealthService=Health())

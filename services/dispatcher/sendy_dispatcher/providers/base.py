@@ -18,10 +18,12 @@ class Outgoing:
     key: dkim.Key
     mark: str
     bounce_address: str | None
+    unsubscribe_link: str = ""
 
     async def signed(self, kind: Kind, *, eight_bit: bool) -> tuple[bytes, Form]:
         """This recipient's headers, and the message that follows them, which all its recipients share."""
-        signature, form = await self.message.signed(kind, self.key, eight_bit=eight_bit and kind.eight_bit)
+        eight_bit &= kind.eight_bit
+        signature, form = await self.message.signed(kind, self.key, eight_bit=eight_bit, link=self.unsubscribe_link)
         return b"".join((f"{HEADER}: {self.mark}\r\n".encode(), kind.headers(self.mark), signature)), form
 
 

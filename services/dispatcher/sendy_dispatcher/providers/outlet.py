@@ -3,7 +3,6 @@
 import asyncio
 import math
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -14,6 +13,7 @@ from sendy_common.fields import storable
 from sendy_dispatcher.providers.base import About, Outcome, Outgoing, Provider
 from sendy_dispatcher.providers.circuit import Circuit
 from sendy_dispatcher.providers.guard import ALIKE_TO_HOLD, RefusalGuard
+from sendy_dispatcher.providers.precedence import Pace
 from sendy_dispatcher.providers.slots import Slots
 from sendy_dispatcher.providers.trouble import without_addresses
 from sendy_dispatcher.providers.urls import ProviderUrl
@@ -38,7 +38,7 @@ class Outlet:
         self.last_error = ""
         self.last_error_at: datetime | None = None
         self._slots = Slots(url.concurrency)
-        self._next_start = 0.0
+        self._pace = Pace(url.rate)
         most = math.ceil(url.rate) or sys.maxsize
         # A job that waits for a second look is still held, and others must be able to go meanwhile.
         self.capacity = Capacity(min(max(self._slots.most_for_one, ALIKE_TO_HOLD), most), most)
@@ -54,10 +54,10 @@ class Outlet:
         account_id = outgoing.job.account_id
         if not self._would_admit(account_id):
             return None
-        await self._slots.take(account_id)
+        await self._slots.take(account_id, bulk=outgoing.job.bulk)
         try:
             if self.url.rate and self._would_admit(account_id) and may_start():
-                await self._pace()
+                await self._pace.wait(outgoing.job.bulk)
             if not self._would_admit(account_id) or not may_start():
                 return None
             self.circuit.admit()
@@ -69,12 +69,6 @@ class Outlet:
 
     def _would_admit(self, account_id: str) -> bool:
         return self.circuit.would_admit and self.guard.would_admit(account_id)
-
-    async def _pace(self) -> None:
-        now = time.monotonic()
-        start = max(now, self._next_start)
-        self._next_start = start + 1 / self.url.rate
-        await asyncio.sleep(start - now)
 
     async def _judge(self, job: pb.LeasedJob, outcome: Outcome) -> Outcome:
         if outcome.verdict == pb.VERDICT_ACCEPTED:

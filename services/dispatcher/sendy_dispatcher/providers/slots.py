@@ -3,26 +3,30 @@
 import asyncio
 from collections import Counter, deque
 
+from sendy_dispatcher.providers.precedence import Precedence
+
 MAX_RESERVE = 8
 
 
 class Slots:
     """A busy account may take all but a small reserve, so that others can send while the relay hangs on its mail.
-    A freed slot goes to the waiting account that has the fewest."""
+    A freed slot goes to the kind of mail whose turn it is, and there to the waiting account that has the fewest."""
 
     def __init__(self, size: int) -> None:
         self._reserve = min(max(1, size // 12), MAX_RESERVE, size - 1)
         self.most_for_one = size - self._reserve
         self._free = size
         self._held: Counter[str] = Counter()
-        self._waiting: dict[str, deque[asyncio.Future[None]]] = {}
+        # By whether the mail is bulk, then by account.
+        self._waiting: dict[bool, dict[str, deque[asyncio.Future[None]]]] = {False: {}, True: {}}
+        self._precedence = Precedence()
 
-    async def take(self, account_id: str) -> None:
-        if account_id not in self._waiting and self._may_take(account_id):
+    async def take(self, account_id: str, *, bulk: bool = False) -> None:
+        if account_id not in self._waiting[bulk] and self._may_take(account_id):
             self._give(account_id)
             return
         turn = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(account_id, deque()).append(turn)
+        self._waiting[bulk].setdefault(account_id, deque()).append(turn)
         try:
             await turn
         except asyncio.CancelledError:
@@ -35,14 +39,21 @@ class Slots:
         self._held[account_id] -= 1
         if not self._held[account_id]:
             del self._held[account_id]
-        while self._waiting and self._may_take(first := min(self._waiting, key=self._held.__getitem__)):
-            turns = self._waiting.pop(first)
+        while firsts := self._first_of_each_kind():
+            bulk = self._precedence.is_bulks_turn(firsts)
+            first, waiting = firsts[bulk], self._waiting[bulk]
+            turns = waiting.pop(first)
             turn = turns.popleft()
             if turns:
-                self._waiting[first] = turns  # behind its equals
+                waiting[first] = turns  # behind its equals
             if not turn.cancelled():
                 self._give(first)
                 turn.set_result(None)
+
+    def _first_of_each_kind(self) -> dict[bool, str]:
+        """Only accounts that may take a slot now."""
+        firsts = {bulk: min(each, key=self._held.__getitem__) for bulk, each in self._waiting.items() if each}
+        return {bulk: account_id for bulk, account_id in firsts.items() if self._may_take(account_id)}
 
     def _may_take(self, account_id: str) -> bool:
         """The reserve is for accounts that have less than that, and its last slot for those that have none."""

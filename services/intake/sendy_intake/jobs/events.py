@@ -65,7 +65,7 @@ def _without_texts(job: Job, event: Event) -> JobEvent:
         time=timestamp(event.time),
         attempts=job.attempts,
         stream=job.stream,
-        api_key_id=job.api_key_id,
+        api_key_id=job.api_key_id or "",
         provider=event.provider,
         detail=event.detail,
         job_created_at=timestamp(job.created_at),

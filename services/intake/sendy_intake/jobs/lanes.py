@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from sendy.intake.v1.internal_pb2 import LeaseRequest
 from sendy_common.limits import LARGE_MESSAGE_BYTES
+from sendy_common.streams import BULK_SHARE
 
 ANY_SIZE = 2**31 - 1
-BULK_SHARE = 0.1
 
 # Spaced by the golden ratio. Every tenth turn would fall in step with ten lanes, and always go to the same one.
-_bulk_turns = (turn * (5**0.5 - 1) / 2 % 1 < BULK_SHARE for turn in itertools.count(1))
+_BULK_TURNS = (turn * (5**0.5 - 1) / 2 % 1 < BULK_SHARE for turn in itertools.count(1))
 
 
 @dataclass(slots=True)
@@ -77,7 +77,8 @@ def deal(lanes: Sequence[Lane], room: Room) -> list[Lane]:
     bulk = deque(lane for lane in lanes if lane.bulk)
     transactional = deque(lane for lane in lanes if not lane.bulk)
     for _ in range(room.jobs):
-        first, second = (bulk, transactional) if bulk and transactional and next(_bulk_turns) else (transactional, bulk)
+        is_bulks_turn = bool(bulk and transactional) and next(_BULK_TURNS)
+        first, second = (bulk, transactional) if is_bulks_turn else (transactional, bulk)
         if not (deal_one(first) or deal_one(second)):
             break
     return [lane for lane in lanes if lane.share]

@@ -147,6 +147,12 @@ def hear_feedback(job: Job, delivery_status: str, detail: str, provider: str = "
     _advance(job, delivery_status, provider, detail)
 
 
+def hear_unsubscribe(job: Job, event_id: str) -> None:
+    """Changes neither status. The caller chooses the event's id, to know it again."""
+    _record(job, "job.unsubscribed")
+    job.unsaved_events[-1].id = event_id
+
+
 def _accept(job: Job, provider: str, reply: str) -> None:
     if not job.ended_at:
         _move(job, "accepted")
