@@ -1,10 +1,12 @@
-"""Recent job events, added up for the dashboard. Memory is bounded, and nothing outlives the process."""
+"""Recent job events, added up for the dashboard. Memory is bounded, and a restart reads them again."""
 
 import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from sendy.events.v1.events_pb2 import JobEvent
 
@@ -15,6 +17,9 @@ MAX_ACCOUNTS_A_MINUTE = 2000
 REMEMBERED_EVENTS = 50_000
 # Waits are counted in steps that grow by this factor, so percentiles are right to about 2.5%.
 WAIT_STEP = 1.05
+# The shares of an account's mail at which providers begin to object.
+BOUNCE_ALARM = 0.05
+COMPLAINT_ALARM = 0.001
 
 
 @dataclass(slots=True)
@@ -35,6 +40,19 @@ class Reputation:
         """A bounce may be for mail sent before the hour, so there can be more of them than were sent."""
         return 100 * count / max(self.sent, count, 1)
 
+    @property
+    def risk(self) -> float:
+        """The worse rate against its alarm. Some good mail is added in, so that 1 of 1 does not outrank 100 of 1000."""
+        return max(self.bounced / (self.sent * BOUNCE_ALARM + 1), self.complained / (self.sent * COMPLAINT_ALARM + 1))
+
+    @property
+    def too_many_bounces(self) -> bool:
+        return self.percent(self.bounced) >= 100 * BOUNCE_ALARM
+
+    @property
+    def too_many_complaints(self) -> bool:
+        return self.percent(self.complained) >= 100 * COMPLAINT_ALARM
+
 
 @dataclass(slots=True)
 class Minute:
@@ -53,7 +71,11 @@ class Minute:
 class Activity:
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
-        self.started = clock()
+        self.start_over(clock())
+
+    def start_over(self, since: float) -> None:
+        """Forgets all. The events from `since` onwards will follow."""
+        self._complete_since = since
         self._seconds: defaultdict[int, Second] = defaultdict(Second)
         self._minutes: defaultdict[int, Minute] = defaultdict(Minute)
         self._seen: set[str] = set()
@@ -69,6 +91,11 @@ class Activity:
             del self._seconds[second]
         for minute in [minute for minute in self._minutes if minute <= now // 60 - TABLE_MINUTES]:
             del self._minutes[minute]
+
+    def complete_since(self) -> Timestamp | None:
+        """None if no event of the last hour was missed."""
+        is_recent = self._complete_since > self._clock() - 60 * TABLE_MINUTES
+        return Timestamp(seconds=int(self._complete_since)) if is_recent else None
 
     def seconds(self, step: int) -> list[list[Second]]:
         """The charted seconds in groups of `step`, oldest first. The newest are left out until their events are in."""

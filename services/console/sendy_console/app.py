@@ -14,19 +14,17 @@ from starlette.types import ASGIApp
 from sendy_common.errors import SendyError, invalid, is_outage, not_found
 from sendy_common.serving import as_refusal
 from sendy_console.backend import Backend
-from sendy_console.context import MAX_FORM_BYTES, Context, Identity, Page, Site
+from sendy_console.context import MAX_FORM_BYTES, Context, Page, Site
 from sendy_console.forms import Form
 from sendy_console.protection import with_security_headers
 from sendy_console.sessions import Sessions, redirect
 from sendy_console.settings import Settings
 
 
-def build_app(site: Site, backend: Backend, settings: Settings, *public: BaseRoute) -> ASGIApp:
-    """The `public` routes need no sign-in, and make their own checks."""
+def build_app(site: Site, backend: Backend, settings: Settings) -> ASGIApp:
     sessions = Sessions(site, settings)
     router = Router(site, backend, sessions)
     routes: list[BaseRoute] = [
-        *public,
         Mount(f"{site.base}/static", StaticFiles(packages=[("sendy_console", "static")])),
         router.route("/sign-in", sessions.sign_in),
         router.route("/sign-out", sessions.sign_out),
@@ -67,8 +65,7 @@ class Router:
             return self._sessions.ask_to_sign_in(ctx, page)
         try:
             # On every request, so that a revoked key ends its sign-in.
-            user = await self._site.identify(ctx.key)
-            ctx.user = Identity(user) if isinstance(user, str) else user
+            ctx.user = await self._site.identify(ctx.key)
             if ctx.request.method == "POST":
                 return await self._act(page, ctx)
             return await self._sessions.show_with_flash(ctx, page)

@@ -13,10 +13,10 @@ from starlette.responses import HTMLResponse, Response
 
 from sendy.common.v1.types_pb2 import IdRequest, PageRequest
 from sendy_common.creations import REQUEST_ID_HEADER
-from sendy_common.errors import SendyError, from_rpc, invalid
+from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import quoted
 from sendy_console import forms, protection
-from sendy_console.backend import Backend
+from sendy_console.backend import Backend, call_with_key
 from sendy_console.rendering import templates
 
 Sent = TypeVar("Sent")
@@ -91,13 +91,8 @@ class Context:
 
     async def call(self, method: "grpc.aio.UnaryUnaryMultiCallable[Sent, Reply]", request: Sent) -> Reply:
         """Calls a method with the signed-in key. A refusal is raised as a `SendyError`."""
-        metadata = [("authorization", f"Bearer {self.key}")]
-        if self.form.shown_ms:
-            metadata.append((REQUEST_ID_HEADER, self.form.request_id))
-        try:
-            return await method(request, metadata=tuple(metadata))
-        except grpc.aio.AioRpcError as error:
-            raise from_rpc(error) from None
+        once = [(REQUEST_ID_HEADER, self.form.request_id)] if self.form.shown_ms else []
+        return await call_with_key(self.key, method, request, *once)
 
     async def find(self, method: "grpc.aio.UnaryUnaryMultiCallable[Sent, Reply]", request: Sent) -> Reply | None:
         """Like `call`, but None if there is no such thing."""
@@ -191,11 +186,9 @@ class Context:
         return protection.frame_document(html)
 
     def render(self, template: str, **values: Any) -> Response:
-        page = templates.get_template(template).render(ctx=self, visit=self, **values)
+        page = templates.get_template(template).render(ctx=self, **values)
         headers = protection.FRAME_HEADERS if self._has_frame else None
         return HTMLResponse(page, self.error.kind.http if self.error else 200, headers)
-
-    ask, entered, entered_number, link, here = call, field, number, url, current_url
 
 
 def _url(path: str, query: Mapping[str, str]) -> str:

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+from sendy.intake.v1.domains_pb2 import DnsRecord
 from sendy.intake.v1.jobs_pb2 import Job
+from sendy.webhooks.v1.webhooks_pb2 import Webhook
 
 
 class Explanation(NamedTuple):
@@ -33,8 +35,7 @@ ERRORS = {
     ),
     "recipient_suppressed": Explanation(
         "The address is blocked, so the message was not sent.",
-        "Remove it from Suppressed recipients, then send again with a new idempotency key. "
-        "If it is not listed there, the operator has blocked it: contact support.",
+        "Look it up in Suppressed recipients to see why.",
     ),
     "sender_identity_unavailable": Explanation(
         "The sender's domain was deleted, lost its verification or changed owner before the attempt.",
@@ -54,6 +55,18 @@ ERRORS = {
     ),
 }
 
+# In place of that advice, which is for the sender.
+OPERATOR_ADVICE = {
+    "provider_unavailable": "Sendy tries again by itself. Providers shows each one's state and last error.",
+    "attempt_interrupted": "Sendy tries again by itself. If this is common, read the dispatcher's log.",
+    "suppression_check_unavailable": "Check that the suppression service is running.",
+    "provider_rejected": "Its reply says why.",
+    "attempts_exhausted": "The timeline has the last error.",
+    "recipient_suppressed": "It was on the account's own list, which only the account can change.",
+    "sender_identity_unavailable": "The account's page shows its domains.",
+    "domain_transferred": "The account's page shows its domains.",
+}
+
 # By status or delivery status.
 STATES = {
     "queued": "The message is waiting for its next attempt.",
@@ -61,7 +74,7 @@ STATES = {
     "accepted": "The mail provider took the message. Nothing is known yet about its delivery.",
     "failed": "Sendy has stopped trying, and the credit is returned.",
     "delayed": "The receiving server is not taking the message yet. The provider keeps trying.",
-    "soft_bounced": "The receiving server refused it, perhaps for a full mailbox. The address is not blocked.",
+    "soft_bounced": "The receiving server refused it, perhaps for a full mailbox. That alone blocks nothing.",
     "delivered": "The receiving server took the message. Whether it reached the inbox is up to that server.",
     "bounced": "The address was refused for good. Sendy suppresses such addresses to protect the sender's reputation.",
     "complained": "The recipient reported the message as spam, so the address was suppressed.",
@@ -71,6 +84,7 @@ STATES = {
 EVENTS = {
     "job.queued": "Sendy stored the message and reserved a credit.",
     "job.accepted": "The mail provider took the message.",
+    "job.unsubscribed": "The recipient unsubscribed from this stream.",
     "job.accepted_late": "The provider took the message although the job had already failed. It is not charged.",
     **{f"job.{state}": STATES[state] for state in ("delayed", "soft_bounced", "delivered", "bounced", "complained")},
 }
@@ -85,9 +99,26 @@ DOMAIN_STATES = {
 RECORDS = {
     "ownership": Explanation("Ownership", "Proves that the domain is yours."),
     "dkim": Explanation("DKIM", "Lets receivers check the signature on your mail."),
+    "next_dkim": Explanation(
+        "Next DKIM key", "Takes over once a check finds it. Keep the old record a week longer, for mail under way."
+    ),
     "spf": Explanation("SPF", "Names who may send for you. If you have an SPF record, add to it: two are invalid."),
     "dmarc": Explanation("DMARC", "Tells receivers what to do with forged mail. If you have a policy, keep it."),
 }
+
+
+def record_state(record: DnsRecord) -> str:
+    if record.unanswered:
+        return "no_answer"
+    if record.found:
+        return "found"
+    if not record.problem:
+        return "not_checked"
+    return "not_found" if record.problem.startswith("There is no ") else "wrong"
+
+
+def webhook_state(webhook: Webhook) -> str:
+    return "off" if not webhook.enabled else "failing" if webhook.HasField("failing_since") else "on"
 
 
 def state_of(job: Job) -> str:

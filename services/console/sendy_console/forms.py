@@ -18,6 +18,7 @@ from sendy_common.errors import SendyError
 from sendy_console.protection import is_from_another_site
 
 _TOKEN = re.compile(r"(?P<secret>[\w-]+)\.(?P<shown_ms>\d{1,13})\.[0-9a-f]{32}", re.ASCII)
+_NEVER_KEPT = ("form_token", "private_key")
 
 
 def new_token(session_secret: str) -> str:
@@ -58,4 +59,5 @@ class Form:
 
     @property
     def typed(self) -> list[tuple[str, str]]:
-        return [(name, str(value)) for name, value in self.fields.multi_items() if name != "form_token"]
+        """What may be kept to fill the form again."""
+        return [(name, str(value)) for name, value in self.fields.multi_items() if name not in _NEVER_KEPT]

@@ -6,14 +6,14 @@ from sendy_console.backend import Backend
 from sendy_console.listener import listening
 from sendy_console.settings import Settings
 from sendy_console.sites import account_site, operator_site
+from sendy_console.unsubscribe import with_unsubscribe_page
 
 
 async def start(process: Process, settings: Settings) -> None:
     backend, activity = Backend(process, settings), Activity()
     EventConsumer("console", settings, activity.count, group=None, pause_seconds=0.5).start(process)
 
-    for site, address in (
-        (account_site(backend), settings.console_listen),
-        (operator_site(backend, activity), settings.console_admin_listen),
-    ):
-        await process.exits.enter_async_context(listening(build_app(site, backend, settings), address, settings))
+    for_accounts = with_unsubscribe_page(build_app(account_site(backend), backend, settings), process, settings)
+    for_operator = build_app(operator_site(backend, activity), backend, settings)
+    for app, address in ((for_accounts, settings.console_listen), (for_operator, settings.console_admin_listen)):
+        await process.exits.enter_async_context(listening(app, address, settings))

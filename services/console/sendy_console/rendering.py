@@ -1,5 +1,6 @@
 """The templates, and how they write times, numbers and messages."""
 
+import re
 from datetime import UTC
 
 import jinja2
@@ -19,6 +20,21 @@ def when(moment: Timestamp) -> Markup:
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 or value == int(value) else f"{value:.1f}"
+
+
+def count(value: int, noun: str, plural: str = "") -> str:
+    return f"{value:,} {noun if value == 1 else plural or noun + 's'}"
+
+
+def unicode_domain(name: str) -> str:
+    """A domain or an address as people write it, where the API has it in ASCII."""
+    local_part, at_sign, domain = name.rpartition("@")
+    try:
+        return (
+            local_part + at_sign + re.sub(r"(?<![^.])xn--([^.]+)", lambda m: m[1].encode().decode("punycode"), domain)
+        )
+    except UnicodeError:
+        return name
 
 
 def duration(seconds: float) -> str:
@@ -47,4 +63,5 @@ templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 templates.filters.update(when=when, number=number, duration=duration, words=words, plain=plain, with_code=with_code)
-templates.globals.update(explanations=explanations)
+templates.filters.update(unicode_domain=unicode_domain)
+templates.globals.update(explanations=explanations, count=count)

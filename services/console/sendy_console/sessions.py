@@ -10,7 +10,7 @@ from starlette.responses import RedirectResponse, Response
 from sendy_common.auth import unknown_key
 from sendy_common.errors import SendyError
 from sendy_console import cookies
-from sendy_console.context import Context, Flash, Identity, Page, Site
+from sendy_console.context import Context, Flash, Page, Site
 from sendy_console.forms import Form
 from sendy_console.protection import FailedSignIns, is_own_path
 from sendy_console.settings import Settings
@@ -45,7 +45,6 @@ class Sessions:
             if not (key and key.isascii() and key.isprintable() and len(key) <= 1000):
                 raise unknown_key()
             user = await self._site.identify(key)
-            user = Identity(user) if isinstance(user, str) else user
         except SendyError as error:
             ctx.error = error
             if error.name == "unauthenticated":

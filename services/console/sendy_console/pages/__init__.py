@@ -1,1 +1,1 @@
-"""One module for each entry in the menus."""
+"""One module for each entry in the menus, or for a large page below one."""

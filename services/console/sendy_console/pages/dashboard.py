@@ -1,18 +1,15 @@
 """The operator's live view of the whole system."""
 
-import asyncio
 import heapq
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from google.protobuf.timestamp_pb2 import Timestamp
 from starlette.responses import Response
 
-from sendy.common.v1.types_pb2 import IdRequest
 from sendy.intake.v1.admin_pb2 import GetQueueRequest
-from sendy_common.errors import SendyError
-from sendy_console import charts
+from sendy.intake.v1.providers_pb2 import ListProvidersRequest
+from sendy_console import charts, lookups
 from sendy_console.activity import Activity, Second, wait_seconds
 from sendy_console.context import Context, Page
 
@@ -38,30 +35,21 @@ def page(activity: Activity) -> Page:
 
 async def show(activity: Activity, ctx: Context) -> Response:
     queue = await ctx.call(ctx.api.all_jobs.GetQueue, GetQueueRequest())
+    providers = await ctx.call(ctx.api.providers.ListProviders, ListProvidersRequest())
     worst = heapq.nlargest(
-        ACCOUNTS_SHOWN,
-        activity.reputations().items(),
-        key=lambda item: (item[1].bounced + item[1].complained, item[1].sent),
+        ACCOUNTS_SHOWN, activity.reputations().items(), key=lambda item: (item[1].risk, item[1].sent)
     )
-    names = await asyncio.gather(*(_account_name(ctx, account_id) for account_id, _ in worst))
     return ctx.render(
         "dashboard.html",
         queue=queue,
         rates=_rates(activity.seconds(RATE_STEP_SECONDS)),
         waits=_waits(activity.seconds(WAIT_STEP_SECONDS)),
         errors=activity.errors().most_common(),
-        accounts=list(zip(names, worst, strict=True)),
-        since=Timestamp(seconds=int(activity.started)),
+        providers=providers.data,
+        since=activity.complete_since(),
+        accounts=worst,
+        names=await lookups.account_names(ctx, (account_id for account_id, _ in worst)),
     )
-
-
-async def _account_name(ctx: Context, account_id: str) -> str:
-    try:
-        return (await ctx.call(ctx.api.accounts.GetAccount, IdRequest(id=account_id))).name
-    except SendyError as error:
-        if error.name != "not_found":
-            raise
-        return ""  # closed
 
 
 def _rates(groups: list[list[Second]]) -> Chart:

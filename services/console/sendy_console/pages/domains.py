@@ -1,13 +1,22 @@
-"""An account's sender domains and their DNS records."""
+"""An account's sender domains, their DNS records and their DKIM keys."""
 
 from starlette.responses import Response
 
+from sendy.common.v1.types_pb2 import PageRequest
 from sendy.intake.v1 import domains_pb2 as pb
+from sendy_common.addresses import parse_domain
+from sendy_common.errors import SendyError
+from sendy_common.fields import MAX_PAGE_SIZE
+from sendy_console import lookups
 from sendy_console.context import Context, Flash, Page
+from sendy_console.rendering import unicode_domain
 
 
 async def show_domains(ctx: Context) -> Response:
-    return ctx.render("domains.html", domains=await ctx.call(ctx.api.domains.ListDomains, ctx.paging))
+    domains = await ctx.call(ctx.api.domains.ListDomains, ctx.paging)
+    shares = await ctx.call(ctx.api.own_shares.ListDomainShares, PageRequest(limit=MAX_PAGE_SIZE))
+    given = [share for share in shares.data if share.account_id == ctx.user.account_id]
+    return ctx.render("domains.html", domains=domains, shares=given)
 
 
 async def show_domain(ctx: Context) -> Response:
@@ -15,33 +24,74 @@ async def show_domain(ctx: Context) -> Response:
 
 
 async def add(ctx: Context) -> Flash:
-    domain = await ctx.call(ctx.api.domains.CreateDomain, pb.CreateDomainRequest(name=ctx.field("name")))
-    return Flash(f"Added {domain.name}.", redirect=ctx.url(f"/domains/{domain.id}"))
+    name = parse_domain("name", ctx.required("name", "The domain"))
+    try:
+        domain = await ctx.call(ctx.api.domains.CreateDomain, pb.CreateDomainRequest(name=name))
+    except SendyError as error:
+        if error.name != "already_exists":
+            raise
+        known = await lookups.first(ctx, ctx.api.domains.ListDomains, lambda each: each.name == name)
+        if known is None:
+            raise
+        domain = known
+        if not ctx.is_new(domain.created_at):
+            return Flash(f"You have {unicode_domain(name)} already.", ctx.url(f"/domains/{domain.id}"), warning=True)
+    return Flash(f"Added {unicode_domain(name)}.", ctx.url(f"/domains/{domain.id}"))
 
 
 async def verify(ctx: Context) -> Flash:
-    return _checked(await ctx.call(ctx.api.domains.VerifyDomain, ctx.by_id))
+    try:
+        return _checked(await ctx.call(ctx.api.domains.VerifyDomain, ctx.by_id))
+    except SendyError as error:
+        if error.name != "domain_taken":
+            raise
+    return _checked(await ctx.call(ctx.api.domains.GetDomain, ctx.by_id))
 
 
 async def claim(ctx: Context) -> Flash:
     return _checked(await ctx.call(ctx.api.domains.ClaimDomain, ctx.by_id))
 
 
+async def cover_subdomains(ctx: Context) -> Flash:
+    request = pb.UpdateDomainRequest(id=ctx.id, subdomains=ctx.field("subdomains") == "true")
+    domain = await ctx.call(ctx.api.domains.UpdateDomain, request)
+    return Flash("Subdomains are covered." if domain.subdomains else "Subdomains are no longer covered.")
+
+
+async def rotate(ctx: Context) -> Flash:
+    request = pb.CreateDkimKeyRequest(id=ctx.id, selector=ctx.field("selector"), private_key=ctx.field("private_key"))
+    await ctx.call(ctx.api.domains.CreateDkimKey, request)
+    return Flash("The next DKIM key is ready. Publish its record below, then check DNS.")
+
+
+async def discard_next_key(ctx: Context) -> Flash:
+    await ctx.delete(ctx.api.domains.DeleteNextDkimKey, ctx.by_id)
+    return Flash("No next key is waiting now. Mail is signed with the DKIM key shown below.")
+
+
 async def delete(ctx: Context) -> Flash:
-    await ctx.call(ctx.api.domains.DeleteDomain, ctx.by_id)
-    return Flash("The domain is deleted.", redirect=ctx.url("/domains"))
+    await ctx.delete(ctx.api.domains.DeleteDomain, ctx.by_id)
+    return Flash("The domain is deleted.", ctx.url("/domains"))
 
 
 def _checked(domain: pb.Domain) -> Flash:
+    name = unicode_domain(domain.name)
     if domain.status == "verified" and any(record.problem for record in domain.records):
-        return Flash(f"{domain.name} is verified. The records marked below still need attention.")
+        return Flash(f"{name} is verified. The records marked below still need attention.")
     if domain.status == "verified":
-        return Flash(f"{domain.name} is verified.")
+        return Flash(f"{name} is verified.")
     found = [record.found for record in domain.records if record.required]
-    return Flash(f"Not verified yet: {sum(found)} of the {len(found)} required records found.")
+    if domain.held_by_another and all(found):
+        return Flash("Your records are found, but another account holds the domain. You can claim it.", warning=True)
+    return Flash(f"Not verified yet: {sum(found)} of the {len(found)} required records found.", warning=True)
 
 
-PAGES = (
-    Page("/domains", show_domains, {"add": add}, menu="Domains"),
-    Page("/domains/{id}", show_domain, {"verify": verify, "claim": claim, "delete": delete}),
-)
+_ACTIONS = {
+    "verify": verify,
+    "claim": claim,
+    "subdomains": cover_subdomains,
+    "rotate": rotate,
+    "discard_next_key": discard_next_key,
+    "delete": delete,
+}
+PAGES = (Page("/domains", show_domains, {"add": add}, menu="Domains"), Page("/domains/{id}", show_domain, _ACTIONS))

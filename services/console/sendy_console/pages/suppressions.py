@@ -1,64 +1,96 @@
 """An account's suppressed recipients."""
 
-import csv
-import io
 from collections.abc import AsyncIterator
 
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from sendy.suppression.v1 import suppressions_pb2 as pb
 from sendy_common import api
 from sendy_common.fields import MAX_PAGE_SIZE
-from sendy_common.spreadsheet import safe_cell
+from sendy_console import lookups, searching
 from sendy_console.context import Context, Flash, Page
+from sendy_console.downloads import Rows, csv_download
+from sendy_console.pages import suppression_import
+from sendy_console.rendering import unicode_domain
 
 REASONS = api.allowed_values(pb.Suppression.DESCRIPTOR.fields_by_name["reason"])
+WHOLE_ACCOUNT = "-"  # in the filter. No stream's name starts so
 
 
 async def show(ctx: Context) -> Response:
-    return ctx.render("suppressions.html", entries=await _list(ctx, ctx.query("cursor")), reasons=REASONS)
+    wanted, entries = await _search(ctx, _filters(ctx, cursor=ctx.query("cursor")))
+    hidden_by_filters = False
+    if wanted.search and (ctx.query("reason") or ctx.query("stream")) and not (entries.data or wanted.cursor):
+        _, unfiltered = await _search(ctx, pb.ListSuppressionsRequest(stream="*", limit=1))
+        hidden_by_filters = bool(unfiltered.data)
+    return ctx.render(
+        "suppressions.html",
+        entries=entries,
+        hidden_by_filters=hidden_by_filters,
+        reasons=REASONS,
+        streams=await lookups.stream_names(ctx),
+        whole_account=WHOLE_ACCOUNT,
+    )
 
 
 async def add(ctx: Context) -> Flash:
-    request = pb.NewSuppression(address=ctx.field("address"))
+    request = pb.NewSuppression(
+        address=searching.bare(ctx.required("address", "The address")), stream=ctx.field("stream")
+    )
     entry = await ctx.call(ctx.api.suppressions.CreateSuppression, request)
-    return Flash(f"{entry.address} is suppressed.", redirect=ctx.url("/suppressions"))
+    address, where = unicode_domain(entry.address), f" on {entry.stream}" if entry.stream else ""
+    if ctx.is_new(entry.created_at):
+        return Flash(f"{address} is suppressed{where}.", ctx.url("/suppressions"))
+    listed = ctx.url("/suppressions", q=entry.address)
+    return Flash(f"{address} was suppressed{where} already, so nothing changed.", listed, warning=True)
 
 
 async def remove(ctx: Context) -> Flash:
-    await ctx.call(ctx.api.suppressions.DeleteSuppression, pb.AddressRequest(address=ctx.field("listed")))
-    return Flash(f"Removed {ctx.field('listed')[:254]}. Jobs that failed before are not sent again.")
+    request = pb.AddressRequest(address=ctx.field("listed"), stream=ctx.field("listed_on"))
+    await ctx.delete(ctx.api.suppressions.DeleteSuppression, request)
+    told = f"Removed {unicode_domain(request.address[:254])}. Jobs that failed before are not sent again."
+    if cursor := ctx.query("cursor"):
+        _, left = await _search(ctx, _filters(ctx, cursor=cursor, limit=1))
+        if not left.data:
+            return Flash(told, ctx.newer_url())
+    return Flash(told)
 
 
 async def export(ctx: Context) -> Response:
-    async def parts(entries: pb.SuppressionList) -> AsyncIterator[str]:
-        yield "address,reason,job_id,created_at\r\n"
-        yield _as_csv(entries)
-        while entries.next_cursor:
-            entries = await _list(ctx, entries.next_cursor, MAX_PAGE_SIZE)
-            yield _as_csv(entries)
+    async def pages() -> AsyncIterator[Rows]:
+        wanted, entries = await _search(ctx, _filters(ctx, limit=MAX_PAGE_SIZE))
+        while True:
+            yield [(e.address, e.reason, e.job_id, e.created_at.ToJsonString(), e.stream) for e in entries.data]
+            if not entries.next_cursor:
+                return
+            wanted.cursor = entries.next_cursor
+            entries = await ctx.call(ctx.api.suppressions.ListSuppressions, wanted)
 
-    # Fetched before the download starts, so that an outage gets a page and not a broken file.
-    first = await _list(ctx, "", MAX_PAGE_SIZE)
-    download = {"content-disposition": 'attachment; filename="suppressed-recipients.csv"'}
-    return StreamingResponse(parts(first), headers=download, media_type="text/csv")
-
-
-async def _list(ctx: Context, cursor: str, limit: int = 0) -> pb.SuppressionList:
-    wanted = pb.ListSuppressionsRequest(search=ctx.query("q"), reason=ctx.query("reason"), cursor=cursor, limit=limit)
-    return await ctx.call(ctx.api.suppressions.ListSuppressions, wanted)
+    header = ("address", "reason", "job_id", "created_at", "stream")
+    return await csv_download("suppressed-recipients.csv", header, pages())
 
 
-def _as_csv(entries: pb.SuppressionList) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows(
-        (safe_cell(entry.address), entry.reason, entry.job_id, entry.created_at.ToJsonString())
-        for entry in entries.data
-    )
-    return text.getvalue()
+def _filters(ctx: Context, cursor: str = "", limit: int = 0) -> pb.ListSuppressionsRequest:
+    stream = {"": "*", WHOLE_ACCOUNT: ""}.get(ctx.query("stream"), ctx.query("stream"))
+    return pb.ListSuppressionsRequest(reason=ctx.query("reason"), stream=stream, cursor=cursor, limit=limit)
+
+
+async def _search(
+    ctx: Context, wanted: pb.ListSuppressionsRequest
+) -> tuple[pb.ListSuppressionsRequest, pb.SuppressionList]:
+    """Tries each reading of the search box. Gives the request that found something, and what it found."""
+    text = ctx.query("q")
+    bare = searching.bare(text) or text
+    for reading in dict.fromkeys((text, bare, searching.with_ascii_domain(bare[:320]))):
+        wanted.search = reading
+        entries = await ctx.call(ctx.api.suppressions.ListSuppressions, wanted)
+        if entries.data:
+            break
+    return wanted, entries
 
 
 PAGES = (
     Page("/suppressions", show, {"add": add, "remove": remove}, menu="Suppressed recipients"),
-    Page("/suppressions/export", export),
+    Page("/suppressions/export", export, download_from="/suppressions"),
+    suppression_import.PAGE,
 )

@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from sendy.webhooks.v1 import webhooks_pb2 as pb
 from sendy_common import api
-from sendy_common.events import EVENT_TYPES
+from sendy_common.events import ACCOUNT_EVENT_TYPES, EVENT_TYPES
 from sendy_console.context import Context, Flash, Page
 
 STATUSES = api.allowed_values(pb.Delivery.DESCRIPTOR.fields_by_name["status"])
@@ -12,18 +12,18 @@ STATUSES = api.allowed_values(pb.Delivery.DESCRIPTOR.fields_by_name["status"])
 
 async def show_webhooks(ctx: Context) -> Response:
     webhooks = await ctx.call(ctx.api.webhooks.ListWebhooks, ctx.paging)
-    return ctx.render("webhooks.html", webhooks=webhooks, event_types=EVENT_TYPES)
+    return ctx.render("webhooks.html", webhooks=webhooks, job_events=EVENT_TYPES, account_events=ACCOUNT_EVENT_TYPES)
 
 
 async def show_webhook(ctx: Context) -> Response:
     webhook = await ctx.call(ctx.api.webhooks.GetWebhook, ctx.by_id)
-    wanted = pb.ListDeliveriesRequest(webhook_id=webhook.id, status=ctx.query("status"), cursor=ctx.query("cursor"))
-    deliveries = await ctx.call(ctx.api.webhooks.ListDeliveries, wanted)
+    status = ctx.query("status")
+    deliveries = await (_failures(ctx) if status == "failed" else _deliveries(ctx, status))
     return ctx.render("webhook.html", webhook=webhook, deliveries=deliveries, statuses=STATUSES)
 
 
 async def add(ctx: Context) -> Flash:
-    request = pb.CreateWebhookRequest(url=ctx.field("url"), events=ctx.fields("events"))
+    request = pb.CreateWebhookRequest(url=ctx.required("url", "The URL"), events=ctx.fields("events"))
     webhook = await ctx.call(ctx.api.webhooks.CreateWebhook, request)
     return Flash("Here is the endpoint's signing secret.", ctx.url(f"/webhooks/{webhook.id}"), webhook.secret)
 
@@ -46,8 +46,22 @@ async def replay(ctx: Context) -> Flash:
 
 
 async def delete(ctx: Context) -> Flash:
-    await ctx.call(ctx.api.webhooks.DeleteWebhook, ctx.by_id)
+    await ctx.delete(ctx.api.webhooks.DeleteWebhook, ctx.by_id)
     return Flash("The endpoint is deleted.", redirect=ctx.url("/webhooks"))
+
+
+async def _deliveries(ctx: Context, status: str) -> pb.DeliveryList:
+    wanted = pb.ListDeliveriesRequest(webhook_id=ctx.id, status=status, cursor=ctx.query("cursor"))
+    return await ctx.call(ctx.api.webhooks.ListDeliveries, wanted)
+
+
+async def _failures(ctx: Context) -> pb.DeliveryList:
+    """Those whose last attempt failed. The API calls one `failed` only when its retries run out, after three days."""
+    given_up, pending = await _deliveries(ctx, "failed"), await _deliveries(ctx, "pending")
+    # Past the end of either page, that list's deliveries would be missing from the merged one.
+    end = max(given_up.next_cursor, pending.next_cursor)
+    merged = {each.id: each for each in (*given_up.data, *pending.data) if each.error and each.id >= end}
+    return pb.DeliveryList(data=[merged[each] for each in sorted(merged, reverse=True)], next_cursor=end)
 
 
 PAGES = (

@@ -21,6 +21,11 @@ document.addEventListener("submit", (event) => {
   if (form.elements.action) sessionStorage.setItem("submitClick", JSON.stringify(lastClick));
 });
 
+document.addEventListener("change", ({ target }) => {
+  if (!target.dataset.maxBytes) return;
+  target.setCustomValidity(target.files[0]?.size > target.dataset.maxBytes ? "This file is too large to upload." : "");
+});
+
 // A page that Back brings out of the browser's memory shows old figures, and perhaps a secret.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 

@@ -1,0 +1,85 @@
+"""One job: what became of it, why, and what it held."""
+
+from starlette.responses import Response
+
+from sendy.common.v1.types_pb2 import IdRequest
+from sendy.intake.v1 import jobs_pb2 as pb
+from sendy.intake.v1.admin_pb2 import Account, AccountItemRequest
+from sendy.intake.v1.content_pb2 import EmailContent
+from sendy.suppression.v1.suppressions_pb2 import AddressRequest, Suppression
+from sendy_common.errors import SendyError
+from sendy_common.fields import MAX_PAGE_SIZE
+from sendy_console import lookups, verdicts
+from sendy_console.context import Context, Flash
+from sendy_console.rendering import count
+
+
+async def show(ctx: Context) -> Response:
+    return await (_show_to_operator(ctx) if ctx.site.for_operator else _show_to_account(ctx))
+
+
+async def cancel(ctx: Context) -> Flash:
+    job = await ctx.call(ctx.api.jobs.GetJob, ctx.by_id)
+    email = await ctx.call(ctx.api.emails.CancelEmail, IdRequest(id=job.email_id))
+    canceled, everyone = sum(each.error.code == "canceled" for each in email.jobs), len(email.jobs)
+    here = ctx.current_url(back=ctx.field("back"))
+    if not canceled:
+        return Flash("Nothing was canceled, because the email was no longer waiting to be sent.", here, warning=True)
+    told = f"Canceled for {canceled} of {count(everyone, 'recipient')}."
+    if canceled < everyone:
+        return Flash(f"{told} It was too late for the rest.", here, warning=True)
+    return Flash(told, here)
+
+
+async def _show_to_operator(ctx: Context) -> Response:
+    job = await ctx.call(ctx.api.all_jobs.GetAnyJob, ctx.by_id)
+    timeline = await ctx.call(ctx.api.all_jobs.ListAnyJobEvents, _whole_timeline(job))
+    account = await ctx.find(ctx.api.accounts.GetAccount, IdRequest(id=job.account_id))
+    key = await ctx.find(
+        ctx.api.accounts.GetAccountKey, AccountItemRequest(account_id=job.account_id, id=job.api_key_id)
+    )
+    verdict = verdicts.for_operator(job, paused=bool(account and account.paused))
+    return ctx.render("job.html", job=job, timeline=timeline.data[::-1], verdict=verdict, key=key, account=account)
+
+
+async def _show_to_account(ctx: Context) -> Response:
+    job = await ctx.call(ctx.api.jobs.GetJob, ctx.by_id)
+    timeline = await ctx.call(ctx.api.jobs.ListJobEvents, _whole_timeline(job))
+    paused, queued = False, 0
+    if job.status == "queued":
+        email = await ctx.call(ctx.api.emails.GetEmail, IdRequest(id=job.email_id))
+        queued = sum(each.status == "queued" for each in email.jobs)
+        # No account's method tells this, so the console asks as itself.
+        account: Account = await ctx.api.identity.FindAccount(IdRequest(id=job.account_id))
+        paused = account.paused
+    entries = await lookups.if_available(_suppressions(ctx, job)) if verdicts.is_about_the_address(job) else None
+    content, why_no_content = await _content(ctx, job)
+    return ctx.render(
+        "job.html",
+        job=job,
+        timeline=timeline.data[::-1],
+        verdict=verdicts.for_account(job, paused=paused, entries=entries),
+        key=await lookups.first(ctx, ctx.api.keys.ListApiKeys, lambda key: key.id == job.api_key_id),
+        queued=queued,
+        suppressed=bool(entries),
+        content=content,
+        why_no_content=why_no_content,
+    )
+
+
+def _whole_timeline(job: pb.Job) -> pb.ListJobEventsRequest:
+    return pb.ListJobEventsRequest(id=job.id, limit=MAX_PAGE_SIZE)
+
+
+async def _suppressions(ctx: Context, job: pb.Job) -> list[Suppression]:
+    """The entries that would stop this job if it were sent now."""
+    wanted = (AddressRequest(address=job.recipient, stream=stream) for stream in ("", job.stream))
+    return [entry for each in wanted if (entry := await ctx.find(ctx.api.suppressions.GetSuppression, each))]
+
+
+async def _content(ctx: Context, job: pb.Job) -> tuple[EmailContent | None, str]:
+    """The content, or else the name of the error that withholds it."""
+    try:
+        return await ctx.call(ctx.api.content.GetEmailContent, IdRequest(id=job.email_id)), ""
+    except SendyError as error:
+        return None, error.name

@@ -1,0 +1,64 @@
+"""Adds a list of addresses from a file, which is read as `sendy suppressions import` reads it."""
+
+import asyncio
+import codecs
+
+from starlette.responses import Response
+
+from sendy.suppression.v1 import suppressions_pb2 as pb
+from sendy_common.address_lists.entries import AddressList, BadRow, UnreadableList
+from sendy_common.address_lists.reading import read_list
+from sendy_common.errors import invalid
+from sendy_common.fields import MAX_PAGE_SIZE
+from sendy_common.shares import Turns
+from sendy_console import lookups
+from sendy_console.context import Context, Flash, Page
+from sendy_console.rendering import count
+from sendy_console.wording import plain
+
+# Any more would be spooled to disk, which a container may not have.
+MAX_BYTES = 1024 * 1024
+REJECTIONS_TOLD = 3
+
+_TURNS = Turns(1)  # reading a file takes up to a second of CPU
+
+
+async def show(ctx: Context) -> Response:
+    return ctx.render("suppression_import.html", streams=await lookups.stream_names(ctx), max_bytes=MAX_BYTES)
+
+
+async def run_import(ctx: Context) -> Flash:
+    async with _TURNS.of(ctx.user.account_id):
+        listed = await asyncio.to_thread(_read, ctx.form.upload, ctx.text("addresses"))
+        entries = listed.new_entries(ctx.field("reason") or "manual", ctx.field("stream"))
+        on_the_list, rejected = 0, [*listed.bad_rows]
+        for start in range(0, len(entries), MAX_PAGE_SIZE):
+            part = entries[start : start + MAX_PAGE_SIZE]
+            new = (pb.NewSuppression(address=each.address, reason=each.reason, stream=each.stream) for each in part)
+            result = await ctx.call(ctx.api.suppressions.ImportSuppressions, pb.ImportSuppressionsRequest(entries=new))
+            # Not told apart, since the first of two clicks may have added them.
+            on_the_list += result.added + result.already_listed
+            rejected += (BadRow(part[each.index].line, each.message) for each in result.rejected)
+    told = [f"Imported {count(on_the_list, 'address', 'addresses')}."]
+    if listed.soft_bounces:
+        told.append(f"Skipped {count(len(listed.soft_bounces), 'soft bounce')}.")
+    if rejected:
+        told.append(f"Could not take {count(len(rejected), 'row')}.")
+        told += (f"{listed.unit} {row.line}: {plain(row.message)}" for row in sorted(rejected)[:REJECTIONS_TOLD])
+    told += listed.notes
+    return Flash(" ".join(told), ctx.url("/suppressions"), warning=bool(rejected or listed.notes))
+
+
+def _read(upload: bytes, pasted: str) -> AddressList:
+    if bool(upload) == bool(pasted.strip()):
+        raise invalid("Either choose a file that holds addresses, or paste them.")
+    try:
+        is_utf16 = upload.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return read_list(upload.decode("utf-16" if is_utf16 else "utf-8") or pasted)
+    except UnicodeError:
+        raise invalid("The file is not UTF-8 text. Save it as CSV in UTF-8.") from None
+    except UnreadableList as error:
+        raise invalid(str(error)) from None
+
+
+PAGE = Page("/suppressions/import", show, {"import": run_import}, max_form_bytes=MAX_BYTES)
