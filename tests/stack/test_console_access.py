@@ -26,8 +26,8 @@ def test_signing_in_leads_to_the_page_that_was_asked_for(visitor, account):
 
 @pytest.mark.parametrize("target", ["//elsewhere.test", "/\\elsewhere.test", "https://elsewhere.test", "/\t/x.test"])
 def test_signing_in_never_leads_to_another_site(visitor, account, target):
-    response = visitor.sign_in(account.key, params={"next": target}, follow_redirects=False)
-    assert response.headers["location"] == "/jobs"
+    response = visitor.sign_in(account.key, then=target, follow_redirects=False)
+    assert response.headers["location"] == visitor.get("/", follow_redirects=False).headers["location"]
 
 
 def test_the_cookie_hides_the_key_and_is_kept_from_scripts_and_other_sites(stack, visitor, account):

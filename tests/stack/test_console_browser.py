@@ -4,41 +4,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.account import unique_address
-from tests.support.browser import chromium
+from tests.support.browser import follow, sign_in
 from tests.support.provider import Step
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser):
-    """Fails its test on a script error, a missing file or a breach of the content security policy."""
-    errors = []
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        page = context.new_page()
-        page.on("pageerror", errors.append)
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        yield page
-    assert errors == []
-
-
-def sign_in(page, url, key):
-    page.goto(url)
-    page.get_by_label("key").fill(key)
-    page.get_by_role("button", name="Sign in").click()
-    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name, exact=True).click()
 
 
 def test_a_sender_finds_a_bounce_lifts_the_suppression_and_sends_again(page, stack, account, provider):
@@ -46,7 +16,7 @@ def test_a_sender_finds_a_bounce_lifts_the_suppression_and_sends_again(page, sta
     account.wait(account.send_job(to=address), "failed", delivery_status="bounced")
     account.wait(account.send_job(to=address), "failed", error="recipient_suppressed")
 
-    sign_in(page, stack.env["SENDY_CONSOLE_URL"], account.key)
+    sign_in(page, stack.env["SENDY_CONSOLE_URL"] + "/jobs", account.key)
     page.get_by_label("Status").select_option("bounced")
     page.get_by_role("button", name="Search").click()
     expect(page.locator("tbody tr")).to_have_count(1)
@@ -96,7 +66,7 @@ def test_markup_from_senders_and_providers_shows_as_text(page, stack, account, p
             expect(page.locator("body")).to_contain_text(text)
         assert page.locator(".planted").count() == 0
 
-    sign_in(page, stack.env["SENDY_CONSOLE_URL"], account.key)
+    sign_in(page, stack.env["SENDY_CONSOLE_URL"] + "/jobs", account.key)
     shows(subject)
     follow(page, address)
     shows(subject, tag, reply)
@@ -106,7 +76,7 @@ def test_markup_from_senders_and_providers_shows_as_text(page, stack, account, p
 
     sign_in(page, f"{stack.env['SENDY_ADMIN_URL']}/console/accounts/{account.id}", stack.env["SENDY_ADMIN_KEY"])
     shows(name)
-    page.goto(stack.env["SENDY_CONSOLE_URL"])  # one browser holds both sign-ins
+    page.goto(stack.env["SENDY_CONSOLE_URL"] + "/jobs")  # one browser holds both sign-ins
     shows(subject)
 
 

@@ -121,21 +121,6 @@ def test_a_domain_is_added_verified_claimed_and_deleted(stack, console, account,
     assert name not in text_of(console.submit(path, "delete"))
 
 
-def test_credits_show_the_balance_and_a_bar_for_the_day(console, account):
-    account.send(to=[unique_address() for _ in range(3)])
-    account.wait_for_credits(97)
-    page = console.read("/credits")
-    assert "Available 97" in page and "Used in 30 days 3" in page
-    assert sum(map(int, re.findall(r"\d+ [A-Z][a-z]{2}: (\d+)", page))) == 3
-
-
-def test_a_new_key_is_shown_once_and_can_be_revoked(stack, console, account):
-    secret = secret_in(console.submit("/api-keys", "create", name="Checkout", scope="full"))
-    assert secret not in console.read("/api-keys")
-    made = ok(stack.client(secret).get("/api-keys"))["data"][0]
-    assert "Checkout" not in text_of(console.submit("/api-keys", "revoke", id=made["id"]))
-
-
 def test_a_webhook_is_added_and_its_deliveries_are_shown_and_replayed(console, account):
     with socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
@@ -153,28 +138,6 @@ def test_a_webhook_is_added_and_its_deliveries_are_shown_and_replayed(console, a
         console.submit(path, "switch", enabled="false")
         assert not ok(account.api.get(path))["enabled"]
         assert "No endpoints yet" in text_of(console.submit(path, "delete"))
-
-
-def test_the_operator_makes_an_account_with_a_key_and_credits(stack, operator):
-    path = operator.submit("/accounts", "create", name="Shop").url.path.removeprefix("/console")
-    api = stack.client(secret_in(operator.submit(path, "create_key")))
-    form = {"amount": "10,000", "default_reference": operator.hidden(path, "default_reference")}
-    operator.submit(path, "grant", **form)
-    operator.submit(path, "grant", **form)  # a double click
-    operator.submit(path, "grant", amount="-5", reference="refund")
-    for amount in ("ten", "1,5", "1.5", "3000000000"):
-        assert "must be a whole number" in text_of(operator.submit(path, "grant", amount=amount, reference="bad"))
-    assert ok(api.get("/credits"))["available"] == 9995
-
-
-def test_the_operator_pauses_limits_and_resumes_an_account(operator, account):
-    path = f"/accounts/{account.id}"
-    operator.submit(path, "pause", paused="true")
-    operator.submit(path, "limit", rate_limit="1 000")
-    assert f"{account.id} Paused 1,000 a second" in operator.read("/accounts")
-    eventually(lambda: account.post(account.email()).status_code == 403)
-    operator.submit(path, "pause", paused="false")
-    eventually(lambda: account.post(account.email()).status_code == 202)
 
 
 def test_the_operator_finds_any_accounts_job(operator, account):

@@ -19,8 +19,8 @@ class Console(httpx.Client):
     def __init__(self, base_url, **options):
         super().__init__(base_url=base_url, follow_redirects=True, timeout=60, trust_env=False, verify=False, **options)
 
-    def sign_in(self, key, **options):
-        return self.post("/sign-in", data={"key": key}, **options)
+    def sign_in(self, key, then="/jobs", **options):
+        return self.post("/sign-in", data={"key": key}, params={"next": then}, **options)
 
     def read(self, path, **query):
         response = self.get(path, params=query or None)
@@ -43,5 +43,5 @@ def account_console(account):
 
 def operator_console(stack):
     console = Console(stack.env["SENDY_ADMIN_URL"] + "/console")
-    assert console.sign_in(stack.env["SENDY_ADMIN_KEY"]).url.path == "/console/dashboard"
+    assert console.sign_in(stack.env["SENDY_ADMIN_KEY"], then="").url.path == "/console/dashboard"
     return console
