@@ -155,7 +155,8 @@ class EventConsumer:
     """Feeds batches of events to `handle`, which must be safe to repeat, and the bad ones to `set_aside`.
 
     With a group, every event reaches one of the two at least once, on one replica: offsets are committed only
-    after both return. Without one, each replica gets the events from its start onwards.
+    after both return. Without one, each replica gets the events from its start onwards, unless `on_connect`, which
+    is given each new `AIOKafkaConsumer`, seeks further back.
     """
 
     def __init__(
@@ -168,6 +169,7 @@ class EventConsumer:
         pause_seconds: float,
         set_aside: Callable[[Sequence[BadEvent]], Awaitable[None]] = _skip,
         topic: Topic = JOB_EVENTS,
+        on_connect: Callable[[Any], Awaitable[None]] | None = None,
     ) -> None:
         self._name = name
         self._topic = topic
@@ -176,6 +178,7 @@ class EventConsumer:
         self._group = group
         self._pause_seconds = pause_seconds  # between batches: a few large ones cost far less than many small
         self._set_aside = set_aside
+        self._on_connect = on_connect
         self._consumer: Any = None
         self._failing_since: float | None = None
         self._lag = LAG.labels(name)
@@ -240,4 +243,6 @@ class EventConsumer:
             **client_options(self._settings),
         )
         await self._consumer.start()
+        if self._on_connect:
+            await self._on_connect(self._consumer)
         return self._consumer
