@@ -1,7 +1,7 @@
 """Keys derived from SENDY_SECRET_KEY, and encryption at rest."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from cryptography.hazmat.primitives.hashes import SHA256
@@ -44,10 +44,22 @@ def opens(cipher: Fernet | Sealer, sealed: bytes) -> bool:
     return True
 
 
-def require_key_opens(cipher: Sealer, samples: Sequence[bytes], what: str) -> None:
-    """Exits unless the key opens one of the stored secrets. One that is damaged says nothing about the key."""
-    if samples and not any(opens(cipher, sealed) for sealed in samples):
+def require_key_opens(cipher: Sealer, samples: Mapping[str, bytes], what: str) -> None:
+    """Exits if a stored secret is under another key, as when an old key is dropped before `sendy reseal` has run.
+
+    `samples` is by the id of each secret's owner. One that is damaged says nothing about the key.
+    """
+    if closed := [owner for owner, sealed in samples.items() if _is_whole(sealed) and not opens(cipher, sealed)]:
         refuse(
-            f"SENDY_SECRET_KEY: does not open the stored {what}. "
+            f"SENDY_SECRET_KEY: does not open the stored {what}, such as those of {', '.join(closed[:3])}. "
             "Use the key that they were stored under, or list it in SENDY_SECRET_KEY_OLD"
         )
+
+
+def _is_whole(sealed: bytes) -> bool:
+    """It has the form of a Fernet token: the version 0x80, 56 bytes of time, IV and HMAC, and blocks of 16."""
+    try:
+        token = base64.urlsafe_b64decode(sealed)
+    except ValueError:
+        return False
+    return token.startswith(b"\x80") and len(token) > 57 and (len(token) - 57) % 16 == 0

@@ -7,6 +7,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from sendy_common.database import Queries, Row
 from sendy_common.fields import Page, new_id
+from sendy_common.key_check import sample_sealed
 from sendy_webhooks.tables import endpoints
 
 _SHOWN = (
@@ -51,11 +52,8 @@ async def list_page(db: Queries, account_id: str, page: Page) -> list[Row]:
     )
 
 
-async def oldest_sealed_secrets(db: Queries, limit: int) -> list[bytes]:
-    rows = await db.fetch(
-        select(endpoints.c.sealed_secret).where(~endpoints.c.deleted).order_by(endpoints.c.id).limit(limit)
-    )
-    return [row["sealed_secret"] for row in rows]
+async def sample_sealed_secrets(db: Queries) -> dict[str, bytes]:
+    return await sample_sealed(db, select(*endpoints.c["id", "sealed_secret"]).where(~endpoints.c.deleted))
 
 
 async def set_enabled(db: Queries, account_id: str, endpoint_id: str, enabled: bool) -> Row | None:

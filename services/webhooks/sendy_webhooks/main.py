@@ -21,15 +21,12 @@ from sendy_webhooks.settings import Settings
 
 OLDEST_DUE = Gauge("sendy_webhook_oldest_due_seconds", "The longest wait of a due delivery to a working endpoint.")
 
-KEY_SAMPLES = 100
-
 
 async def start(process: Process, settings: Settings) -> None:
     db = await process.exits.enter_async_context(Database(settings.webhooks_database_url))
     process.guard.keys = KeyCache.through(IdentityServiceStub(process.channel(settings.intake_address)))
     secrets, allowed = sealer(*settings.secret_keys), settings.webhook_allow_networks
-    sample = partial(endpoint_store.oldest_sealed_secrets, db, KEY_SAMPLES)
-    await check_secret_key(process, secrets, sample, "webhook secrets")
+    await check_secret_key(process, secrets, partial(endpoint_store.sample_sealed_secrets, db), "webhook secrets")
 
     poster = Poster(allowed, settings.dns_server, settings.webhook_timeout_seconds)
     wake_courier = Courier(db, poster, secrets, settings.webhook_retry_scale).start(process)

@@ -11,11 +11,11 @@ from sqlalchemy.dialects.postgresql import insert
 from sendy_common.database import Queries, Row
 from sendy_common.errors import not_found
 from sendy_common.fields import Page, new_id, path_id
+from sendy_common.key_check import sample_sealed
 from sendy_intake.domains.tables import covering_domains, next_dkim_keys
 from sendy_intake.tables import dns_problems, domains
 
 _NAME_LOCK_SPACE = 2
-_KEYS_SAMPLED = 5
 _DOMAIN = domains.c[
     "id",
     "account_id",
@@ -67,18 +67,6 @@ class Proofs(NamedTuple):
 
 def holder_among(rows: Iterable[Row]) -> Row | None:
     return next((row for row in rows if row["status"] in _HELD), None)
-
-
-async def lock_verified(tx: Queries, names: Iterable[str]) -> dict[tuple[str, str], Row]:
-    """By account and name. None of them can be deleted or transferred until the transaction ends."""
-    rows = await tx.fetch(
-        """
-        SELECT id, account_id, name, selector, sealed_private_key, clock_timestamp() AS now FROM domains
-        WHERE name = ANY($1) AND status = 'verified' ORDER BY id FOR SHARE
-        """,
-        list(set(names)),
-    )
-    return {(row["account_id"], row["name"]): row for row in rows}
 
 
 async def lock_name(tx: Queries, name: str) -> list[Row]:
@@ -173,9 +161,9 @@ async def delete(db: Queries, account_id: str, domain_id: str) -> None:
         raise not_found("domain")
 
 
-async def sample_sealed_keys(db: Queries) -> list[bytes]:
-    in_use = select(domains.c.sealed_private_key).where(domains.c.status != "transferred")
-    return [row["sealed_private_key"] for row in await db.fetch(in_use.order_by(domains.c.id).limit(_KEYS_SAMPLED))]
+async def sample_sealed_keys(db: Queries) -> dict[str, bytes]:
+    in_use = select(*domains.c["id", "sealed_private_key"]).where(domains.c.status != "transferred")
+    return await sample_sealed(db, in_use)
 
 
 async def count_by_status(db: Queries) -> dict[str, int]:
