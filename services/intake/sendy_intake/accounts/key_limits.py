@@ -1,15 +1,19 @@
 """What may limit an API key, and the rule that limits are handed down."""
 
+import re
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from sendy.intake.v1.admin_pb2 import CreateAccountKeyRequest
 from sendy.intake.v1.api_keys_pb2 import CreateApiKeyRequest
 from sendy_common.addresses import parse_domain
+from sendy_common.auth import Caller
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import moment
 
 MAX_DOMAINS = 100
+
+_ABOUT_A_LIMIT = re.compile(r"domain|expir", re.IGNORECASE)
 
 
 class Limits(NamedTuple):
@@ -40,6 +44,13 @@ class Limits(NamedTuple):
     def stored_hash(self, sha256: bytes) -> bytes:
         is_limited = self.scope == "read" or self.expires_at or self.domains
         return hidden(sha256) if is_limited else sha256
+
+
+def refuse_misnamed_limits(caller: Caller) -> None:
+    """Other unknown members only draw a warning. Ignoring one of these would make a key without its limit."""
+    for _, sentence in caller.ignored:
+        if _ABOUT_A_LIMIT.search(sentence):
+            raise invalid(f"{sentence} A key is limited by `expires_at` and `domains`, under those names.")
 
 
 def hidden(sha256: bytes) -> bytes:

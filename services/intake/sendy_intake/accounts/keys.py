@@ -17,7 +17,7 @@ from sendy_common.errors import SendyError, invalid, not_found
 from sendy_common.fields import Page, PagedRequest, one_line, path_id
 from sendy_common.logs import log
 from sendy_intake.accounts import key_store
-from sendy_intake.accounts.key_limits import Limits
+from sendy_intake.accounts.key_limits import Limits, refuse_misnamed_limits
 from sendy_intake.jobs import leaks
 from sendy_intake.jobs.queue import Queue
 
@@ -70,12 +70,13 @@ class ApiKeys:
     """Changes run as searches, since one account's wait for each other."""
 
     db: Database
-    queue: Queue = None  # type: ignore[assignment]
+    queue: Queue
 
     async def create_api_key(
         self, request: pb.CreateApiKeyRequest | admin_pb2.CreateAccountKeyRequest, caller: Caller
     ) -> pb.ApiKey:
         name, limits = one_line("name", request.name, MAX_NAME_LENGTH), Limits.of(request)
+        refuse_misnamed_limits(caller)
         new = creation(request, caller)
         secret = f"sendy_{new.secret.hex()}"
         async with self.db.search(caller.account_id) as tx:

@@ -15,7 +15,6 @@ from sendy_common.database import Database
 from sendy_common.errors import invalid
 from sendy_common.fields import Page, new_id, one_line, path_id
 from sendy_intake.accounts import key_store, pausing, store
-from sendy_intake.accounts.identity import Identity as Identity
 from sendy_intake.accounts.keys import ApiKeys, record_revocations
 from sendy_intake.jobs import store as job_store
 from sendy_intake.jobs.queue import Queue
