@@ -127,6 +127,21 @@ def test_kubernetes_gives_every_command_settings_that_it_accepts(cluster, pod_se
     assert pods(cluster)["dispatcher"]["terminationGracePeriodSeconds"] > longest_stop
 
 
+def test_every_pod_can_be_given_the_earlier_values_of_its_secrets(cluster):
+    for service in SERVICES:
+        given = {each["name"]: each for each in pods(cluster)[service]["containers"][0]["env"]}
+        for name in (f"SENDY_{field.upper()}" for field in CLASSES[service].model_fields if field.endswith("_old")):
+            assert given[name]["valueFrom"]["secretKeyRef"] == {"name": "sendy", "key": name, "optional": True}
+
+
+def test_the_sample_for_plain_processes_suits_every_command(settings_of):
+    sample = dict(line.split("=", 1) for line in block("deployment.md", "Plain processes", "ini").splitlines())
+    sample |= {name: f"/{sample[name]}" for name in ("SENDY_TLS_CERT", "SENDY_TLS_KEY")}
+    sample |= dict.fromkeys(("SENDY_SERVICE_TOKEN", "SENDY_ADMIN_KEY", "SENDY_SECRET_KEY"), "secret" * 4)
+    settings = {name: settings_of([name], sample, ["/tls"]) for name in CLASSES}
+    assert settings["dispatcher"].bounce_listen and settings["dispatcher"].public_url
+
+
 def test_every_service_has_replicas_and_probes_that_can_pass(cluster, pod_settings):
     for service in SERVICES:
         assert named(cluster, "Deployment")[service]["spec"]["replicas"] == 2

@@ -14,6 +14,8 @@ spec:
         env:
         - name: SENDY_SECRET_KEY
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SECRET_KEY}}
+        - name: SENDY_SECRET_KEY_OLD
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SECRET_KEY_OLD, optional: true}}
         - {name: SENDY_CONSOLE_LISTEN, value: "0.0.0.0:8082"}
         - {name: SENDY_CONSOLE_ADMIN_LISTEN, value: "0.0.0.0:8081"}
 ---

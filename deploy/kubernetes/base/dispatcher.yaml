@@ -23,6 +23,8 @@ spec:
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_PROVIDERS}}
         - name: SENDY_SECRET_KEY
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SECRET_KEY}}
+        - name: SENDY_SECRET_KEY_OLD
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SECRET_KEY_OLD, optional: true}}
         - name: AWS_ACCESS_KEY_ID
           valueFrom: {secretKeyRef: {name: sendy, key: AWS_ACCESS_KEY_ID, optional: true}}
         - name: AWS_SECRET_ACCESS_KEY

@@ -16,6 +16,8 @@ spec:
         env:
         - name: SENDY_SERVICE_TOKEN
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SERVICE_TOKEN}}
+        - name: SENDY_SERVICE_TOKEN_OLD
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SERVICE_TOKEN_OLD, optional: true}}
         - name: SENDY_KAFKA_PASSWORD
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_KAFKA_PASSWORD, optional: true}}
         ports:

@@ -16,6 +16,8 @@ spec:
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SUPPRESSION_DATABASE_URL}}
         - name: SENDY_ADMIN_KEY
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_ADMIN_KEY}}
+        - name: SENDY_ADMIN_KEY_OLD
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_ADMIN_KEY_OLD, optional: true}}
 ---
 apiVersion: v1
 kind: Service

@@ -16,8 +16,12 @@ spec:
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_WEBHOOKS_DATABASE_URL}}
         - name: SENDY_ADMIN_KEY
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_ADMIN_KEY}}
+        - name: SENDY_ADMIN_KEY_OLD
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_ADMIN_KEY_OLD, optional: true}}
         - name: SENDY_SECRET_KEY
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SECRET_KEY}}
+        - name: SENDY_SECRET_KEY_OLD
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SECRET_KEY_OLD, optional: true}}
 ---
 apiVersion: v1
 kind: Service
