@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.account import ok, refused, unique_address
 from tests.support.command import Command
+from tests.support.domains import records_by_purpose
 from tests.support.provider import Step
 from tests.support.signatures import verifies
 from tests.support.waiting import eventually
@@ -26,14 +27,6 @@ def status_of(account, domain):
     return ok(account.api.get(f"/domains/{domain['id']}"))["status"]
 
 
-def hold_a_job(account):
-    """A job that is due, and waits because its account is paused."""
-    job_id = account.send_job(scheduled_at=(datetime.now(UTC) + timedelta(days=1)).isoformat())
-    account.update(paused=True)
-    account.stack.sql("intake", "UPDATE jobs SET next_attempt_at = now() WHERE id = $1", job_id)
-    return job_id
-
-
 @pytest.fixture
 def owner(stack):
     return stack.new_account(trusted=False)
@@ -41,10 +34,7 @@ def owner(stack):
 
 @pytest.fixture
 def domain(owner, dns_server):
-    added = add(owner)
-    dns_server.publish(added)
-    assert ok(act(owner, added))["status"] == "verified"
-    return added
+    return owner.prove_domain(dns_server)
 
 
 def test_a_domain_sends_only_once_both_its_records_are_found(owner, dns_server, provider):
@@ -71,7 +61,7 @@ def test_a_domain_sends_only_once_both_its_records_are_found(owner, dns_server, 
 
 
 def test_lost_records_lose_verification_in_the_background_and_fail_waiting_jobs(owner, domain, dns_server):
-    job_id = hold_a_job(owner)
+    job_id = owner.hold_a_job()
     dns_server.withdraw(domain)
 
     eventually(lambda: status_of(owner, domain) == "unverified")
@@ -100,7 +90,7 @@ def test_a_trusted_domain_is_never_rechecked(account, domain, dns_server):
 
 
 def test_a_domain_deleted_and_added_again_needs_new_records(owner, domain):
-    job_id = hold_a_job(owner)
+    job_id = owner.hold_a_job()
     ok(owner.api.delete(f"/domains/{domain['id']}"))
     again = add(owner)
 
@@ -112,7 +102,7 @@ def test_a_domain_deleted_and_added_again_needs_new_records(owner, domain):
 
 def test_a_claim_with_its_own_records_takes_the_domain_and_voids_the_old_token(stack, owner, domain, dns_server):
     past = owner.wait(owner.send_job())
-    queued, rival = hold_a_job(owner), stack.new_account(trusted=False)
+    queued, rival = owner.hold_a_job(), stack.new_account(trusted=False)
     wanted = add(rival, owner.domain)
 
     assert ok(act(rival, wanted, "claim"))["status"] == "pending"
@@ -188,10 +178,6 @@ def test_a_long_queue_is_failed_in_batches_even_if_the_domain_comes_straight_bac
 def test_dkim_keys_are_encrypted_at_rest(stack, account):
     [(stored,)] = stack.sql("intake", "SELECT sealed_private_key FROM domains WHERE account_id = $1", account.id)
     assert stored.startswith(b"gAAAA")  # a Fernet token
-
-
-def records_by_purpose(domain):
-    return {record["purpose"]: record for record in domain["records"]}
 
 
 def test_a_flawed_key_record_verifies_no_domain_and_the_api_and_the_command_say_why(owner, dns_server):

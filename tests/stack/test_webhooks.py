@@ -77,6 +77,11 @@ def test_the_standard_library_verifies_what_arrives(account, receiver, subscribe
         "time": queued["timestamp"],
         "attempts": 0,
         "job_created_at": job["created_at"],
+        "from": account.sender,
+        "stream": "default",
+        "provider": "",
+        "detail": "",
+        "api_key_id": job["api_key_id"],
     }
     assert {post.path for post in receiver.posts} == {"/hooks?from=sendy"}
     assert {post.headers["webhook-id"] for post in receiver.posts} == {entry["event_id"] for entry in log}
@@ -203,6 +208,19 @@ def test_a_replay_has_the_same_id_and_after_rotation_both_secrets_sign_it(stack,
         Webhook(old).verify(*post)
     for secret in (old, new):
         assert secret.removeprefix("whsec_") not in str(row) + stack.log("webhooks") + account.api.get(path).text
+
+
+def test_each_rotated_secret_signs_for_its_24_hours_or_the_rotation_says_that_it_will_not(account, receiver, subscribe):
+    hook = subscribe(account, receiver.url, "job.queued")
+    rotations = [ok(account.api.post(f"/webhooks/{hook['id']}/rotate-secret")) for _ in range(6)]
+    assert [len(each["warnings"]) for each in rotations] == [0, 0, 0, 0, 0, 1]
+
+    job_id = account.send_job()
+    [post] = eventually(lambda: receiver.posts)
+    for each in rotations:
+        assert Webhook(each["secret"]).verify(post.body, post.headers)["data"]["job_id"] == job_id
+    with pytest.raises(WebhookVerificationError):
+        Webhook(hook["secret"]).verify(post.body, post.headers)
 
 
 def test_another_account_can_neither_see_nor_touch_a_webhook(stack, account, receiver, subscribe):

@@ -44,13 +44,26 @@ def job_ids_in(reply):
 
 
 class Account:
-    def __init__(self, stack, account_id, key, domain):
+    def __init__(self, stack, account_id, key, domain, key_id=None):
         self.stack = stack
         self.id = account_id
         self.key = key
+        self.key_id = key_id
         self.domain = domain
         self.sender = f"hi@{domain}"
         self.api = stack.client(key)
+
+    def with_new_key(self, scope="full", **limits):
+        """The same account, through a key that this one makes."""
+        key = ok(self.api.post("/api-keys", json={"scope": scope, **limits}))
+        return Account(self.stack, self.id, key["secret"], self.domain, key["id"])
+
+    def prove_domain(self, dns_server, **fields):
+        """Adds its domain, publishes the records, and returns it verified."""
+        added = ok(self.api.post("/domains", json={"name": self.domain, **fields}))
+        dns_server.publish(added)
+        assert ok(self.api.post(f"/domains/{added['id']}/verify"))["status"] == "verified"
+        return added
 
     def email(self, **fields):
         return {"from": self.sender, "to": unique_address(), "subject": "Hello", "text": "Hello there", **fields}
@@ -66,6 +79,13 @@ class Account:
         """Returns the id of the email's one job."""
         [job] = self.send(**fields)["jobs"]
         return job["id"]
+
+    def hold_a_job(self):
+        """A job that is due, and waits because its account is paused."""
+        job_id = self.send_job(scheduled_at=tomorrow())
+        self.update(paused=True)
+        self.stack.sql("intake", "UPDATE jobs SET next_attempt_at = now() WHERE id = $1", job_id)
+        return job_id
 
     def job(self, job_id):
         return ok(self.api.get(f"/jobs/{job_id}"))

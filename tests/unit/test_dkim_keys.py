@@ -4,26 +4,16 @@ import base64
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
-from cryptography.hazmat.primitives.serialization import (
-    BestAvailableEncryption,
-    Encoding,
-    NoEncryption,
-    PrivateFormat,
-    PublicFormat,
-)
+from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 from pydantic import SecretStr
 
 from sendy_common.errors import SendyError
 from sendy_common.sealing import sealer
 from sendy_intake.domains.keys import brought_key, new_key
+from tests.support.domains import pem
 
 SEALER = sealer(SecretStr("a secret key"))
 KEY = rsa.generate_private_key(65537, 2048)
-
-
-def pem(key, form=PrivateFormat.PKCS8, passphrase=None):
-    locked = BestAvailableEncryption(passphrase) if passphrase else NoEncryption()
-    return key.private_bytes(Encoding.PEM, form, locked).decode()
 
 
 def with_numbers(**changes):
