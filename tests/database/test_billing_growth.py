@@ -43,9 +43,22 @@ async def test_old_reservations_are_pruned_and_no_late_call_leaves_a_credit_held
     results = await ledger.reserve(db, [refused, charged, recent, half_done[0]])
     assert results == [RESERVE_RESULT_CANCELLED] * 3 + [RESERVE_RESULT_HELD]
     await ledger.cancel(db, half_done)
-    assert await store.get_balance(db, account_id) == (9, 0)
+    assert await store.get_credits(db, account_id) == {"available": 9, "reserved": 0, "low_at": None}
     await retention.prune(db)
     assert await store.list_reservation_ids(db, LOWEST_ID, HIGHEST_ID, 10) == [recent.submission_id]
+
+
+async def test_a_reserve_reads_no_other_accounts_balance(db):
+    account_id = new_id()
+    await ledger.grant(db, account_id, 10, "invoice")
+    await db.execute("ANALYZE")
+    for _ in range(6):  # until it is prepared, with a plan for one account
+        await ledger.reserve(db, [reservation(account_id)])
+    await hold_store.open_balances(db, [new_id() for _ in range(1000)])
+
+    asked = reservation(account_id)
+    read, held = await rows_read(db.send_path, "balances", lambda tx: hold_store.hold_if_ordinary(tx, [asked]))
+    assert held == {asked.submission_id} and read < 10
 
 
 async def test_a_large_accounts_holds_are_not_read_for_another_accounts_work(db):

@@ -29,13 +29,24 @@ SETTLE_ROWS = 1000
 
 
 async def reserve(db: Database, reservations: Sequence[Reservation]) -> list[ReserveResult.ValueType]:
+    """Most reservations are new and well covered, and one statement holds those. The rest are judged one by one."""
+    oldest_id = first_id_at(datetime.now(UTC) - RESERVE_WITHIN)
+    recent = {each.submission_id: each for each in reservations if each.submission_id >= oldest_id}
+    held = await hold_store.hold_if_ordinary(db.send_path, recent.values())
+    rest = [each for each in reservations if each.submission_id not in held]
+    judged = iter(await _reserve_in_turn(db, rest, oldest_id) if rest else ())
+    return [RESERVE_RESULT_HELD if each.submission_id in held else next(judged) for each in reservations]
+
+
+async def _reserve_in_turn(
+    db: Database, reservations: Sequence[Reservation], oldest_id: str
+) -> list[ReserveResult.ValueType]:
     results = []
     granted = []
     async with db.send_path.transaction() as tx:
         balances = await hold_store.lock_balances(tx, (each.account_id for each in reservations))
         available = {account_id: row["available"] for account_id, row in balances.items()}
         cancelled = await hold_store.find_reservations(tx, [each.submission_id for each in reservations])
-        oldest_id = first_id_at(datetime.now(UTC) - RESERVE_WITHIN)
         for each in reservations:
             if each.submission_id in cancelled:
                 results.append(RESERVE_RESULT_CANCELLED if cancelled[each.submission_id] else RESERVE_RESULT_HELD)
@@ -67,10 +78,7 @@ async def cancel(db: Database, reservations: Sequence[Reservation]) -> None:
 
 async def settle(db: Database, settlements: Sequence[Settlement]) -> None:
     for start in range(0, len(settlements), SETTLE_ROWS):
-        part = settlements[start : start + SETTLE_ROWS]
-        async with db.send_path.transaction() as tx:
-            await hold_store.lock_balances(tx, (each.account_id for each in part))
-            await hold_store.settle_holds(tx, part)
+        await hold_store.settle_holds(db.send_path, settlements[start : start + SETTLE_ROWS])
 
 
 async def settle_events(db: Database, events: list[JobEvent]) -> None:

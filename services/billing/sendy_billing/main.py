@@ -16,6 +16,9 @@ from sendy_common.set_aside import SetAside
 
 OLDEST_HOLD = Gauge("sendy_oldest_open_hold_seconds", "Age of the oldest credit that is still held.")
 
+# A round costs the same for one event as for dozens, and a balance may be 2 s behind.
+SETTLE_SECONDS = 0.5
+
 
 async def start(process: Process, settings: Settings) -> None:
     db = await process.exits.enter_async_context(Database(settings.billing_database_url))
@@ -38,7 +41,7 @@ async def start(process: Process, settings: Settings) -> None:
     set_aside.start(process, set_aside_pb2.DESCRIPTOR)
     account_events.start_relay(process, db, settings, set_aside)
     events = EventConsumer(
-        "billing", settings, settle, group="sendy-billing", pause_seconds=0.2, set_aside=set_aside.keep
+        "billing", settings, settle, group="sendy-billing", pause_seconds=SETTLE_SECONDS, set_aside=set_aside.keep
     )
     events.start(process)
     process.chore("prune", partial(retention.prune, db), every_seconds=600)

@@ -21,12 +21,6 @@ async def get_credits(db: Queries, account_id: str) -> Row:
     return await db.fetchrow(query.where(balances.c.account_id == account_id)) or {"available": 0, "reserved": 0}
 
 
-async def get_balance(db: Queries, account_id: str) -> tuple[int, int]:
-    """Available and reserved."""
-    credits = await get_credits(db, account_id)
-    return credits["available"], credits["reserved"]
-
-
 async def set_low_level(db: Queries, account_id: str, low_at: int) -> None:
     if low_at:
         adding = insert(low_levels).values(account_id=account_id, low_at=low_at)

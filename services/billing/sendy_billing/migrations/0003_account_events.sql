@@ -10,3 +10,10 @@ CREATE TABLE IF NOT EXISTS low_levels (
     account_id uuid PRIMARY KEY,
     low_at integer NOT NULL CHECK (low_at > 0)
 );
+
+-- Volatile, so that it sees a level which was set while the calling statement waited for the balance's lock.
+CREATE OR REPLACE FUNCTION falls_low(account uuid, before bigint, after bigint) RETURNS boolean
+    LANGUAGE plpgsql VOLATILE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM low_levels WHERE account_id = account AND after < low_at AND low_at <= before);
+END $$;
