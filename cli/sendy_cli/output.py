@@ -78,7 +78,7 @@ def cell(item: Item, name: str) -> str:
         value = ", ".join(f"{tag['name']}={tag['value']}" for tag in value)
     elif isinstance(value, list):
         value = ", ".join(map(str, value))
-    elif name == "time" or name.endswith("_at"):
+    elif isinstance(value, str) and (name == "time" or name.endswith("_at")):  # `low_at` is a number
         value = _FRACTION_OF_SECOND.sub("", value)
     return harmless(str(value))
 

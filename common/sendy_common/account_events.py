@@ -72,7 +72,18 @@ async def record_each(
 def start_relay(process: Process, db: Database, settings: KafkaSettings, set_aside: SetAside) -> None:
     relay = Relay(db, settings, set_aside, ACCOUNT_OUTBOX)
     process.exits.push_async_callback(relay.close)
-    process.chore("account-relay", relay.run_once, RELAY_SECONDS)
+    has_run = False
+
+    async def relay_any() -> bool:
+        """The first round creates the topic. After that the table is nearly always empty, and a glance will do."""
+        nonlocal has_run
+        if has_run and not await db.fetchval("SELECT EXISTS (SELECT FROM account_outbox)"):
+            return False
+        more = await relay.run_once()
+        has_run = True
+        return more
+
+    process.chore("account-relay", relay_any, RELAY_SECONDS)
     waiting = Gauge("sendy_account_outbox_events", "Account events that Kafka does not have yet.")
 
     async def measure() -> None:

@@ -127,7 +127,7 @@ async def test_erasure_and_retention_change_no_figure(rig):
     await rig.queue.change(job_ids, lambda job: lifecycle.hear_feedback(job, "bounced", "No such user"))
     before = await shown(rig.db)
 
-    await retention_store.erase(rig.db, job_ids)
+    await retention_store.erase(rig.db, job_ids, emails_to_self=())
     await retention.prune(rig.db, -1, -1)
 
     assert await rig.db.fetchval("SELECT count(*) FROM job_events") == 0
@@ -236,8 +236,8 @@ async def test_simulator_mail_canceled_jobs_and_erasure_neither_raise_nor_lower_
     real = await sent(rig.db, account_id, 3) + await sent(rig.db, account_id, 1, "bounced")
     simulated = await sent(rig.db, account_id, 600, "bounced", to="bounce@simulator.test")
     await rig.queue.change(await rig.add(account_id, 5), lifecycle.cancel)
-    await retention_store.erase(rig.db, simulated[:100])
-    await retention_store.erase(rig.db, real)
+    await retention_store.erase(rig.db, simulated[:100], emails_to_self=())
+    await retention_store.erase(rig.db, real, emails_to_self=())
 
     assert await pause_reason(Counting(rig.db, 0.1), account_id) == ""
     [rate] = (await Stats(rig.db).list_bounce_rates(ListBounceRatesRequest(), Caller())).data
@@ -262,6 +262,7 @@ async def test_resuming_starts_the_count_afresh_though_earlier_mail_still_bounce
 async def test_recent_is_a_day_and_reaches_back_a_week_only_for_want_of_jobs(rig):
     counting = Counting(rig.db, 0.1)
     good_past, slow, long_ago = [await rig.account() for _ in range(3)]
+    await rig.db.execute("UPDATE accounts SET counted_since = now() - interval '30 days'")  # as if made then
     await sent(rig.db, good_past, 1000, ago=timedelta(days=2))
     await sent(rig.db, good_past, 440)
     await sent(rig.db, slow, 440, ago=timedelta(days=5))

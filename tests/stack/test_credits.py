@@ -42,7 +42,7 @@ def test_a_reference_counts_once_and_with_another_amount_is_a_conflict(stack, ac
     path = f"/accounts/{account.id}/credits"
     grant = ok(stack.admin.post(path, json={"amount": 5, "reference": "invoice 1"}))
 
-    assert ok(stack.admin.post(path, json={"amount": 5, "reference": "invoice 1"})) == grant
+    assert ok(stack.admin.post(path, json={"amount": 5, "reference": "invoice 1"})) == grant | {"replayed": True}
     refused(stack.admin.post(path, json={"amount": 6, "reference": "invoice 1"}), 409, "idempotency_conflict")
     assert ok(stack.admin.get(f"{path}/{grant['id']}")) == grant
     assert ok(stack.admin.get(path))["data"][0] == grant

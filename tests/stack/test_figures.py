@@ -110,6 +110,7 @@ def test_a_bad_filter_is_named(stack, path):
 def test_credits_low_comes_once_for_each_fall_under_the_level(stack):
     account = stack.new_account(10)
     assert Command.of(account).json("credits", "--low-at=8") == {"available": 10, "reserved": 0, "low_at": 8}
+    assert Command.of(account)("credits").stdout.split()[-1] == "8"
     for key, jobs in ("to the level", 2), ("under it", 2), ("under it", 2), ("further", 1):
         account.send(key=key, to=[f"delivered+{n}@simulator.test" for n in range(jobs)])
     top_up = {"amount": 5, "reference": "top-up"}

@@ -13,7 +13,9 @@ from sendy_intake.figures import rates_store, store
 
 PAUSED = Gauge("sendy_auto_paused", "1 for an account that was paused automatically and still is.", ["account_id"])
 
-FOLD_SECONDS = 2
+# Reads add what is not yet folded, so only the automatic pause needs the totals soon.
+FOLD_SECONDS = 10
+FOLD_SECONDS_WITH_LIMITS = 2
 MAX_MEASURED = 100
 _REASON_START = "Paused automatically:"
 
@@ -24,16 +26,22 @@ class Counting:
     max_bounce_rate: float | None = None
     max_complaint_rate: float | None = None
 
+    @property
+    def _has_limits(self) -> bool:
+        return bool(self.max_bounce_rate or self.max_complaint_rate)
+
     def start(self, process: Process) -> None:
-        process.chore("figures", self.run_once, FOLD_SECONDS)
+        process.chore("figures", self.run_once, FOLD_SECONDS_WITH_LIMITS if self._has_limits else FOLD_SECONDS)
         process.chore("auto-paused", self.measure, every_seconds=15)
         process.chore("prune-rates", partial(rates_store.delete_old, self.db), every_seconds=3600)
 
     async def run_once(self) -> bool:
+        if not await store.has_changes(self.db):
+            return False
         # One transaction, so that a crash cannot count a bounce and miss its pause.
         async with self.db.transaction() as tx:
             changes, account_ids = await store.fold(tx)
-            if account_ids and (self.max_bounce_rate or self.max_complaint_rate):
+            if account_ids and self._has_limits:
                 for recent in await rates_store.find_running_with_enough_jobs(tx, account_ids):
                     reason = self._reason_to_pause(recent)
                     if reason and await pause(tx, recent["account_id"], reason, None):

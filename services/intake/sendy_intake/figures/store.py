@@ -46,6 +46,10 @@ _FOLD = f"""
 """
 
 
+async def has_changes(db: Queries) -> bool:
+    return bool(await db.fetchval("SELECT EXISTS (SELECT FROM figure_changes)"))
+
+
 async def fold(tx: Queries) -> tuple[int, list[str]]:
     """Returns how many changes it took, and whose recent outcomes those changed. One replica folds at a time."""
     if not await tx.fetchval(select(func.pg_try_advisory_xact_lock(_FOLD_LOCK_ID))):
