@@ -4,12 +4,11 @@ from typing import Annotated
 
 import typer
 
-from sendy_cli import figures, output
+from sendy_cli import output
 from sendy_cli.api import RETRIES, as_account
 from sendy_cli.options import DEFAULT_LIMIT, OPERATORS, USERS, AccountId, AsJson, ForAccount, Limit
 
 app = typer.Typer()
-app.add_typer(figures.app)
 
 
 @app.command("credits", rich_help_panel=USERS)
