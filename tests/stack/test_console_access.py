@@ -1,10 +1,14 @@
 """Who gets into the console, and what its forms and cookies withstand."""
 
+import re
+
 import pytest
 
-from tests.support.account import ok, unique_address
+from tests.support.account import ok, tomorrow, unique_address
 from tests.support.console import Console, account_console, operator_console, text_of
 from tests.support.waiting import eventually
+
+SIGN_OUT = '<form class="who" method="post" action="/sign-out">'
 
 
 @pytest.fixture
@@ -124,3 +128,34 @@ def test_another_accounts_job_is_not_found(stack, account):
     assert console.get(f"/jobs/{job_id}").status_code == 404
     assert "No jobs match" in console.read("/jobs", q=job_id)
     assert "No jobs match" in console.read("/jobs", account=other.id)
+
+
+def test_a_read_key_sees_no_control_that_it_cannot_use(stack, visitor, account):
+    ok(account.api.post("/suppressions", json={"address": "ada@example.org"}))
+    ok(account.api.post("/webhooks", json={"url": "http://127.0.0.1:9/hooks", "events": ["credits.low"]}))
+    ok(account.api.post("/domains", json={"name": f"mail.{account.domain}"}))
+    ok(account.api.post("/templates", json={"name": "welcome", "subject": "Hi", "html": "<p>Hi</p>"}))
+    account.send(scheduled_at=tomorrow())
+    visitor.sign_in(new_key(account, "read")["secret"])
+
+    seen, waiting = set(), {"/jobs"}
+    while waiting:
+        seen.add(path := waiting.pop())
+        response = visitor.get(path)
+        assert response.status_code == 200, path
+        assert re.findall(r'<form[^>]* method="post"[^>]*>', response.text) == [SIGN_OUT], path
+        waiting |= set(re.findall(r'<a [^>]*href="(/[^"?#]*)', response.text)) - seen
+    assert {path.split("/")[1] for path in seen if path.count("/") > 1} >= {"jobs", "domains", "webhooks"}
+    assert "/suppressions/import" not in seen
+
+    assert visitor.submit("/suppressions", "remove", listed="ada@example.org").status_code == 403
+    assert list(account.suppressed()) == ["ada@example.org"]
+
+
+def test_a_refused_form_that_a_browser_posts_again_is_not_tried_again(console, account):
+    form = {"address": "ada@example.org", "stream": "news", "form_token": console.hidden("/jobs", "form_token")}
+    assert console.submit("/suppressions", "add", **form).status_code == 400
+    ok(account.api.post("/streams", json={"name": "news", "kind": "bulk"}))
+    assert "has not been tried again" in text_of(console.submit("/suppressions", "add", **form))
+    del form["form_token"]
+    assert "is suppressed on news" in text_of(console.submit("/suppressions", "add", **form))

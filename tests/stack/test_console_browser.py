@@ -1,10 +1,15 @@
 """The console in a real browser."""
 
+import select
+import socket
+import uuid
+from urllib.parse import urlsplit
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.account import unique_address
-from tests.support.browser import follow, sign_in
+from tests.support.account import ok, tomorrow, unique_address
+from tests.support.browser import follow, post_twice, press, sign_in
 from tests.support.provider import Step
 from tests.support.waiting import eventually
 
@@ -44,9 +49,12 @@ def test_the_dashboard_moves_during_a_burst(page, stack):
 
     account.send(to=[f"bounce+{number}@simulator.test" for number in range(50)])
     expect(row).to_have_text([account.domain, "50", "100.0%", "0.00%"])
+    name = row.get_by_role("link")
+    name.focus()
     account.send(to=[f"delivered+{n}@simulator.test" for n in range(49)] + ["complaint@simulator.test"])
     account.send(to="reject@simulator.test")
     expect(row).to_have_text([account.domain, "100", "50.0%", "1.00%"])
+    expect(name).to_be_focused()
 
     expect(page.get_by_role("cell", name="provider_rejected")).to_be_visible()
     eventually(lambda: int(page.locator(".legend .accepted strong").inner_text().replace(",", "")) >= 100)
@@ -110,3 +118,87 @@ def test_no_page_is_wider_than_a_phone(page, stack, account):
         for address in (*page.locator("header nav a").evaluate_all("all => all.map(a => a.href)"), url + detail):
             assert page.goto(address).ok
             assert page.evaluate("document.documentElement.scrollWidth") == 360, address
+
+
+def test_the_way_back_from_a_job_keeps_the_search(page, stack, account):
+    address = unique_address()
+    account.send(to=[address, unique_address()], scheduled_at=tomorrow())
+    sign_in(page, f"{stack.env['SENDY_CONSOLE_URL']}/jobs?q={address}", account.key)
+    follow(page, address)
+    assert "1 other recipient" in press(page, "Cancel email for all 2 queued recipients")
+    expect(page.get_by_role("status")).to_have_text("Canceled for 2 of 2 recipients.")
+    page.locator("a.back").click()
+    expect(page.get_by_role("searchbox")).to_have_value(address)
+
+
+def test_mail_is_shown_with_no_script_form_link_or_remote_image(page, stack, account):
+    ok(account.api.patch("/streams/default", json={"viewable": True}))
+    with socket.create_server(("127.0.0.1", 0)) as sender:
+        url = f"http://127.0.0.1:{sender.getsockname()[1]}"
+        html = f"""<meta http-equiv=refresh content="0;url={url}"><link rel=preconnect href={url}>
+            <h1 style="color: rgb(1, 2, 3)">Welcome</h1><script>document.body.textContent = "Ran"</script>
+            <img src={url}/pixel><iframe src={url}></iframe><a href={url}>Open</a> <a href={url} target=_self>Here</a>
+            <form action={url}><button>Pay</button></form>"""
+        sign_in(page, f"{stack.env['SENDY_CONSOLE_URL']}/jobs/{account.send_job(html=html)}", account.key)
+        mail = page.frame_locator("iframe.mail")
+        for control in ("Open", "Pay", "Here"):
+            mail.get_by_text(control).click()
+            expect(mail.get_by_role("heading", name="Welcome")).to_have_css("color", "rgb(1, 2, 3)")
+        page.reload()
+        assert len(page.context.pages) == 1
+        assert select.select([sender], [], [], 0)[0] == []
+
+
+def test_a_domain_covers_its_subdomains_and_rotates_its_key(page, stack, account, dns_server):
+    name = f"{uuid.uuid4().hex[:12]}.example"
+    sign_in(page, stack.env["SENDY_CONSOLE_URL"] + "/domains", account.key)
+    page.get_by_label("Domain to add").fill(name)
+    post_twice(page, "Add domain")
+    expect(page.get_by_role("status")).to_have_text(f"Added {name}.")
+    path = urlsplit(page.url).path
+    dns_server.publish(ok(account.api.get(path)))
+    press(page, "Check DNS now")
+    press(page, "Cover subdomains")
+    account.wait(account.send_job(**{"from": f"hi@shop.{name}"}))
+
+    post_twice(page, "Rotate DKIM key")
+    record, value = page.locator("section").filter(has_text="Next DKIM key").locator(".copyable code").all_inner_texts()
+    dns_server.records[record] = [value]
+    press(page, "Check DNS now")
+    expect(page.get_by_role("heading", name="Next DKIM key")).to_have_count(0)
+    assert [each["name"] for each in ok(account.api.get(path))["records"] if each["purpose"] == "dkim"] == [record]
+
+
+def test_a_list_of_suppressions_is_imported(page, stack, account):
+    sign_in(page, stack.env["SENDY_CONSOLE_URL"] + "/suppressions", account.key)
+    follow(page, "Import")
+    listed = {"name": "bounces.csv", "mimeType": "text/csv", "buffer": b"email\nada@example.org\nbob@example.org\n"}
+    page.get_by_label("A file").set_input_files(listed)
+    page.get_by_label("Reason").select_option("hard_bounce")
+    press(page, "Import")
+    expect(page.get_by_role("status")).to_have_text("Imported 2 addresses.")
+    assert account.suppressed() == {"ada@example.org": "hard_bounce", "bob@example.org": "hard_bounce"}
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_every_badge_has_the_contrast_that_wcag_asks_for(page, stack, scheme):
+    page.emulate_media(color_scheme=scheme)
+    page.goto(stack.env["SENDY_CONSOLE_URL"])
+    paint = """state => {
+        const badge = document.body.appendChild(document.createElement("span"));
+        badge.className = `badge ${state}`;
+        const style = getComputedStyle(badge), canvas = new OffscreenCanvas(1, 1).getContext("2d");
+        return [style.color, style.backgroundColor].map(color => {
+            canvas.fillStyle = color;
+            canvas.fillRect(0, 0, 1, 1);
+            return [...canvas.getImageData(0, 0, 1, 1).data].slice(0, 3);
+        });
+    }"""
+
+    def luminance(color):
+        linear = (each / 3294.6 if each <= 10 else ((each / 255 + 0.055) / 1.055) ** 2.4 for each in color)
+        return sum(weight * each for weight, each in zip((0.2126, 0.7152, 0.0722), linear, strict=True))
+
+    for state in ("queued", "accepted", "retrying", "failed", "off"):
+        darker, lighter = sorted(map(luminance, page.evaluate(paint, state)))
+        assert (lighter + 0.05) / (darker + 0.05) >= 4.5, state

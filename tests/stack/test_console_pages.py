@@ -4,30 +4,13 @@ import csv
 import html
 import re
 import socket
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.support.account import ok, unique_address
-from tests.support.console import account_console, operator_console, secret_in, text_of
+from tests.support.console import account_console, listed_jobs, secret_in, text_of
 from tests.support.waiting import eventually
-
-
-@pytest.fixture
-def console(account):
-    with closing(account_console(account)) as signed_in:
-        yield signed_in
-
-
-@pytest.fixture
-def operator(stack):
-    with closing(operator_console(stack)) as signed_in:
-        yield signed_in
-
-
-def listed_jobs(response):
-    return re.findall(r'/jobs/([0-9a-f-]{36})"', response.text)
 
 
 def test_one_search_box_finds_a_job_by_whatever_is_known_of_it(console, account):
@@ -132,7 +115,7 @@ def test_a_webhook_is_added_and_its_deliveries_are_shown_and_replayed(console, a
 
         account.send()
         [delivery] = eventually(lambda: [d for d in ok(account.api.get(f"{path}/deliveries"))["data"] if d["error"]])
-        assert delivery["error"] in console.read(path)
+        assert "nothing took the connection" in console.read(path)
         assert "posted again" in text_of(console.submit(path, "replay", id=delivery["id"]))
         assert secret_in(console.submit(path, "rotate")) != secret_in(added)
         console.submit(path, "switch", enabled="false")
@@ -157,3 +140,21 @@ def test_a_page_whose_service_is_down_says_so_and_the_others_work(stack, console
         assert "The account is paused." in text_of(operator.submit(f"/accounts/{account.id}", "pause", paused="true"))
     eventually(lambda: "Available 100" in console.read("/credits"))
     eventually(lambda: stack.new_account().send())  # for the next test, all must have found billing again
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_import_takes_a_file_as_a_spreadsheet_saves_it_and_names_the_bad_rows(console, account, encoding):
+    saved = "Email;Reason\r\nAda@example.org;complaint\r\nnobody\r\nbob@bücher.example;\r\n".encode(encoding)
+    form = {"action": "import", "form_token": console.hidden("/suppressions/import", "form_token")}
+    page = text_of(console.post("/suppressions/import", data=form, files={"file": saved}))
+    assert "Imported 2 addresses. Could not take 1 row. Line 3:" in page
+    assert account.suppressed() == {"ada@example.org": "complaint", "bob@xn--bcher-kva.example": "manual"}
+
+
+def test_a_jobs_content_is_withheld_unless_its_stream_is_viewable(console, operator, account):
+    path = f"/jobs/{account.send_job(text='Your reset link')}"
+    page = console.read(path)
+    assert "is not viewable" in page and "Your reset link" not in page
+    ok(account.api.patch("/streams/default", json={"viewable": True}))
+    assert "Your reset link" in console.read(path)
+    assert "Your reset link" not in operator.read(path)

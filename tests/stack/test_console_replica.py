@@ -11,7 +11,8 @@ import pytest
 
 from sendy_deploy.certificates import write_self_signed
 from sendy_deploy.local.home import free_port
-from tests.support.console import Console, account_console
+from tests.support.account import ok
+from tests.support.console import Console, account_console, secret_in
 from tests.support.stack import SENDY, clean_environment
 from tests.support.waiting import eventually
 
@@ -75,3 +76,21 @@ def test_with_mutual_tls_both_listeners_demand_a_certificate_from_the_ca(stack, 
             for scheme, identity in (("https", None), ("https", foreign), ("http", None)):
                 with pytest.raises(httpx.TransportError):
                     get(f"{scheme}://{door}", identity)
+
+
+def test_a_new_replica_knows_the_last_hour_and_the_forms_that_another_took(stack, operator, account):
+    account.update(name=account.domain)
+    account.send(to=[f"complaint+{number}@simulator.test" for number in range(99)])
+    row = f"{account.domain} 99 0.0% 100.00%"
+    eventually(lambda: row in operator.read("/dashboard"), every=0.5)
+    first = account_console(account)
+    form = {"url": "http://127.0.0.1:9/hooks", "form_token": first.hidden("/webhooks", "form_token")}
+    secret = secret_in(first.submit("/webhooks", "add", **form))
+
+    with replica(stack) as (pages, admin_pages):
+        second = Console(f"http://{pages}", cookies=first.cookies)
+        assert secret_in(second.submit("/webhooks", "add", **form)) == secret
+        assert len(ok(account.api.get("/webhooks"))["data"]) == 1
+        dashboard = Console(f"http://{admin_pages}/console", cookies=operator.cookies)
+        eventually(lambda: row in dashboard.read("/dashboard"), every=0.5)
+        assert "count only the events since" not in dashboard.read("/dashboard")

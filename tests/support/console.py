@@ -15,6 +15,10 @@ def secret_in(response):
     return re.search(r'role="status">.*?<code>(.*?)</code>', response.text, re.DOTALL)[1]
 
 
+def listed_jobs(response):
+    return re.findall(r'/jobs/([0-9a-f-]{36})"', response.text)
+
+
 class Console(httpx.Client):
     def __init__(self, base_url, **options):
         super().__init__(base_url=base_url, follow_redirects=True, timeout=60, trust_env=False, verify=False, **options)

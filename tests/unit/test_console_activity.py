@@ -100,3 +100,15 @@ def test_an_axis_ends_on_a_round_number(highest, top):
 
 def test_a_line_breaks_where_there_is_no_value():
     assert charts.line([0, 5, None, None, 10], 10) == "M0.00 100.0h0L25.00 50.0M100.00 0.0h0"
+
+
+def test_a_small_account_that_bounces_everything_outranks_large_ones_that_bounce_little(activity):
+    for account, sent, bounced in (
+        ("small", 11, 11),
+        ("unlucky", 1, 1),
+        *((f"large {n}", 1000, 40) for n in range(10)),
+    ):
+        activity.take(
+            *(activity.event(kind, account_id=account) for kind in ["accepted"] * sent + ["bounced"] * bounced)
+        )
+    assert activity.riskiest(10)[0] == ("small", Reputation(11, 11, 0))

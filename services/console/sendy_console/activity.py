@@ -1,5 +1,6 @@
 """Recent job events, added up for the dashboard. Memory is bounded, and a restart reads them again."""
 
+import heapq
 import math
 import time
 from collections import Counter, defaultdict
@@ -118,6 +119,9 @@ class Activity:
                 total.bounced += part.bounced
                 total.complained += part.complained
         return totals
+
+    def riskiest(self, count: int) -> list[tuple[str, Reputation]]:
+        return heapq.nlargest(count, self.reputations().items(), key=lambda item: (item[1].risk, item[1].sent))
 
     def _last_hour(self) -> list[Minute]:
         return [minute for at, minute in self._minutes.items() if at > self._clock() // 60 - TABLE_MINUTES]

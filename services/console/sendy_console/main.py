@@ -1,8 +1,7 @@
-from sendy_common.kafka import EventConsumer
 from sendy_common.process import Process
-from sendy_console.activity import Activity
 from sendy_console.app import build_app
 from sendy_console.backend import Backend
+from sendy_console.feed import Feed
 from sendy_console.listener import listening
 from sendy_console.settings import Settings
 from sendy_console.sites import account_site, operator_site
@@ -10,10 +9,8 @@ from sendy_console.unsubscribe import with_unsubscribe_page
 
 
 async def start(process: Process, settings: Settings) -> None:
-    backend, activity = Backend(process, settings), Activity()
-    EventConsumer("console", settings, activity.count, group=None, pause_seconds=0.5).start(process)
-
+    backend, feed = Backend(process, settings), Feed(process, settings)
     for_accounts = with_unsubscribe_page(build_app(account_site(backend), backend, settings), process, settings)
-    for_operator = build_app(operator_site(backend, activity), backend, settings)
+    for_operator = build_app(operator_site(backend, feed), backend, settings)
     for app, address in ((for_accounts, settings.console_listen), (for_operator, settings.console_admin_listen)):
         await process.exits.enter_async_context(listening(app, address, settings))

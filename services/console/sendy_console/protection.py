@@ -24,8 +24,10 @@ FRAME_HEADERS = {"content-security-policy": _POLICY.format(styles="'self' 'unsaf
 _FRAME_HEAD = (
     '<!doctype html><meta http-equiv="content-security-policy" '
     "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'none'\">"
-    '<base target="_blank">'  # which the sandbox forbids, so that a link does nothing
 )
+# Of two attributes with one name the first counts. The sandbox forbids a new window, so the link does nothing.
+_DEAD_LINK = r'\g<0> href="about:blank" target="_blank" '
+_LINK = re.compile(r"<(a|area)(?=[\s/>])", re.IGNORECASE)
 # No policy stops these from opening a connection, which would tell the sender that the mail was read.
 _CONNECTS = re.compile(r"<(?=(link|i?frame)[\s/>])", re.IGNORECASE)
 # Browsers read both `//host` and `/\host` as another site.
@@ -50,7 +52,7 @@ def with_security_headers(app: ASGIApp) -> ASGIApp:
 
 def frame_document(html: str) -> str:
     """Other people's HTML, for the `srcdoc` of a sandboxed frame."""
-    return _FRAME_HEAD + _CONNECTS.sub("<wbr ", html)
+    return _FRAME_HEAD + _LINK.sub(_DEAD_LINK, _CONNECTS.sub("<wbr ", html))
 
 
 def is_from_another_site(request: Request) -> bool:

@@ -15,15 +15,17 @@ _LABELS = {
     "account_id": "account",
     "dkim_selector": "selector",
     "dkim_private_key": "private key",
+    "delivery_status": "status",
 }
 # A name that begins a sentence, or follows a word that leads to a field and not to a value.
-_FIELD = re.compile(r"(^|\. |\b(?:[Tt]his|The|its|a|no) |\bof (?=`url`))`([a-z][a-z_]*)`")
+_FIELD = re.compile(r"(^|\. |\b(?:[Tt]his|The|its|a|no) |\bof (?=`url`))`([a-z][a-z_]*)`(?! is in use)")
 
 # What only a programmer could use, and what libraries said.
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"^`cursor` .*", "This link to a page of the list is damaged. Open the list again."),
+        (r"Give the `account_id` of another", "Choose another"),
         (r"Set its `enabled` to true", "Turn it on"),
         (r"^`\w+` is not an email address: (.+?['\"])\. (?=Before the @)", r"\1 is not an email address. "),
         (r"^`\w+` is not an email address: (.+?['\"])\. .*", r"\1 is not an email address, such as ada@example.org."),

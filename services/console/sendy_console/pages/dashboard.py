@@ -1,6 +1,5 @@
 """The operator's live view of the whole system."""
 
-import heapq
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -10,8 +9,9 @@ from starlette.responses import Response
 from sendy.intake.v1.admin_pb2 import GetQueueRequest
 from sendy.intake.v1.providers_pb2 import ListProvidersRequest
 from sendy_console import charts, lookups
-from sendy_console.activity import Activity, Second, wait_seconds
+from sendy_console.activity import Second, wait_seconds
 from sendy_console.context import Context, Page
+from sendy_console.feed import Feed
 
 ACCOUNTS_SHOWN = 10
 RATE_STEP_SECONDS = 2
@@ -29,16 +29,15 @@ class Chart(NamedTuple):
     lines: list[Line]
 
 
-def page(activity: Activity) -> Page:
-    return Page("/dashboard", partial(show, activity), menu="Dashboard")
+def page(feed: Feed) -> Page:
+    return Page("/dashboard", partial(show, feed), menu="Dashboard")
 
 
-async def show(activity: Activity, ctx: Context) -> Response:
+async def show(feed: Feed, ctx: Context) -> Response:
+    activity = await feed.watch()
     queue = await ctx.call(ctx.api.all_jobs.GetQueue, GetQueueRequest())
     providers = await ctx.call(ctx.api.providers.ListProviders, ListProvidersRequest())
-    worst = heapq.nlargest(
-        ACCOUNTS_SHOWN, activity.reputations().items(), key=lambda item: (item[1].risk, item[1].sent)
-    )
+    worst = activity.riskiest(ACCOUNTS_SHOWN)
     return ctx.render(
         "dashboard.html",
         queue=queue,
