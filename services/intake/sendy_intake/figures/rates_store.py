@@ -46,8 +46,8 @@ async def find_running_with_enough_jobs(db: Queries, account_ids: Sequence[str])
     return await db.fetch(query.order_by(query.selected_columns.account_id))
 
 
-async def list_worst(db: Queries, min_jobs: int, limit: int) -> list[Row]:
-    query = _rates(min_jobs)
+async def list_worst(db: Queries, min_jobs: int, limit: int, account_id: str = "") -> list[Row]:
+    query = _rates(min_jobs, _hour.account_id == account_id) if account_id else _rates(min_jobs)
     row = query.selected_columns
     return await db.fetch(
         query.order_by(row.bounce_rate.desc(), row.complaint_rate.desc(), row.jobs.desc()).limit(limit)

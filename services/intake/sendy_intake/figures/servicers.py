@@ -51,8 +51,9 @@ class Stats:
         if request.min_jobs < 0:
             raise invalid("`min_jobs` cannot be negative.")
         limit = page_size(request.limit)
+        account_id = request.account_id and field_id("account_id", request.account_id)
         async with self.db.search("") as tx:
-            rows = await rates_store.list_worst(tx, request.min_jobs, limit)
+            rows = await rates_store.list_worst(tx, request.min_jobs, limit, account_id)
         return pb.BounceRateList(data=[pb.BounceRate(**row) for row in rows])
 
     async def list_stats_differences(self, request: PageRequest, _: Caller) -> pb.StatsDifferenceList:

@@ -243,19 +243,23 @@ class ListBounceRatesRequest(_message.Message):
 
     LIMIT_FIELD_NUMBER: _builtins.int
     MIN_JOBS_FIELD_NUMBER: _builtins.int
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
     limit: _builtins.int
     """How many accounts."""
     min_jobs: _builtins.int
     """Leaves out accounts with fewer recent jobs than this."""
+    account_id: _builtins.str
+    """Only this account."""
     def __init__(
         self,
         *,
         limit: _builtins.int = ...,
         min_jobs: _builtins.int = ...,
+        account_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "min_jobs", b"min_jobs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "limit", b"limit", "min_jobs", b"min_jobs"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
