@@ -57,7 +57,10 @@ def run_audit(admin: "httpx.Client", patience_seconds: float = PATIENCE_SECONDS)
     for ledger in listed("/ledgers"):
         findings.accounts += 1
         findings.differences += _ledger_differences(ledger)
-    findings.differences += map(_figure_difference, listed("/stats/differences", RECOUNTED_AT_ONCE))
+    if admin.get("/stats", params={"limit": 1}).status_code == 404:  # in the middle of an upgrade
+        output.note("This Sendy is of a release that keeps no daily figures, so those were not checked.")
+    else:
+        findings.differences += map(_figure_difference, listed("/stats/differences", RECOUNTED_AT_ONCE))
     return findings
 
 

@@ -162,8 +162,8 @@ def test_a_rotten_list_pauses_its_account_until_the_operator_resumes_it(stack, p
     rotten.wait(rotten.send_job())
 
     def recent_jobs():
-        rates = ok(stack.admin.get("/bounce-rates", params={"limit": 1000}))["data"]
-        return [(rate["jobs"], rate["paused"]) for rate in rates if rate["account_id"] == rotten.id]
+        rates = ok(stack.admin.get("/bounce-rates", params={"account_id": rotten.id}))["data"]
+        return [(rate["jobs"], rate["paused"]) for rate in rates]
 
     assert eventually(recent_jobs, every=0.2) == [(1, False)]
 

@@ -133,7 +133,7 @@ def upgraded(tmp_path_factory, provider, receiver):
             customer.account = Account(new, was.id, was.key, was.domain)
         # Read at once, since the tests go on to change them.
         shown = {
-            name: {path: ok(customer.account.api.get(path)) for path in customer.pages}
+            name: {path: ok(customer.account.api.get(path)) for path in (*customer.pages, "/stats")}
             for name, customer in customers.items()
         }
         yield new, customers, shown
@@ -162,6 +162,13 @@ def test_everything_reads_as_it_did(upgraded, when):
     _, customers, shown = upgraded
     for path, page in customers[when].pages.items():
         assert cut_to(page, shown[when][path]) == page, path
+
+
+def test_the_daily_figures_count_the_jobs_of_the_release(upgraded, when):
+    rows = upgraded[2][when]["/stats"]["data"]
+    expected = {"accepted": 7, "failed": 3, "delivered": 1, "bounced": 1, "complained": 1, "soft_bounced": 0}
+    assert {name: sum(row[name] for row in rows) for name in expected} == expected
+    assert {row["stream"] for row in rows} == {"default"}
 
 
 def test_old_keys_replay_and_still_conflict(customer):
