@@ -61,14 +61,15 @@ def add(address: str, reason: Reason = Reason.MANUAL, as_json: AsJson = False, s
 def show(address: str, as_json: AsJson = False, stream: OnStream = None) -> None:
     """Look up an address. Exits with 5 if it is not listed."""
     with as_account() as api:
-        output.show(api.get(_path(address, stream)), as_json)
+        output.show(api.get(_path(address), stream=stream), as_json)
 
 
 @app.command()
 def remove(address: str, as_json: AsJson = False, stream: OnStream = None) -> None:
     """Remove an address, so that it can be written to again."""
     with as_account() as api:
-        output.report(api.call("DELETE", _path(address, stream)), as_json, f"Removed {address}.")
+        removed = api.call("DELETE", _path(address), params={"stream": stream} if stream else {})
+    output.report(removed, as_json, f"Removed {address}.")
 
 
 @app.command("import")
@@ -125,5 +126,5 @@ def export(
         fail(Exit.BAD_INPUT, f"Could not write {file}: {error.strerror}.")
 
 
-def _path(address: str, stream: str | None) -> str:
-    return f"/suppressions/{segment(address)}" + (f"?stream={segment(stream)}" if stream else "")
+def _path(address: str) -> str:
+    return f"/suppressions/{segment(address)}"
