@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.account import job_ids_in, ok, refused, tomorrow, unique_address
 from tests.support.command import Command
+from tests.support.guides import send_as_in
 from tests.support.waiting import eventually
 
 
@@ -17,6 +18,10 @@ def digest(account):
 def entries(account, **params):
     listed = ok(account.api.get("/suppressions", params=params))["data"]
     return [(entry["address"], entry["reason"], entry["stream"]) for entry in listed]
+
+
+def test_the_guides_commands_send_bulk_mail_with_a_link(account, provider):
+    assert "/unsubscribe/" in provider.wait_for(send_as_in("streams.md", account)).message["List-Unsubscribe"]
 
 
 def test_a_stream_is_made_changed_and_deleted(stack, account):
@@ -72,6 +77,16 @@ def test_a_send_names_its_stream_and_an_unknown_one_costs_nothing(account, diges
     assert [job["id"] for job in account.jobs(stream="default")] == [plain]
     relayed = provider.wait_for(to).message
     assert relayed["List-Unsubscribe"] and "Sendy-Stream" not in relayed
+
+
+def test_the_rate_limit_is_counted_apart_for_each_kind(stack, account, digest):
+    ok(stack.admin.patch(f"/accounts/{account.id}", json={"rate_limit": 1}))
+    many = [f"delivered+{number}@simulator.test" for number in range(40)]
+
+    account.send(to=many, stream="digest")
+    refused(account.post(account.email(stream="digest")), 429, "rate_limited")
+    account.send(to=many)
+    refused(account.post(account.email()), 429, "rate_limited")
 
 
 @pytest.mark.slow

@@ -1,7 +1,6 @@
 """Keeping templates, and sending from them."""
 
 import html
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -11,8 +10,7 @@ from sendy.intake.v1.emails_pb2 import SendEmailRequest
 from sendy.intake.v1.emails_pb2_grpc import EmailServiceStub
 from tests.support import rpc
 from tests.support.account import job_ids_in, ok, refused, unique_address
-from tests.support.docs import code_block
-from tests.support.stack import clean_environment
+from tests.support.guides import send_as_in
 
 HELLO = {"subject": "Hi {{ name }}", "html": "<p>{{ name }}</p>", "text": "Dear {{ name }}."}
 
@@ -43,14 +41,7 @@ def invalid(response):
 
 
 def test_the_guides_commands_send_a_german_email(account, provider):
-    to = unique_address()
-    commands = (
-        code_block("templates.md", "curl").replace("hi@example.com", account.sender).replace("ada@example.org", to)
-    )
-    environment = clean_environment() | account.stack.env | {"SENDY_API_KEY": account.key, "no_proxy": "*"}
-    subprocess.run(["bash", "-ec", commands], env=environment, check=True, capture_output=True, timeout=60)
-
-    message = provider.wait_for(to).message
+    message = provider.wait_for(send_as_in("templates.md", account)).message
     assert message["Subject"] == "Willkommen, Ada"
     assert body_of(message, "html") == "<p>Hallo Ada, Sie sind Mitglied 1234.</p>"
 
