@@ -98,3 +98,7 @@ def post_twice(page, name, within=None):
     page.route("**/*", repeat)
     press(page, name, within)
     page.unroute("**/*")
+
+
+def row_of(page, text):
+    return page.get_by_role("row").filter(has_text=text)

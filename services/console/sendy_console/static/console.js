@@ -26,6 +26,11 @@ document.addEventListener("change", ({ target }) => {
   target.setCustomValidity(target.files[0]?.size > target.dataset.maxBytes ? "This file is too large to upload." : "");
 });
 
+// Leaving an editor asks first, unless it is by one of the editor's own buttons.
+document.addEventListener("input", ({ target }) => "draft" in target.dataset && target.form.classList.add("unsaved"));
+document.addEventListener("submit", ({ target }) => target.classList.remove("unsaved"));
+addEventListener("beforeunload", (event) => document.querySelector("form.unsaved") && event.preventDefault());
+
 // A page that Back brings out of the browser's memory shows old figures, and perhaps a secret.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 
