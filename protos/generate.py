@@ -9,6 +9,7 @@ import grpc_tools
 from google.api import annotations_pb2
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from grpc_tools import protoc
+from servicer_types import stub_file
 
 PROTOS = Path(__file__).parent
 
@@ -53,6 +54,7 @@ def generate(out: Path) -> None:
         if not file.name.startswith("sendy/"):
             file.ClearField("source_code_info")
     path.write_bytes(descriptors.SerializeToString(deterministic=True))
+    (package / "servicers.pyi").write_text(stub_file(descriptors))
 
 
 if __name__ == "__main__":

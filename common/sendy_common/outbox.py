@@ -30,7 +30,7 @@ class Relay:
         self._settings = settings
         self._set_aside = set_aside
         self._producer: Any = None
-        self._pacer = Pacer(0.15, at_per_second=2000)
+        self._pacer = Pacer(0.25, at_per_second=300)
         self._batch_bytes = MAX_BATCH_BYTES
         self._one_by_one = False  # to find which event, if any, is more than the topic takes
 

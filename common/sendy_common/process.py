@@ -7,7 +7,7 @@ import socket
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 import grpc
 import prometheus_client
@@ -22,6 +22,9 @@ from sendy_common.chores import Chore
 from sendy_common.logs import log
 from sendy_common.serving import Guard, add_service
 from sendy_common.settings import ServiceSettings, load, refuse, split_host_port
+
+if TYPE_CHECKING:
+    from sendy.servicers import Servicers
 
 Settings = TypeVar("Settings", bound=ServiceSettings)
 
@@ -55,8 +58,8 @@ class Process:
         self.exits.push_async_callback(channel.close, None)
         return channel
 
-    def serve(self, file: FileDescriptor, **servicers: object) -> None:
-        """Serves the services of a proto file, each given under its name."""
+    def serve(self, file: FileDescriptor, **servicers: "Unpack[Servicers]") -> None:
+        """Serves the services of a proto file, each given under its name. mypy checks it against its proto."""
         for name, servicer in servicers.items():
             add_service(self._server, file.services_by_name[name], servicer, self.guard)
 

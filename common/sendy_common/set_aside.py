@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from operator import itemgetter
+from typing import Any
 
 from google.protobuf.descriptor import FileDescriptor
 from google.protobuf.message import DecodeError
@@ -59,7 +60,9 @@ class SetAside:
         self._added = SET_ASIDE.labels(self._by)
 
     def start(self, process: Process, file: FileDescriptor) -> None:
-        process.serve(file, **dict.fromkeys(file.services_by_name, self))
+        # Each service has its own name for the same methods.
+        servicers: dict[str, Any] = dict.fromkeys(file.services_by_name, self)
+        process.serve(file, **servicers)
         process.chore("set-aside", self._measure, every_seconds=15)
 
     async def keep(self, events: Sequence[BadEvent]) -> None:

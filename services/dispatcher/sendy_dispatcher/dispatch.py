@@ -32,7 +32,7 @@ class Dispatcher:
         self._chore = Chore("dispatch", self._lease_once, poll_seconds)
         self._tasks: set[asyncio.Task[None]] = set()
         self._room_freed = asyncio.Event()
-        self._pacer = Pacer(0.1, at_per_second=2500)
+        self._pacer = Pacer(0.1, at_per_second=100)
         self._stopping = False
 
     def start(self) -> None:
@@ -83,9 +83,9 @@ class Dispatcher:
     async def _start_all(self, leases: Sequence[Lease], leased: pb.LeaseResponse) -> None:
         stops = await self._attempts.check([lease.job for lease in leases])
         for lease, stop in zip(leases, stops, strict=True):
-            self._spawn(self._see_through(lease, leased, stop))
+            self._spawn(self._attempt_and_report(lease, leased, stop))
 
-    async def _see_through(self, lease: Lease, leased: pb.LeaseResponse, stop: pb.AttemptReport | None) -> None:
+    async def _attempt_and_report(self, lease: Lease, leased: pb.LeaseResponse, stop: pb.AttemptReport | None) -> None:
         job = lease.job
         try:
             report = stop or await self._send(lease, leased)

@@ -40,7 +40,7 @@ class Leases:
         self._held: set[Lease] = set()
         self._any_held = asyncio.Event()
         self._period_seconds = 0.0
-        self._pacer = Pacer(0.05, at_per_second=100)
+        self._pacer = Pacer(0.1, at_per_second=100)
         self._reports = Batcher(self._send_reports, ready=self._pacer.pause, max_waiting_weight=100_000)
 
     def __len__(self) -> int:

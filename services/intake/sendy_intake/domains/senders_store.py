@@ -39,34 +39,36 @@ def may_send(account: str, name: str) -> str:
     return f"EXISTS ({_allowing(account, name)})"
 
 
-# The outer query looks again at what it has locked, since that may have changed while it waited.
-_LOCK = f"""
-    WITH allowing AS MATERIALIZED (
-        SELECT asked.sender_id, asked.sender_name, id, depth
-        FROM json_to_recordset($1) AS asked (sender_id uuid, sender_name text),
-            LATERAL ({_allowing("asked.sender_id", "asked.sender_name")}) found
-    ), holder AS MATERIALIZED (
-        SELECT id, account_id, name, status, selector, sealed_private_key FROM domains
-        WHERE id = ANY(ARRAY(SELECT id FROM allowing)) ORDER BY id FOR SHARE
-    )
-    SELECT sender_id, sender_name, id, account_id, name, status, selector, sealed_private_key,
-        {_allows("sender_id", "FOR SHARE")} AS allows, clock_timestamp() AS now
-    FROM allowing JOIN holder USING (id) ORDER BY depth
-"""
+def locking(senders: str) -> str:
+    """A query for the nearest domain that allows each row of `senders`, an SQL relation of `sender_id` and
+    `sender_name`. Until the transaction ends, that domain cannot be deleted, transferred, unverified or unshared."""
+    return f"""
+        WITH allowing AS MATERIALIZED (
+            SELECT sender_id, sender_name, id, depth
+            FROM {senders}, LATERAL ({_allowing("sender_id", "sender_name")}) found
+        ), holder AS MATERIALIZED (
+            SELECT id, account_id, name, status, selector, sealed_private_key FROM domains
+            WHERE id = ANY(ARRAY(SELECT id FROM allowing)) ORDER BY id FOR SHARE
+        ), judged AS MATERIALIZED (  -- again, since a row may have changed while its lock was waited for
+            SELECT sender_id, sender_name, depth, id, name, selector, sealed_private_key,
+                {_allows("sender_id", "FOR SHARE")} AS allows,
+                account_id <> sender_id OR status = 'transferred' AS hides_parents
+            FROM allowing JOIN holder USING (id)
+        )
+        SELECT sender_id, sender_name, id, name, selector, sealed_private_key FROM (
+            SELECT DISTINCT ON (sender_id, sender_name)
+                sender_id, sender_name, id, name, selector, sealed_private_key, allows
+            FROM judged WHERE allows OR hides_parents ORDER BY sender_id, sender_name, depth
+        ) nearest WHERE allows"""
+
+
+_LOCK = locking("json_to_recordset($1) AS asked (sender_id uuid, sender_name text)")
 
 
 async def lock(tx: Queries, senders: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Row]:
-    """For each account and name that may send, the nearest domain that allows it, whose key signs.
-
-    That domain cannot be deleted, transferred, unverified or unshared until the transaction ends.
-    """
+    """For each account and name that may send, the domain whose key signs."""
     asked = records({"sender_id": account_id, "sender_name": name} for account_id, name in set(senders))
-    nearest: dict[tuple[str, str], Row] = {}
-    for row in await tx.fetch(_LOCK, asked):
-        is_anothers = row["account_id"] != row["sender_id"] or row["status"] == "transferred"
-        if row["allows"] or is_anothers:
-            nearest.setdefault((row["sender_id"], row["sender_name"]), row)
-    return {sender: row for sender, row in nearest.items() if row["allows"]}
+    return {(row["sender_id"], row["sender_name"]): row for row in await tx.fetch(_LOCK, asked)}
 
 
 def went_with(transferred: str, name: str, *, may_still_send: bool) -> bool:

@@ -38,19 +38,6 @@ WITH_EMAIL = """j CROSS JOIN LATERAL (
         to_count
     FROM emails WHERE emails.id = j.email_id OFFSET 0) e"""
 
-# Every write to a job starts with this, so that no change can go without its events.
-_WITH_EVENTS = """
-    WITH timeline AS (
-        INSERT INTO job_events (job_id, sequence, id, type, status, delivery_status, error_code, error_message,
-            provider, detail, time)
-        SELECT job_id, sequence, id, type, status, delivery_status, error_code, error_message, provider, detail, time
-        FROM json_populate_recordset(NULL::job_events, $1)
-    ), published AS (
-        INSERT INTO outbox (account_id, size, events)
-        SELECT account_id, size, ($3::bytea[])[first:first + size - 1]
-        FROM json_to_recordset($2) AS r (account_id uuid, first integer, size integer) ORDER BY first
-    )
-"""
 _FIXED = ("id", "email_id", "account_id", "stream", "api_key_id", "recipient", "size_bytes", "expires_at", "created_at")
 _STATE = (
     "status",
@@ -67,11 +54,35 @@ _STATE = (
     "ended_at",
 )
 _NEW = (*_FIXED, "next_attempt_at", "updated_at")
-_INSERT = f"""{_WITH_EVENTS}
-    INSERT INTO jobs ({", ".join(_NEW)}, recipient_key)
-    SELECT {", ".join(_NEW)}, recipient_key FROM json_populate_recordset(NULL::jobs, $4)
-"""
-_UPDATE = f"""{_WITH_EVENTS}
+
+
+def _events(condition: str) -> str:
+    """Every write to a job has these two `WITH` queries, so that no change can go without its events."""
+    return f"""
+        timeline AS (
+            INSERT INTO job_events (job_id, sequence, id, type, status, delivery_status, error_code, error_message,
+                provider, detail, time)
+            SELECT job_id, sequence, id, type, status, delivery_status, error_code, error_message,
+                provider, detail, time
+            FROM json_populate_recordset(NULL::job_events, $1) WHERE {condition}
+        ), published AS (
+            INSERT INTO outbox (account_id, size, events)
+            SELECT account_id, size, ($3::bytea[])[first:first + size - 1]
+            FROM json_to_recordset($2) AS r (account_id uuid, first integer, size integer)
+            WHERE {condition} ORDER BY first
+        )"""
+
+
+def inserting(condition: str) -> str:
+    """`WITH` queries that add jobs if the condition holds. Their `$1` to `$4` are `insert_arguments`."""
+    return f"""{_events(condition)}, added AS (
+            INSERT INTO jobs ({", ".join(_NEW)}, recipient_key)
+            SELECT {", ".join(_NEW)}, recipient_key FROM json_populate_recordset(NULL::jobs, $4) WHERE {condition}
+        )"""
+
+
+_INSERT = f"WITH {inserting('true')} SELECT"
+_UPDATE = f"""WITH {_events("true")}
     UPDATE jobs j SET {", ".join(f"{column} = changed.{column}" for column in _STATE)}
     FROM json_populate_recordset(NULL::jobs, $4) changed WHERE j.id = changed.id
 """
@@ -82,7 +93,7 @@ def as_jobs(rows: Sequence[Row]) -> list[Job]:
     return [Job(**row | texts[row["email_id"]]) for row in rows]
 
 
-def _chunks(jobs: Iterable[Job]) -> Iterator[list[Job]]:
+def chunks(jobs: Iterable[Job]) -> Iterator[list[Job]]:
     chunk: list[Job] = []
     characters = 0
     for job in jobs:
@@ -107,15 +118,19 @@ def _values(job: Job, names: Iterable[str]) -> Row:
     return {name: getattr(job, name) for name in names}
 
 
+def insert_arguments(jobs: Sequence[Job]) -> tuple[Any, ...]:
+    rows = (_values(job, _NEW) | {"recipient_key": address_key(job.recipient)} for job in jobs)
+    return *_event_arguments(jobs), records(rows)
+
+
 async def insert(tx: Queries, jobs: Iterable[Job]) -> None:
-    for chunk in _chunks(jobs):
-        rows = (_values(job, _NEW) | {"recipient_key": address_key(job.recipient)} for job in chunk)
-        await tx.execute(_INSERT, *_event_arguments(chunk), records(rows))
+    for chunk in chunks(jobs):
+        await tx.execute(_INSERT, *insert_arguments(chunk))
 
 
 async def save(tx: Queries, jobs: Iterable[Job]) -> None:
     """Writes those of the locked jobs that have changed."""
-    for chunk in _chunks(job for job in jobs if job.unsaved_events):
+    for chunk in chunks(job for job in jobs if job.unsaved_events):
         await tx.execute(_UPDATE, *_event_arguments(chunk), records(_values(job, ("id", *_STATE)) for job in chunk))
 
 

@@ -1,56 +1,56 @@
-"""The last step of a submission: one transaction that checks the domain and the stream, and makes the jobs."""
+"""The last step of a submission: it checks the domain and the stream once more, and makes the jobs."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
-from sendy_common.database import DEADLINE_SECONDS
+from sendy_common.database import DEADLINE_SECONDS, Pool
 from sendy_common.errors import SendyError
-from sendy_intake.domains import senders_store
 from sendy_intake.jobs import lifecycle
 from sendy_intake.jobs import store as job_store
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.queue import Queue
-from sendy_intake.streams import store as stream_store
-from sendy_intake.submissions import policy, store
+from sendy_intake.submissions import commit_store, policy
+from sendy_intake.submissions.commit_store import Obstacle
 from sendy_intake.submissions.store import Claim
 
 Committed = list[Job] | SendyError | None  # None: the claim was no longer pending
 
 
 async def commit(queue: Queue, claims: Sequence[Claim], deadline_seconds: float = DEADLINE_SECONDS) -> list[Committed]:
-    results: list[Committed] = [None] * len(claims)
-    async with queue.db.send_path.transaction(deadline_seconds) as tx:
-        domains = await senders_store.lock(
-            tx, ((each.draft.account_id, e.domain) for each in claims for e in each.draft.emails)
-        )
-        missing = await stream_store.lock_missing(tx, {pair for each in claims for pair in _streams(each)})
-        allowed: dict[str, int] = {}
-        for index, claim in enumerate(claims):
-            lost = [e.domain for e in claim.draft.emails if (claim.draft.account_id, e.domain) not in domains]
-            if lost:
-                results[index] = policy.unverified(lost[0])
-            elif deleted := missing & _streams(claim):
-                results[index] = policy.unknown_stream(deleted.pop()[1])
-            else:
-                allowed.setdefault(claim.submission_id, index)
-        finished = await store.finish(tx, list(allowed))
-        winners = [index for submission_id, index in allowed.items() if submission_id in finished]
-        if winners:
-            now = max(domain["now"] for domain in domains.values())
-            jobs = {index: _new_jobs(claims[index], now) for index in winners}
-            await store.add_emails(tx, [claims[index] for index in winners])
-            await job_store.insert(tx, [job for each in jobs.values() for job in each])
-            results = [jobs.get(index, result) for index, result in enumerate(results)]
-    queue.wake_relay()
-    return results
+    left = {claim.submission_id: claim for claim in claims}
+    jobs = {submission_id: _new_jobs(claim) for submission_id, claim in left.items()}
+    results: dict[str, Committed] = dict(jobs)
+    while left:
+        all_jobs = [job for submission_id in left for job in jobs[submission_id]]
+        obstacles = await _commit_all(queue.db.send_path, list(left.values()), all_jobs, deadline_seconds)
+        if not obstacles:
+            queue.wake_relay()
+            break
+        for submission_id, obstacle in obstacles.items():
+            results[submission_id] = _refusal(obstacle)
+            del left[submission_id]
+    return [results.pop(claim.submission_id, None) for claim in claims]
 
 
-def _streams(claim: Claim) -> set[tuple[str, str]]:
-    return {(claim.draft.account_id, email.stream) for email in claim.draft.emails}
+async def _commit_all(db: Pool, claims: list[Claim], jobs: list[Job], deadline_seconds: float) -> dict[str, Obstacle]:
+    first = next(job_store.chunks(jobs))
+    if len(first) == len(jobs) and deadline_seconds == DEADLINE_SECONDS:
+        return await commit_store.commit(db, claims, jobs)
+    async with db.transaction(deadline_seconds) as tx:
+        obstacles = await commit_store.commit(tx, claims, first)
+        if not obstacles:
+            await job_store.insert(tx, jobs[len(first) :])
+    return obstacles
 
 
-def _new_jobs(claim: Claim, now: datetime) -> list[Job]:
-    draft = claim.draft
+def _refusal(obstacle: Obstacle) -> SendyError | None:
+    if obstacle.kind == "domain":
+        return policy.unverified(obstacle.name)
+    return policy.unknown_stream(obstacle.name) if obstacle.kind == "stream" else None
+
+
+def _new_jobs(claim: Claim) -> list[Job]:
+    draft, now = claim.draft, claim.made_at
+    assert now
     pairs = ((email, recipient) for email in draft.emails for recipient in email.recipients)
     jobs = [
         Job(

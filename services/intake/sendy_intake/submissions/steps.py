@@ -4,8 +4,8 @@ A large submission goes through each step alone, so that no small one waits for 
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 
 from sendy.billing.v1 import internal_pb2 as billing_pb
@@ -20,7 +20,7 @@ from sendy_intake.jobs.queue import Queue
 from sendy_intake.submissions import store
 from sendy_intake.submissions.commit import Committed, commit
 from sendy_intake.submissions.store import Claim
-from sendy_intake.submissions.undo import BILLING_SECONDS, Undo, Undone
+from sendy_intake.submissions.undo import BILLING_SECONDS, Undo
 
 BATCH_WORK = 500
 BYTES_PER_WORK = 16 * 1024  # as costly to store as one job
@@ -34,50 +34,47 @@ class Steps:
         self._queue = queue
         self._db = queue.db.send_path
         self._billing = billing
-        self._gate = _Gate()
         batched = partial(Batcher, account_of=_account, max_batch_weight=BATCH_WORK, max_waiting_weight=100_000)
-        self._claims = batched(partial(store.claim, self._db), weigh=_job_count, ready=self._gate.wait)
+        self._claims = batched(self._claim, weigh=_job_count, ready=self._let_last_batch_finish)
         self._reservations = batched(self._reserve, weigh=_job_count)
         self._commits = batched(partial(commit, queue), weigh=_work)
-        self._undos = Batcher(undo.undo)
+        self._releases = Batcher(undo.release)
+        self._finishing: dict[str, asyncio.Future[None]] = {}  # by submission id
+        self._last_batch: list[asyncio.Future[None]] = []
         self._statement_turns = Turns(1)
         self._large_turns = Turns(1)
         self._large_room = asyncio.Semaphore(LARGE_AT_A_TIME)
 
-    async def claim(self, claim: Claim) -> Row:
-        return await self._claims.submit(claim)
-
-    @contextmanager
-    def rendering(self) -> Iterator[None]:
-        """Keeps batches whole like any later step, but a slow template must not hold back others' claims."""
-        with ExitStack() as shut:
-            shut.enter_context(self._gate.shut())
-            shut.callback(asyncio.get_running_loop().call_later(MAX_GATHER_SECONDS, shut.close).cancel)
-            yield
+    @asynccontextmanager
+    async def claim(self, claim: Claim) -> AsyncIterator[Row]:
+        """Gives what the claim's statement found. The later steps belong inside."""
+        self._finishing[claim.submission_id] = asyncio.get_running_loop().create_future()
+        try:
+            yield await self._claims.submit(claim)
+        finally:
+            self._finishing.pop(claim.submission_id).set_result(None)
 
     async def reserve(self, claim: Claim) -> int:
-        if _is_large(claim):
-            async with self._alone(claim):
-                [result] = await self._reserve([claim])
-                return result
-        with self._gate.shut():
+        if not _is_large(claim):
             return await self._reservations.submit(claim)
+        async with self._alone(claim):
+            [result] = await self._reserve([claim])
+            return result
 
     async def commit(self, claim: Claim) -> Committed:
-        if _is_large(claim):
-            async with self._alone(claim):
-                [result] = await commit(self._queue, [claim], LARGE_COMMIT_SECONDS)
-                return result
-        with self._gate.shut():
+        if not _is_large(claim):
             return await self._commits.submit(claim)
+        async with self._alone(claim):
+            [result] = await commit(self._queue, [claim], LARGE_COMMIT_SECONDS)
+            return result
 
     async def abort(self, claim: Claim) -> bool:
-        """False if a twin has committed it."""
+        """False if a twin has committed it, or undone it."""
         async with self._statement_turns.of(_account(claim)):
             return bool(await store.abort(self._db, [claim.submission_id]))
 
-    async def undo(self, submission_id: str) -> Undone:
-        return await self._undos.submit(submission_id)
+    async def release(self, account_id: str, aborted_id: str) -> None:
+        await self._releases.submit(billing_pb.Reservation(submission_id=aborted_id, account_id=account_id))
 
     async def spend_rate(self, claim: Claim, bulk_streams: Sequence[str]) -> bool:
         bulk_jobs = sum(len(email.recipients) for email in claim.draft.emails if email.stream in bulk_streams)
@@ -93,6 +90,15 @@ class Steps:
         async with self._large_turns.of(_account(claim)), self._large_room:
             yield
 
+    async def _claim(self, claims: list[Claim]) -> list[Row]:
+        self._last_batch = [self._finishing[each.submission_id] for each in claims if not _is_large(each)]
+        return await store.claim(self._db, claims)
+
+    async def _let_last_batch_finish(self) -> None:
+        """Claiming is the quickest step. Left to run ahead, it would cut the work into tiny batches."""
+        if unfinished := [each for each in self._last_batch if not each.done()]:
+            await asyncio.wait(unfinished, timeout=MAX_GATHER_SECONDS)
+
     async def _reserve(self, claims: list[Claim]) -> Sequence[int]:
         reservations = [
             billing_pb.Reservation(
@@ -105,36 +111,6 @@ class Steps:
         ]
         request = billing_pb.ReserveRequest(reservations=reservations)
         return (await self._billing.Reserve(request, timeout=BILLING_SECONDS)).results
-
-
-class _Gate:
-    """Holds back new claims, briefly, while earlier ones are in later steps.
-
-    Claiming is the quickest step. Left to run ahead, it would cut the work into tiny batches.
-    """
-
-    def __init__(self) -> None:
-        self._in_later_steps = 0
-        self._open = asyncio.Event()
-
-    @contextmanager
-    def shut(self) -> Iterator[None]:
-        self._in_later_steps += 1
-        try:
-            yield
-        finally:
-            self._in_later_steps -= 1
-            if not self._in_later_steps:
-                self._open.set()
-
-    async def wait(self) -> None:
-        await asyncio.sleep(0)  # the batch that was just claimed moves on to its next step
-        if self._in_later_steps:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(MAX_GATHER_SECONDS):
-                    while self._in_later_steps:
-                        self._open.clear()
-                        await self._open.wait()
 
 
 def _account(claim: Claim) -> str:

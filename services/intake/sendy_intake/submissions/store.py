@@ -3,11 +3,9 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-import msgspec
-
-from sendy_common.database import Blobs, Queries, Row, records
+from sendy_common.database import Queries, Row, records
 from sendy_intake.domains.senders_store import may_send
 from sendy_intake.submissions.draft import Draft
 
@@ -25,6 +23,7 @@ class Claim:
     submission_id: str
     job_ids: list[str]
     acceptable: bool = True  # nothing in the draft itself is refused
+    made_at: datetime | None = None  # by the database's clock
 
     @property
     def key_sha256(self) -> bytes:
@@ -51,7 +50,7 @@ async def claim(db: Queries, claims: Sequence[Claim]) -> list[Row]:
         }
         for position, each in enumerate(claims)
     )
-    return await db.fetch(
+    found = await db.fetch(
         f"""
         WITH asked AS MATERIALIZED (
             SELECT position, id, account_id, key_space, job_ids, acceptable, paused, rate_limit, templates_revision,
@@ -85,13 +84,16 @@ async def claim(db: Queries, claims: Sequence[Claim]) -> list[Row]:
             RETURNING id
         )
         SELECT asked.id IN (SELECT id FROM claimed) AS claimed, paused, rate_limit, rate_wait_seconds,
-            unverified_domain, bulk_streams, unknown_stream, templates_revision,
+            unverified_domain, bulk_streams, unknown_stream, templates_revision, clock_timestamp() AS now,
             earlier.id, earlier.state, earlier.fingerprint, earlier.job_ids
         FROM asked LEFT JOIN submissions earlier USING (key_sha256, account_id, key_space)
         ORDER BY position
         """,
         records(rows),
     )
+    for each, row in zip(claims, found, strict=True):
+        each.made_at = row["now"]
+    return found
 
 
 async def spend_rate(db: Queries, account_id: str, transactional_jobs: int, bulk_jobs: int) -> bool:
@@ -111,57 +113,6 @@ async def spend_rate(db: Queries, account_id: str, transactional_jobs: int, bulk
         bulk_jobs,
     )
     return spent > 0
-
-
-async def finish(tx: Queries, submission_ids: Sequence[str]) -> set[str]:
-    """Returns those that were still pending."""
-    rows = await tx.fetch(
-        """
-        UPDATE submissions SET state = 'committed' WHERE id = ANY(ARRAY(
-            SELECT id FROM submissions WHERE id = ANY($1) AND state = 'pending' ORDER BY id FOR UPDATE))
-        RETURNING id
-        """,
-        list(submission_ids),
-    )
-    return {row["id"] for row in rows}
-
-
-async def add_emails(tx: Queries, claims: Sequence[Claim]) -> None:
-    rows, bodies = [], Blobs()
-    for each in claims:
-        job_ids = iter(each.job_ids)
-        for email in each.draft.emails:
-            bodies.append(email.content)
-            rows.append(
-                {
-                    "id": email.id,
-                    "job_ids": [next(job_ids) for _ in email.recipients],
-                    "sender": email.sender,
-                    "domain": email.domain,
-                    "envelope_sender": email.envelope_sender,
-                    "subject": email.subject,
-                    "message_id": email.message_id,
-                    "idempotency_key": each.draft.key,
-                    "tags": msgspec.Raw(email.tags_json),
-                    "request_id": each.draft.request_id,
-                    "scheduled_at": email.scheduled_at,
-                    "to_count": email.to_count,
-                }
-            )
-    names = """id, job_ids, sender, domain, envelope_sender, subject, message_id, idempotency_key, tags, request_id,
-        scheduled_at, to_count"""
-    await tx.execute(
-        f"""
-        WITH stored AS (
-            INSERT INTO bodies (email_id, content)
-            SELECT email_id, content FROM unnest($2::uuid[], $3::bytea[]) AS b (email_id, content)
-        )
-        INSERT INTO emails ({names}) SELECT {names} FROM json_populate_recordset(NULL::emails, $1)
-        """,
-        records(rows),
-        [row["id"] for row in rows],
-        bodies,
-    )
 
 
 async def abort(db: Queries, submission_ids: Sequence[str]) -> list[Row]:

@@ -1,10 +1,10 @@
 """Turns a draft into jobs in three steps: claim the key, reserve the credits, commit.
 
 The steps span two databases, so each can be repeated, and a claim left half done is either joined by a
-retry or undone by the sweeper.
+retry or undone by the sweeper. A twin is another request with the same key.
 """
 
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext, suppress
 from typing import NamedTuple
 
 from prometheus_client import Counter
@@ -21,7 +21,6 @@ from sendy_intake.submissions.draft import Draft
 from sendy_intake.submissions.from_template import Writer
 from sendy_intake.submissions.steps import Steps
 from sendy_intake.submissions.store import Claim
-from sendy_intake.submissions.undo import Undone, billing_away
 
 # A round ends without an answer only when a twin on another replica, or the sweeper, got in between.
 MAX_ROUNDS = 8
@@ -35,78 +34,71 @@ class Receipt(NamedTuple):
 
 
 class Submitter:
-    def __init__(self, steps: Steps, writer: Writer | None = None) -> None:
+    def __init__(self, steps: Steps, writer: Writer) -> None:
         self._steps = steps
         self._writer = writer
         self._twins = Turns(1)
 
     async def submit(self, draft: Draft) -> Receipt:
-        # Duplicates in one process go one after another, which spares them the races below.
+        # Twins in one process go one after another, which spares them the races below.
         async with self._twins.of(f"{draft.account_id} {draft.key_space} {draft.key}") if draft.key else nullcontext():
             for _ in range(MAX_ROUNDS):
-                with ExitStack() as held:
-                    if receipt := await self._round(draft, held):
-                        return receipt
+                if receipt := await self._try_once(draft):
+                    return receipt
         raise unavailable("Other submissions with this key keep getting in the way")
 
-    async def _round(self, draft: Draft, held: ExitStack) -> Receipt | None:
+    async def _try_once(self, draft: Draft) -> Receipt | None:
         refusal = draft.refusal or policy.time_refusal(draft)
         claim = Claim(draft, new_id(), [new_id() for _ in range(draft.job_count)], acceptable=not refusal)
-        found = await self._steps.claim(claim)
-        if found["claimed"]:
-            if not await self._write(claim, found, held):
-                return None
-            if found["rate_limit"] and not await self._steps.spend_rate(claim, found["bulk_streams"]):
-                return await self._refuse(claim, policy.rate_limited(found["rate_limit"], 1))
-            return await self._reserve_and_commit(claim)
+        async with self._steps.claim(claim) as found:
+            if found["claimed"]:
+                return await self._finish(claim, found)
         if found["state"]:
-            return await self._follow_earlier(draft, found, held)
+            return await self._follow_earlier(draft, found)
         if refusal := refusal or policy.account_refusal(found):
             raise refusal
         return None  # a twin claimed the key while the statement ran
 
-    async def _follow_earlier(self, draft: Draft, earlier: Row, held: ExitStack) -> Receipt | None:
+    async def _follow_earlier(self, draft: Draft, earlier: Row) -> Receipt | None:
         if earlier["state"] == "aborted":
-            if await self._steps.undo(earlier["id"]) is Undone.ONLY_ABORTED:
-                raise billing_away()
+            await self._steps.release(draft.account_id, earlier["id"])
             return None
         same = earlier["fingerprint"] == draft.fingerprint
         if earlier["state"] == "pending":
             if not same:
                 raise unavailable("Another message with this key is being submitted, and may yet be refused")
-            claim = Claim(draft, earlier["id"], earlier["job_ids"])
-            return await self._reserve_and_commit(claim) if await self._write(claim, earlier, held) else None
+            return await self._finish(Claim(draft, earlier["id"], earlier["job_ids"], made_at=earlier["now"]), earlier)
         if same or earlier["fingerprint"] in draft.earlier_fingerprints:
             jobs = await self._steps.read_jobs(draft.account_id, earlier["job_ids"])
             if same or not _changes_stream(draft, jobs):
                 return Receipt(jobs, replayed=True)
         raise policy.conflict(draft, earlier["fingerprint"])
 
-    async def _write(self, claim: Claim, found: Row, held: ExitStack) -> bool:
-        """Renders any templates. If that fails it raises, or returns false when a twin got there first."""
-        if any(email.unwritten for email in claim.draft.emails):
-            if not self._writer:
-                raise unavailable("Templates cannot be rendered just now")
-            try:
-                with self._steps.rendering():
-                    await self._writer.write(claim, found, held)
-            except SendyError as refusal:
-                await self._refuse(claim, refusal)
-                return False
-        return True
+    async def _finish(self, claim: Claim, found: Row) -> Receipt | None:
+        """Takes a pending claim, this request's or an earlier one's, through the remaining steps."""
+        with ExitStack() as shares:
+            if any(email.unwritten for email in claim.draft.emails):
+                try:
+                    await self._writer.write(claim, found, shares)
+                except SendyError as refusal:
+                    return await self._refuse(claim, refusal)
+            is_limited = found["claimed"] and found["rate_limit"]
+            if is_limited and not await self._steps.spend_rate(claim, found["bulk_streams"]):
+                return await self._refuse(claim, policy.rate_limited(found["rate_limit"], 1))
+            return await self._reserve_and_commit(claim)
 
     async def _reserve_and_commit(self, claim: Claim) -> Receipt | None:
         try:
-            held = await self._steps.reserve(claim)
+            reserved = await self._steps.reserve(claim)
         except Exception:
             # Billing is away and cannot cancel either, so only abort. A retry or the sweeper finishes.
             if await self._steps.abort(claim):
                 raise
             return None
-        if held == RESERVE_RESULT_INSUFFICIENT:
+        if reserved == RESERVE_RESULT_INSUFFICIENT:
             return await self._refuse(claim, policy.short_of_credit(claim.draft))
-        if held == RESERVE_RESULT_CANCELLED:
-            await self._steps.undo(claim.submission_id)
+        if reserved == RESERVE_RESULT_CANCELLED:
+            await self._steps.abort(claim)  # the next round releases it
             return None
 
         jobs = await self._steps.commit(claim)
@@ -119,10 +111,12 @@ class Submitter:
         return Receipt(jobs, replayed=False)
 
     async def _refuse(self, claim: Claim, refusal: SendyError) -> Receipt | None:
-        """Raises, unless a twin got there first. Then the next round replays."""
-        if await self._steps.undo(claim.submission_id) is not Undone.TOO_LATE:
-            raise refusal
-        return None
+        """Raises, unless a twin has committed the claim. Then the next round replays."""
+        if not await self._steps.abort(claim):
+            return None
+        with suppress(SendyError):  # the refusal stands, and a retry or the sweeper releases the claim
+            await self._steps.release(claim.draft.account_id, claim.submission_id)
+        raise refusal
 
 
 def _changes_stream(draft: Draft, jobs: list[Job]) -> bool:
