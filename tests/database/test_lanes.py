@@ -182,6 +182,17 @@ async def test_transactional_mail_goes_before_bulk_which_still_gets_a_tenth(rig,
     assert {(job.account_id, job.stream) for job in bulk} == {(account, "digest"), (other, "digest")}
 
 
+async def test_an_account_has_a_room_for_each_kind_of_mail(rig):
+    one, other = await rig.account(), await rig.account()
+    for account in (one, other):
+        await rig.add(account, 10, stream=await rig.stream(account, "digest"))
+        await rig.add(account, 10)
+
+    leased = await rig.lease(100, account_room={one: 3, other: 0}, account_bulk_room={one: 0, other: 2})
+
+    assert Counter((job.account_id, job.bulk) for job in leased.jobs) == {(one, False): 3, (other, True): 2}
+
+
 async def test_bulk_mail_takes_its_own_route_or_else_the_accounts(rig):
     apart, together = await rig.account("a"), await rig.account("a")
     await rig.db.execute("UPDATE accounts SET bulk_providers = '{b}' WHERE id = $1", apart)

@@ -88,6 +88,9 @@ def test_fuzzing_an_accounts_routes_finds_no_fault(stack, fuzz):
     email = account.send()
     [domain] = ok(account.api.get("/domains"))["data"]
     ids = {"emails": email["id"], "jobs": email["jobs"][0]["id"], "domains": domain["id"]}
+    ids["streams"] = ok(account.api.post("/streams", json={"name": "digest.fuzz.example"}))["name"]
+    ids["templates"] = ok(account.api.post("/templates", json={"name": "hello", "text": "Hi {{ name }}"}))["id"]
+    ok(account.api.patch("/streams/default", json={"viewable": True}))
     url = stack.env["SENDY_API_URL"] + "/v1/openapi.json"
     try:
         fuzz(url, account.key, "--exclude-tag=Webhook", domain=account.domain, ids=ids)

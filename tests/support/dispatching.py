@@ -126,16 +126,17 @@ class Intake:
         waiting = deque(self._lanes)
         while waiting:
             account = waiting.popleft()
-            if accounts[account] >= request.account_room.get(account, request.max_jobs_per_account):
-                continue
             job = next(self._due(account), None)
             if not job or routes[job.leased.route] >= request.route_room.get(job.leased.route, request.max_jobs):
+                continue
+            rooms = request.account_bulk_room if job.leased.bulk else request.account_room
+            if accounts[account, job.leased.bulk] >= rooms.get(account, request.max_jobs_per_account):
                 continue
             if len(job.content) > LARGE_MESSAGE_BYTES:
                 if large_room <= 0 or account in request.small_only_accounts:
                     continue
                 large_room -= len(job.content)
-            accounts[account] += 1
+            accounts[account, job.leased.bulk] += 1
             routes[job.leased.route] += 1
             waiting.append(account)
             yield self._start(job)

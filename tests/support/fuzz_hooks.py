@@ -35,6 +35,9 @@ def before_call(context, case, kwargs):
             # An empty id, taken from some reply, would make this the list's route and be judged as the item's.
             given = LOWEST_ID if parameters[name] == "" else parameters[name]
             parameters[name] = own_id(given, collection, case.method.upper())
+            # A random name finds nothing, so every other call gets one that exists.
+            if collection in ("streams", "templates") and case.method.upper() != "DELETE" and len(repr(given)) % 2:
+                parameters[name] = PLAN["ids"][collection]
     confine(parameters, "name")
     for body in case.body if isinstance(case.body, list) else [case.body]:
         if not isinstance(body, dict):

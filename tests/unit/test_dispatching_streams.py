@@ -68,6 +68,49 @@ async def test_bulk_mail_gets_a_tenth_beside_another_accounts_transactional_floo
     assert 27 <= sum(started[100:400]) <= 45
 
 
+@pytest.mark.parametrize(("send_seconds", "most_bulk"), [(0.1, 75), (1, 100)])
+@in_virtual_time
+async def test_many_bulk_senders_do_not_crowd_out_a_transactional_flood(send_seconds, most_bulk):
+    """Bulk also takes a connection that comes free before the next lease, which at a slow relay it keeps for long."""
+    rig = Rig("smtp://first?concurrency=8")
+    rig.relay.seconds = send_seconds
+    started = noting_starts(rig)
+    for number in range(8):
+        queue_bulk(rig, f"bulk-{number}", 100)
+    rig.intake.queue("flood", 600)
+
+    await until(lambda: len(started) >= 400, 120)
+
+    assert 27 <= sum(started[100:400]) <= most_bulk
+
+
+@pytest.mark.parametrize("bulk_route", ["", "stuck"])
+@in_virtual_time
+async def test_bulk_jobs_that_are_held_for_long_leave_room_for_their_accounts_transactional_job(bulk_route):
+    rig = Rig("smtp://first?rate=5,smtp://second?name=stuck&default=false")
+    rig.relays[1].seconds = 100
+    digests = [job for account in "abcd" for job in queue_bulk(rig, account, 100)]
+    for waiting in digests:
+        waiting.leased.route = bulk_route
+    rig.intake.queue("flood", 200)
+    await asyncio.sleep(5)
+
+    for waiting in digests:  # as intake leases the transactional job first
+        waiting.due_at = float("inf")
+    await rig.all_become("accepted", [job for account in "abcd" for job in rig.intake.queue(account)], 3)
+
+
+@in_virtual_time
+async def test_bulk_mail_goes_while_the_relay_hangs_on_both_kinds_of_another_accounts_mail():
+    rig = Rig("smtp://first?concurrency=8")
+    rig.relay.answer = lambda job: asyncio.sleep(100) if job.account_id == "stuck" else None
+    queue_bulk(rig, "stuck", 3)
+    rig.intake.queue("stuck", 50)
+    await asyncio.sleep(2)
+
+    await rig.all_become("accepted", queue_bulk(rig, "a", 3), 2)
+
+
 @in_virtual_time
 async def test_bulk_mail_that_can_have_no_link_waits_and_says_why():
     rig = Rig()

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 from typing import NamedTuple
 
 from sendy.intake.v1 import internal_pb2 as pb
@@ -28,27 +28,31 @@ class _Large(NamedTuple):
     size_bytes: int
 
 
+# An account, and whether the jobs are bulk. Each kind has its own room, since bulk jobs may be held for long.
+_Sender = tuple[str, bool]
+
+
 class FlowControl:
     def __init__(self, router: Router) -> None:
         self._router = router
-        # By route and account. A route stays once it is known, so that intake is told when it has no room.
-        self._held: dict[str, Counter[str]] = {route: Counter() for route in router.plain_routes}
+        # By route and sender. A route stays once it is known, so that intake is told when it has no room.
+        self._held: dict[str, Counter[_Sender]] = {route: Counter() for route in router.plain_routes}
         self._large: Counter[_Large] = Counter()
-        self._finishes: deque[tuple[float, str, str]] = deque(maxlen=MAX_LEASE_JOBS)
+        self._finishes: deque[tuple[float, str, _Sender]] = deque(maxlen=MAX_LEASE_JOBS)
         self._finished_since_lease = 0
         self._probed_at: dict[str, float] = {}
         self._full_routes: set[str] = set()
-        self._full_accounts: set[str] = set()
+        self._full_senders: set[_Sender] = set()
         self.jobs_held = 0
 
     def request(self) -> pb.LeaseRequest:
         self._finished_since_lease = 0
         request = pb.LeaseRequest(max_jobs_per_account=1)
-        finished: dict[str, Counter[str]] = {route: Counter() for route in self._held}
-        for _, route, account in self._recent_finishes():
-            finished[route][account] += 1
+        finished: dict[str, Counter[_Sender]] = {route: Counter() for route in self._held}
+        for _, route, sender in self._recent_finishes():
+            finished[route][sender] += 1
         for account in self._router.accounts_on_hold():
-            request.account_room[account] = 1
+            request.account_room[account] = request.account_bulk_room[account] = 1
         for route in self._held:
             self._add_route(request, route, finished[route])
         self._add_large_room(request)
@@ -62,44 +66,45 @@ class FlowControl:
         """Counts the jobs that a request brought. True if they used up some room, so that more may be waiting."""
         self.jobs_held += len(jobs)
         for job in jobs:
-            self._held.setdefault(job.route, Counter())[job.account_id] += 1
+            self._held.setdefault(job.route, Counter())[job.account_id, job.bulk] += 1
             if large := _large(job):
                 self._large[large] += 1
-        routes, accounts = Counter(job.route for job in jobs), Counter(job.account_id for job in jobs)
+        routes, senders = Counter(job.route for job in jobs), Counter((job.account_id, job.bulk) for job in jobs)
         self._probed_at |= dict.fromkeys(routes.keys() & request.probe_routes, time.monotonic())
-        self._note_full(request, routes, accounts)
-        return bool(self._full_routes & routes.keys() or self._full_accounts & accounts.keys())
+        self._note_full(request, routes, senders)
+        return bool(self._full_routes & routes.keys() or self._full_senders & senders.keys())
 
     def finish(self, job: pb.LeasedJob) -> bool:
         """True if that makes room where there was none."""
+        sender = job.account_id, job.bulk
         self.jobs_held -= 1
         self._finished_since_lease += 1
-        self._finishes.append((time.monotonic(), job.route, job.account_id))
+        self._finishes.append((time.monotonic(), job.route, sender))
         self._probed_at.pop(job.route, None)
         held = self._held[job.route]
-        held[job.account_id] -= 1
-        if not held[job.account_id]:
-            del held[job.account_id]
+        held[sender] -= 1
+        if not held[sender]:
+            del held[sender]
         if large := _large(job):
             self._large -= Counter([large])
-        return bool(large) or job.route in self._full_routes or job.account_id in self._full_accounts
+        return bool(large) or job.route in self._full_routes or sender in self._full_senders
 
     @property
     def is_holding_back(self) -> bool:
-        return bool(self._full_accounts)
+        return bool(self._full_senders)
 
     @property
     def has_room_for_many(self) -> bool:
         """A lease costs as much as ten jobs, so in a flood it waits until about half of the look-ahead has gone."""
         return self._finished_since_lease > min(self.jobs_held, len(self._recent_finishes())) // 2
 
-    def _recent_finishes(self) -> deque[tuple[float, str, str]]:
+    def _recent_finishes(self) -> deque[tuple[float, str, _Sender]]:
         since = time.monotonic() - LOOK_AHEAD_SECONDS
         while self._finishes and self._finishes[0][0] < since:
             self._finishes.popleft()
         return self._finishes
 
-    def _add_route(self, request: pb.LeaseRequest, route: str, finished: Counter[str]) -> None:
+    def _add_route(self, request: pb.LeaseRequest, route: str, finished: Counter[_Sender]) -> None:
         capacity = self._router.capacity(route)
         if capacity is None:
             request.route_room[route] = 0
@@ -108,16 +113,25 @@ class FlowControl:
                 request.probe_routes.append(route)
             return
         held = self._held[route]
-        total, accounts, within_limits = held.total(), held.keys() | finished.keys(), 0
-        for account in accounts:
-            limit = 1
+        senders = held.keys() | finished.keys()
+        transactional = [sender for sender in senders if not sender[1]]
+        # How many senders share the provider, and the jobs that they hold. Transactional mail does not count bulk.
+        rivals = {
+            True: (len(senders), held.total()),
+            False: (len(transactional), sum(held[sender] for sender in transactional)),
+        }
+        limits: Counter[str] = Counter()
+        for sender in senders:
+            (account, bulk), limit = sender, 1
             if own := self._router.capacity(route, account):
+                count, total = rivals[bulk]
                 # An equal part, or all that the others leave.
-                part = max(own.at_once // len(accounts), own.at_once - (total - held[account]), 1)
-                limit = min(part + finished[account], own.most)
-            request.account_room[account] = max(0, limit - held[account])
-            # What is stuck beyond an account's limit must not use up the room of the others.
-            within_limits += min(held[account], limit)
+                part = max(own.at_once // count, own.at_once - (total - held[sender]), 1)
+                limit = min(part + finished[sender], own.most)
+            _rooms(request, bulk)[account] = max(0, limit - held[sender])
+            limits[account] = max(limits[account], limit)
+        # What is stuck beyond an account's limit must not use up the room of the others.
+        within_limits = sum(min(held[each, False] + held[each, True], limit) for each, limit in limits.items())
         # Twice what one account may have, so that there is room beside it.
         route_limit = min(2 * capacity.at_once + finished.total(), 2 * capacity.most)
         request.route_room[route] = max(0, route_limit - within_limits)
@@ -131,10 +145,16 @@ class FlowControl:
         request.max_large_bytes = min(LARGE_BYTES_SHARE, LARGE_BYTES_TOTAL - by_account.total())
         request.small_only_accounts.extend(each for each, size in by_account.items() if size >= LARGE_BYTES_SHARE)
 
-    def _note_full(self, request: pb.LeaseRequest, routes: Counter[str], accounts: Counter[str]) -> None:
-        rooms = dict.fromkeys(accounts, request.max_jobs_per_account) | dict(request.account_room)
-        self._full_accounts = {account for account, room in rooms.items() if accounts[account] >= room}
+    def _note_full(self, request: pb.LeaseRequest, routes: Counter[str], senders: Counter[_Sender]) -> None:
+        rooms = dict.fromkeys(senders, request.max_jobs_per_account)
+        for bulk in (False, True):
+            rooms |= {(account, bulk): room for account, room in _rooms(request, bulk).items()}
+        self._full_senders = {sender for sender, room in rooms.items() if senders[sender] >= room}
         self._full_routes = {route for route, room in request.route_room.items() if routes[route] >= room}
+
+
+def _rooms(request: pb.LeaseRequest, bulk: bool) -> MutableMapping[str, int]:
+    return request.account_bulk_room if bulk else request.account_room
 
 
 def _large(job: pb.LeasedJob) -> _Large | None:

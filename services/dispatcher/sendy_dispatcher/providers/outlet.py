@@ -64,7 +64,7 @@ class Outlet:
             self.guard.admit(account_id)
             outcome = await self.provider.send(outgoing)
         finally:
-            self._slots.release(account_id)
+            self._slots.release(account_id, bulk=outgoing.job.bulk)
         return await self._judge(outgoing.job, outcome)
 
     def _would_admit(self, account_id: str) -> bool:

@@ -17,13 +17,14 @@ class Slots:
         self.most_for_one = size - self._reserve
         self._free = size
         self._held: Counter[str] = Counter()
+        self._held_for_bulk: Counter[str] = Counter()
         # By whether the mail is bulk, then by account.
         self._waiting: dict[bool, dict[str, deque[asyncio.Future[None]]]] = {False: {}, True: {}}
         self._precedence = Precedence()
 
     async def take(self, account_id: str, *, bulk: bool = False) -> None:
-        if account_id not in self._waiting[bulk] and self._may_take(account_id):
-            self._give(account_id)
+        if account_id not in self._waiting[bulk] and self._may_take(account_id) and not (bulk and self._bulk_waits()):
+            self._give(account_id, bulk)
             return
         turn = asyncio.get_running_loop().create_future()
         self._waiting[bulk].setdefault(account_id, deque()).append(turn)
@@ -31,35 +32,47 @@ class Slots:
             await turn
         except asyncio.CancelledError:
             if not turn.cancelled():
-                self.release(account_id)
+                self.release(account_id, bulk=bulk)
             raise
 
-    def release(self, account_id: str) -> None:
+    def release(self, account_id: str, *, bulk: bool = False) -> None:
         self._free += 1
-        self._held[account_id] -= 1
-        if not self._held[account_id]:
-            del self._held[account_id]
+        for held in (self._held, self._held_for_bulk) if bulk else (self._held,):
+            held[account_id] -= 1
+            if not held[account_id]:
+                del held[account_id]
         while firsts := self._first_of_each_kind():
-            bulk = self._precedence.is_bulks_turn(firsts)
-            first, waiting = firsts[bulk], self._waiting[bulk]
+            kind = self._precedence.is_bulks_turn(firsts)
+            first, waiting = firsts[kind], self._waiting[kind]
             turns = waiting.pop(first)
             turn = turns.popleft()
             if turns:
                 waiting[first] = turns  # behind its equals
             if not turn.cancelled():
-                self._give(first)
+                self._give(first, kind)
                 turn.set_result(None)
 
     def _first_of_each_kind(self) -> dict[bool, str]:
         """Only accounts that may take a slot now."""
         firsts = {bulk: min(each, key=self._held.__getitem__) for bulk, each in self._waiting.items() if each}
-        return {bulk: account_id for bulk, account_id in firsts.items() if self._may_take(account_id)}
+        ready = {bulk: account_id for bulk, account_id in firsts.items() if self._may_take(account_id)}
+        return ready if False in ready or not self._bulk_waits() else {}
+
+    def _bulk_waits(self) -> bool:
+        """While an account's transactional mail waits, the others' bulk mail gets only a reserve's worth out of turn.
+        Otherwise a few bulk senders, each entitled to the reserve, would take every slot that comes free."""
+        ahead = self._waiting[False]
+        return bool(ahead) and self._reserve <= sum(
+            count for account_id, count in self._held_for_bulk.items() if account_id not in ahead
+        )
 
     def _may_take(self, account_id: str) -> bool:
         """The reserve is for accounts that have less than that, and its last slot for those that have none."""
         held = self._held[account_id]
         return self._free > (self._reserve if held >= self._reserve else min(held, 1))
 
-    def _give(self, account_id: str) -> None:
+    def _give(self, account_id: str, bulk: bool) -> None:
         self._free -= 1
         self._held[account_id] += 1
+        if bulk:
+            self._held_for_bulk[account_id] += 1

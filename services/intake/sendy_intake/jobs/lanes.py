@@ -32,7 +32,7 @@ class Room:
 
     jobs: int
     per_account: int
-    accounts: dict[str, int]
+    accounts: dict[bool, dict[str, int]]  # by whether it is for bulk jobs, then by account
     routes: dict[str, int]
     max_size_bytes: int
     small_only_accounts: list[str]
@@ -42,15 +42,14 @@ class Room:
         return cls(
             jobs=max(0, request.max_jobs),
             per_account=request.max_jobs_per_account or request.max_jobs,
-            accounts=dict(request.account_room),
+            accounts={False: dict(request.account_room), True: dict(request.account_bulk_room)},
             routes={**request.route_room, **dict.fromkeys(request.probe_routes, 0)},
             max_size_bytes=ANY_SIZE if request.max_large_bytes > 0 else LARGE_MESSAGE_BYTES,
             small_only_accounts=list(request.small_only_accounts),
         )
 
-    @property
-    def full_accounts(self) -> list[str]:
-        return [account_id for account_id, room in self.accounts.items() if room <= 0]
+    def full_accounts(self, *, bulk: bool) -> list[str]:
+        return [account_id for account_id, room in self.accounts[bulk].items() if room <= 0]
 
 
 def deal(lanes: Sequence[Lane], room: Room) -> list[Lane]:
@@ -58,11 +57,12 @@ def deal(lanes: Sequence[Lane], room: Room) -> list[Lane]:
 
     Transactional lanes come first, except on bulk's turns. Either kind gets what the other cannot use.
     """
-    accounts, routes = dict(room.accounts), dict(room.routes)
+    by_kind, routes = {bulk: dict(each) for bulk, each in room.accounts.items()}, dict(room.routes)
 
     def deal_one(wanting: deque[Lane]) -> bool:
         while wanting:
             lane = wanting.popleft()
+            accounts = by_kind[lane.bulk]
             account_room, route_room = (
                 accounts.get(lane.account_id, room.per_account),
                 routes.get(lane.route, room.jobs),

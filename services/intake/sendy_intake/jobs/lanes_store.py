@@ -68,7 +68,8 @@ async def take_turn(db: Queries, room: Room) -> Turn:
                 SELECT account_id, stream, due_at, route, bulk, route_room, served_at, max_size_bytes,
                     row_number() OVER (PARTITION BY route, bulk ORDER BY served_at, due_at) AS place
                 FROM known
-                WHERE due_at <= now() AND NOT held AND NOT paused AND route_room > 0 AND account_id <> ALL($3::uuid[])
+                WHERE due_at <= now() AND NOT held AND NOT paused AND route_room > 0
+                    AND account_id <> ALL(CASE WHEN bulk THEN $6::uuid[] ELSE $3::uuid[] END)
             ) open
             WHERE place <= route_room + {SPARE_LANES} ORDER BY place, served_at LIMIT 2 * ($1 + {SPARE_LANES})
         ), examined AS MATERIALIZED (  -- when each is truly due (`head`), and how many jobs it could give
@@ -116,9 +117,10 @@ async def take_turn(db: Queries, room: Room) -> Turn:
         """,
         room.jobs,
         Jsonb(room.routes),
-        room.full_accounts,
+        room.full_accounts(bulk=False),
         room.small_only_accounts,
         room.max_size_bytes,
+        room.full_accounts(bulk=True),
     )
     more = [row.pop("more") for row in rows]
     return Turn([Lane(**row) for row in rows if row["account_id"]], any(more))
@@ -152,7 +154,7 @@ async def lock_probe(tx: Queries, route: str, room: Room) -> list[tuple[Job, boo
             SELECT id, bulk FROM (
                 SELECT account_id, stream, bulk FROM lanes s, {_FACTS}
                 WHERE due_at <= now() AND held_until <= now() AND NOT paused AND route = $1
-                    AND account_id <> ALL($2::uuid[])
+                    AND account_id <> ALL(CASE WHEN bulk THEN $4::uuid[] ELSE $2::uuid[] END)
                 ORDER BY random() LIMIT {PROBE_LANES}
             ) lane, LATERAL (
                 SELECT id, attempts, next_attempt_at FROM jobs
@@ -167,8 +169,9 @@ async def lock_probe(tx: Queries, route: str, room: Room) -> list[tuple[Job, boo
         ) {WITH_EMAIL}
         """,
         route,
-        room.full_accounts,
+        room.full_accounts(bulk=False),
         room.max_size_bytes,
+        room.full_accounts(bulk=True),
     )
     kinds = [row.pop("bulk") for row in rows]
     return list(zip(as_jobs(rows), kinds, strict=True))

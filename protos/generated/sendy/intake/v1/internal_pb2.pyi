@@ -271,6 +271,26 @@ class LeaseRequest(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class AccountBulkRoomEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     MAX_JOBS_FIELD_NUMBER: _builtins.int
     MAX_LARGE_BYTES_FIELD_NUMBER: _builtins.int
     MAX_JOBS_PER_ACCOUNT_FIELD_NUMBER: _builtins.int
@@ -278,14 +298,15 @@ class LeaseRequest(_message.Message):
     ROUTE_ROOM_FIELD_NUMBER: _builtins.int
     PROBE_ROUTES_FIELD_NUMBER: _builtins.int
     SMALL_ONLY_ACCOUNTS_FIELD_NUMBER: _builtins.int
+    ACCOUNT_BULK_ROOM_FIELD_NUMBER: _builtins.int
     max_jobs: _builtins.int
     max_large_bytes: _builtins.int
     """Room for large messages. The last one leased may overshoot it, so that no size is starved."""
     max_jobs_per_account: _builtins.int
-    """The room of an account that `account_room` leaves out. 0 means no limit."""
+    """The room of an account for a kind of mail, where its map leaves it out. 0 means no limit."""
     @_builtins.property
     def account_room(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """By account id: how many more of its jobs this dispatcher takes. 0 skips the account."""
+        """By account id: how many more of its transactional jobs this dispatcher takes. 0 skips the account."""
 
     @_builtins.property
     def route_room(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
@@ -301,6 +322,10 @@ class LeaseRequest(_message.Message):
     def small_only_accounts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Accounts that hold their share of large messages. They get only small ones."""
 
+    @_builtins.property
+    def account_bulk_room(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """As `account_room`, for its bulk jobs. They may wait long in the dispatcher, and must not keep the others out."""
+
     def __init__(
         self,
         *,
@@ -311,10 +336,11 @@ class LeaseRequest(_message.Message):
         route_room: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         probe_routes: _abc.Iterable[_builtins.str] | None = ...,
         small_only_accounts: _abc.Iterable[_builtins.str] | None = ...,
+        account_bulk_room: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_room", b"account_room", "max_jobs", b"max_jobs", "max_jobs_per_account", b"max_jobs_per_account", "max_large_bytes", b"max_large_bytes", "probe_routes", b"probe_routes", "route_room", b"route_room", "small_only_accounts", b"small_only_accounts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_bulk_room", b"account_bulk_room", "account_room", b"account_room", "max_jobs", b"max_jobs", "max_jobs_per_account", b"max_jobs_per_account", "max_large_bytes", b"max_large_bytes", "probe_routes", b"probe_routes", "route_room", b"route_room", "small_only_accounts", b"small_only_accounts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
