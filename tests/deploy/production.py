@@ -3,6 +3,8 @@
 import asyncio
 import os
 import shutil
+import signal
+import socket
 import ssl
 import sys
 import uuid
@@ -85,6 +87,11 @@ class Servers:
         }
 
 
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class Site:
     """Sendy on those servers, with TLS in public and mutual TLS inside."""
 
@@ -95,6 +102,7 @@ class Site:
         self.home = home = servers.home
         self.services = services
         self.replicas = {service: [f"{service}-{n + 1}" for n in range(replicas)] for service in SERVICES}
+        self._parts = {}
         self.tls = ssl.create_default_context(cafile=servers.cert)
         self.env = {
             **clean_environment(),
@@ -155,7 +163,8 @@ class Site:
             async with asyncio.TaskGroup() as group:
                 for service in self.services:
                     for name in self.replicas[service]:
-                        group.create_task(supervisor.start(self._part(service, name)))
+                        self._parts[name] = self._part(service, name)
+                        group.create_task(supervisor.start(self._parts[name]))
             await supervisor.start(Part("envoy", command, self.home.port("admin")))
 
         try:
@@ -164,6 +173,24 @@ class Site:
         finally:
             self.servers.runner.run(supervisor.stop(*STOP_ORDER))
         assert [service for service in self.services if "\nTraceback" in self.log(service)] == []
+
+    def roll(self, services=SERVICES):
+        """Restarts the first replica of each service under today's `env`, and when those are back, the next."""
+
+        async def restart(service, name):
+            pid_file = self.home.path / f"run/{name}.pid"
+            before, part = pid_file.read_text(), self._parts[name]
+            part.environment = self._part(service, name).environment
+            os.kill(int(before), signal.SIGTERM)
+            async with asyncio.timeout(180):
+                while pid_file.read_text() == before or not _listens(part.port):
+                    await asyncio.sleep(0.1)
+
+        async def restart_in_turns():
+            for names in zip(*(self.replicas[service] for service in services), strict=True):
+                await asyncio.gather(*map(restart, services, names))
+
+        self.servers.runner.run(restart_in_turns())
 
     def _part(self, service, name):
         own = {
@@ -174,6 +201,8 @@ class Site:
             "SENDY_CONSOLE_LISTEN": self.home.address(f"{name}-pages"),
             "SENDY_CONSOLE_ADMIN_LISTEN": self.home.address(f"{name}-admin-pages"),
         }
+        if "SENDY_BOUNCE_DOMAIN" in self.env:
+            own["SENDY_BOUNCE_LISTEN"] = self.home.address(f"{name}-bounces")
         return Part(name, [*SENDY, "serve", service], self.home.port(name), self.env | own)
 
     def log(self, service):

@@ -1,16 +1,26 @@
 """Hypothesis plays sender, dispatcher and operator against the real intake, and a simple model keeps score."""
 
+import itertools
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
 from tests.support.account import ok, refused, unique_address
+from tests.support.domain_model import DomainModel
 from tests.support.rpc import bearer, channel
 from tests.support.stack import Stack
 from tests.support.waiting import eventually
@@ -18,6 +28,15 @@ from tests.support.waiting import eventually
 CREDITS, MAX_ATTEMPTS = 6, 2
 DELIVERY = ["unknown", "delayed", "soft_bounced", "delivered", "bounced", "complained"]
 PICK = st.integers(0, 99)
+ENDINGS = [
+    "transfer_to_another",
+    "delete",
+    "toggle_verification",
+    "toggle_share",
+    "toggle_cover",
+    "toggle_subdomain_taken",
+]
+UNAVAILABLE = "sender_identity_unavailable"
 
 
 @dataclass
@@ -25,6 +44,7 @@ class Modelled:
     id: str
     email_id: str
     recipient: str
+    domain: str
     status: str = "queued"
     error: str = ""
     attempts: int = 0
@@ -46,15 +66,19 @@ class Modelled:
             self.move("accepted", "")
 
 
-def machine_for(stack, queue):
-    token, heir = bearer(stack.recall("service_token")), stack.new_account()
+def machine_for(stack, queue, dns_server):
+    token, others = bearer(stack.recall("service_token")), [stack.new_account(0, trusted=False) for _ in range(2)]
 
     class Machine(RuleBasedStateMachine):
         def __init__(self):
             super().__init__()
-            self.account = stack.new_account(CREDITS)
-            self.owns_domain = True
+            self.account = stack.new_account(CREDITS, trusted=False)
+            self.domain = DomainModel(self.account, others, dns_server)
             self.jobs, self.by_key, self.leases, self.blocked = [], {}, [], set()
+
+        @initialize(by_share=st.booleans())
+        def get_the_right_to_send(self, by_share):
+            (self.domain.prove_for_another if by_share else self.domain.prove_for_the_account)()
 
         def count(self, *statuses):
             return sum(job.status in statuses for job in self.jobs)
@@ -63,39 +87,82 @@ def machine_for(stack, queue):
             held = self.count("queued", "processing")
             self.account.wait_for_credits(CREDITS - held - self.count("accepted"), held)
 
-        @rule(key=st.sampled_from("abcdef"), size=st.integers(1, 3))
-        def submit(self, key, size):
+        def race(self, act, change):
+            """Returns the result of `act`, and the domain before and after `change`, which runs meanwhile."""
+            before = self.domain.snapshot()
+            with ThreadPoolExecutor(1) as pool:
+                changing = pool.submit(change or tuple)
+                result = act()
+            changing.result()
+            return result, (before, self.domain)
+
+        def fail_the_transferred(self, before, after):
+            for job in self.jobs if after.transfers_lost > before.transfers_lost else []:
+                job.stop("domain_transferred")
+
+        @rule(key=st.sampled_from("abcdef"), size=st.integers(1, 3), from_subdomain=st.booleans())
+        def submit(self, key, size, from_subdomain, change=None):
             self.settled()
-            body, earlier = self.by_key.get(key) or (
-                self.account.email(to=[unique_address() for _ in range(size)]),
-                None,
-            )
-            response = self.account.post(body, key)
+            name = self.domain.subdomain if from_subdomain else self.domain.name
+            new = self.account.email(**{"from": f"hi@{name}"}, to=[unique_address() for _ in range(size)])
+            body, earlier = self.by_key.get(key) or (new, None)
+            fits = size + self.count("queued", "processing", "accepted") <= CREDITS
+            response, states = self.race(lambda: self.account.post(body, key), change)
             if earlier:
                 assert ok(response, 202)["id"] == earlier
-            elif not self.owns_domain:
-                refused(response, 403, "sender_identity_unavailable")
-            elif size + self.count("queued", "processing", "accepted") > CREDITS:
+            elif response.status_code == 403:
+                refused(response, 403, UNAVAILABLE)
+                assert not all(state.may_send(name) for state in states)
+            elif not fits:
                 refused(response, 402, "insufficient_credits")
+                assert any(state.may_send(name) for state in states)
             else:
                 email = ok(response, 202)
+                assert any(state.may_send(name) for state in states)
                 self.by_key[key] = (body, email["id"])
-                self.jobs += [Modelled(job["id"], email["id"], job["recipient"]) for job in email["jobs"]]
+                self.jobs += [Modelled(job["id"], email["id"], job["recipient"], name) for job in email["jobs"]]
+            self.fail_the_transferred(*states)
 
         @precondition(lambda self: self.count("queued"))
         @rule()
-        def lease(self):
-            leased = queue.Lease(pb.LeaseRequest(max_jobs=50), metadata=token)
+        def lease(self, change=None):
+            leased, (before, after) = self.race(
+                lambda: queue.Lease(pb.LeaseRequest(max_jobs=50), metadata=token), change
+            )
             # From here on a lease runs out only when the machine says so.
             stack.sql("intake", "UPDATE jobs SET lease_expires_at = now() + '1 day' WHERE status = 'processing'")
-            due = [job for job in self.jobs if job.status == "queued"]
-            assert {job.id for job in leased.jobs} == {job.id for job in due if self.owns_domain}
+            due, started = [job for job in self.jobs if job.status == "queued"], {job.id for job in leased.jobs}
+            assert started <= {job.id for job in due}
             for job in due:
-                if self.owns_domain:
+                allowed = [state.may_send(job.domain) for state in (before, after)]
+                if job.id in started:
+                    assert any(allowed)
                     job.status, job.token, job.attempts = "processing", leased.token, job.attempts + 1
                     self.leases.append((job, leased.token))
-                else:
-                    job.stop("sender_identity_unavailable")
+                    continue
+                assert not all(allowed)
+                if after.transfers_lost == before.transfers_lost:
+                    job.stop(UNAVAILABLE)
+                elif not allowed[0] and self.account.job(job.id)["error"]["code"] == UNAVAILABLE:
+                    job.stop(UNAVAILABLE)  # the lease came first
+            self.fail_the_transferred(before, after)
+
+        def any_change(self, pick):
+            changes = self.domain.possible_changes()
+            return changes[pick % len(changes)]
+
+        @rule(pick=PICK)
+        def change_the_domain(self, pick):
+            self.fail_the_transferred(*self.race(tuple, self.any_change(pick))[1])
+
+        @rule(pick=PICK, key=st.sampled_from("ghijkl"), from_subdomain=st.booleans())
+        def change_the_domain_during_a_submission(self, pick, key, from_subdomain):
+            self.submit(key, 1, from_subdomain, self.any_change(pick))
+
+        @precondition(lambda self: self.count("queued"))
+        @rule(pick=PICK)
+        def change_the_domain_during_a_lease(self, pick):
+            self.lease(self.any_change(pick))
 
         @precondition(lambda self: self.leases)
         @rule(pick=PICK, verdict=st.sampled_from(["ACCEPTED", "RETRY", "RETRY", "FAILED", "HANDED_BACK"]))
@@ -143,15 +210,6 @@ def machine_for(stack, queue):
                     job.stop("canceled")
 
         @precondition(lambda self: self.jobs)
-        @rule()
-        def transfer_away_or_back(self):
-            self.owns_domain = not self.owns_domain
-            holder = self.account if self.owns_domain else heir
-            ok(stack.admin.post(f"/domains/{self.account.domain}/transfer", json={"account_id": holder.id}))
-            for job in self.jobs if holder is heir else []:
-                job.stop("domain_transferred")
-
-        @precondition(lambda self: self.jobs)
         @rule(pick=PICK, status=st.sampled_from(DELIVERY[1:]))
         def feedback(self, pick, status):
             job = self.jobs[pick % len(self.jobs)]
@@ -182,9 +240,35 @@ def machine_for(stack, queue):
     return Machine
 
 
-@pytest.mark.slow
-def test_any_sequence_of_steps_keeps_jobs_credits_and_blocks_as_the_model_says(tmp_path):
+@pytest.fixture(scope="module")
+def machine(tmp_path_factory, dns_server):
     timing = {"retry_base_seconds": 1e-4, "lease_seconds": 3, "max_attempts": MAX_ATTEMPTS}
-    with Stack(tmp_path, **timing) as stack, channel(stack.port("intake")) as intake, stack.frozen("dispatcher"):
-        machine = machine_for(stack, QueueServiceStub(intake))
-        run_state_machine_as_test(machine, settings=settings(max_examples=8, stateful_step_count=25))
+    with (
+        Stack(tmp_path_factory.mktemp("machine"), dns_server=dns_server.address, **timing) as stack,
+        channel(stack.port("intake")) as intake,
+        stack.frozen("dispatcher"),
+    ):
+        yield machine_for(stack, QueueServiceStub(intake), dns_server)
+
+
+@pytest.mark.slow
+def test_any_sequence_of_steps_keeps_jobs_credits_and_blocks_as_the_model_says(machine):
+    run_state_machine_as_test(machine, settings=settings(max_examples=10, stateful_step_count=25))
+
+
+@pytest.mark.slow
+def test_every_end_of_a_shared_subdomain_races_a_submission_and_a_lease(machine):
+    """So that none of these depends on what Hypothesis happens to draw."""
+    for ending, during in itertools.product(ENDINGS, ("submission", "lease")):
+        run = machine()
+        run.get_the_right_to_send(by_share=True)
+        run.submit("a", 2, from_subdomain=True)
+        if during == "lease":
+            run.lease(getattr(run.domain, ending))
+        else:
+            run.submit("b", 1, True, getattr(run.domain, ending))
+        run.submit("c", 1, from_subdomain=True)
+        run.lease()
+        run.sendy_agrees_with_the_model()
+        run.teardown()
+        assert "c" not in run.by_key and not run.count("queued")
