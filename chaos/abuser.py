@@ -10,13 +10,12 @@ from tests.support import abuses
 from tests.support.provider import Step
 
 ABUSES = (*abuses.TROUBLED_RECIPIENTS, *abuses.COSTLY_REQUESTS, abuses.huge_reply, abuses.heavy_events)
-PAUSE_SECONDS = 1
 # Well under the time that a dispatcher is given for an orderly stop.
 HANG_SECONDS = 5
 
 
 class Abuser(threading.Thread):
-    def __init__(self, account, penniless, provider, scale):
+    def __init__(self, account, penniless, provider, scale, pause_seconds):
         super().__init__(daemon=True, name="abuser")
         self.account = account
         self.answers = Counter()  # by HTTP status or SMTP code
@@ -25,12 +24,13 @@ class Abuser(threading.Thread):
         self._penniless = penniless
         self._provider = provider
         self._scale = scale
+        self._pause_seconds = pause_seconds
 
     def run(self):
         try:
             unpaid = abuses.full_batch(self._penniless, min(1, 20 * self._scale))
             for abuse in itertools.cycle(ABUSES):
-                if self.stopping.wait(PAUSE_SECONDS):
+                if self.stopping.wait(self._pause_seconds):
                     return
                 request = abuse(self.account, self._scale * (10 if abuse in abuses.TROUBLED_RECIPIENTS else 1))
                 self._script(request.recipients)

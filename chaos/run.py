@@ -1,5 +1,8 @@
 """One run: load, faults, healing and draining."""
 
+import itertools
+import threading
+import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -8,7 +11,7 @@ import httpx
 from chaos import faults
 from chaos.abuser import Abuser
 from chaos.clerk import Clerk
-from chaos.clients import Client
+from chaos.clients import GIVE_UP_SECONDS, Client, prepare
 from tests.support.account import ok
 from tests.support.provider import Provider, Step
 from tests.support.stack import Stack
@@ -16,6 +19,20 @@ from tests.support.waiting import eventually
 
 CLIENTS = 12
 DRAIN_SECONDS = 600
+TICK_SECONDS = 0.2
+# Clients wait while more are due, or a fast run would send much of its mail after the last fault.
+MAX_DUE_JOBS = 8000
+
+
+@dataclass
+class Plan:
+    seed: int = 1
+    jobs: int = 100_000
+    jobs_per_second: int = 250  # at most
+    outages: int = 200
+    glitches: int = 200
+    abuse_scale: float = 0.03
+    abuse_pause_seconds: float = 1
 
 
 @dataclass
@@ -27,26 +44,32 @@ class Run:
     faults: list
     abuser: Abuser
     clerk: Clerk
+    seconds: dict  # by phase
     credits: int = 10_000_000
 
 
 @contextmanager
-def chaos_run(data, seed, fault_count, jobs, jobs_per_second=250, gap_seconds=1, abuse_scale=0.03):
+def chaos_run(data, plan, report=lambda line: None):
     """Gives the finished run, with its stack still up. Load goes on until the faults and the jobs are both done."""
     settings = {"lease_seconds": faults.LEASE_SECONDS, "retry_base_seconds": 0.1, "max_attempts": 30}
     settings |= {"claim_seconds": 5, "reconcile_seconds": 5}
     with Provider() as provider, Stack(data, replicas=2, providers=provider.url, **settings) as stack:
-        provider.default_step = faults.unreliable_steps(seed)
+        provider.default_step = faults.unreliable_steps(plan.seed)
         accounts = [stack.new_account(Run.credits) for _ in range(3)]
-        clients = [Client(accounts[n % 3], f"c{n}", seed, jobs_per_second / CLIENTS) for n in range(CLIENTS)]
-        abuser = Abuser(stack.new_account(Run.credits), stack.new_account(0), provider, abuse_scale)
+        for account in accounts:
+            prepare(account)
+        room, rate = threading.Event(), plan.jobs_per_second / CLIENTS
+        clients = [Client(accounts[n % 3], f"c{n}", plan.seed, rate, room) for n in range(CLIENTS)]
+        abusive, penniless = stack.new_account(Run.credits), stack.new_account(0)
+        abuser = Abuser(abusive, penniless, provider, plan.abuse_scale, plan.abuse_pause_seconds)
         clerk = Clerk(stack, heir=stack.new_account(0))
-        senders = [*clients, abuser, clerk]
+        senders, started = [*clients, abuser, clerk], time.monotonic()
+        room.set()
         for sender in senders:
             sender.start()
         try:
-            inflicted = faults.inflict(stack, provider, seed, fault_count, gap_seconds)
-            eventually(lambda: _job_count(clients) >= jobs, seconds=60 + jobs / 20, every=1)
+            with faults.Saboteur(stack, provider, plan.seed, plan.outages, plan.glitches) as saboteur:
+                _steer(stack, plan, clients, saboteur, room, report)
         finally:
             for sender in senders:
                 sender.stopping.set()
@@ -54,15 +77,33 @@ def chaos_run(data, seed, fault_count, jobs, jobs_per_second=250, gap_seconds=1,
             sender.join()
             if sender.failure:
                 raise sender.failure
-        provider.default_step = Step
+        provider.default_step, stopped = Step, time.monotonic()
         with suppress(AssertionError):  # the verdict names whatever is stuck
             eventually(lambda: _drained(stack, abuser), seconds=DRAIN_SECONDS, every=0.5)
         submissions = [each for client in clients for each in client.submissions]
-        yield Run(stack, provider, [*accounts, abuser.account], submissions, inflicted, abuser, clerk)
+        seconds = {"load": stopped - started, "drain": time.monotonic() - stopped}
+        yield Run(stack, provider, [*accounts, abusive], submissions, saboteur.inflicted, abuser, clerk, seconds)
 
 
-def _job_count(clients):
-    return sum(len(each.recipients) for client in clients for each in list(client.submissions))
+def _steer(stack, plan, clients, saboteur, room, report):
+    """Keeps the faults in step with the jobs, and the jobs in step with the queue, until both are done."""
+    started = moved_at = time.monotonic()
+    jobs = 0
+    for tick in itertools.count(1):
+        before, jobs = jobs, sum(client.jobs for client in clients)
+        moved_at = time.monotonic() if jobs > before else moved_at
+        assert time.monotonic() - moved_at < GIVE_UP_SECONDS, "No job is being taken or sent"
+        if saboteur.keep_up_with(jobs / plan.jobs) and jobs >= plan.jobs:
+            return
+        if any(client.failure for client in clients):
+            return
+        if tick % 10 == 0:
+            with suppress(httpx.TransportError, AssertionError):
+                due = ok(stack.admin.get("/queue", timeout=1))["due"]
+                (room.set if due < MAX_DUE_JOBS else room.clear)()
+        if tick % 100 == 0:
+            report(f"{time.monotonic() - started:4.0f} s: {jobs:,} jobs, {len(saboteur.inflicted)} faults")
+        time.sleep(TICK_SECONDS)
 
 
 def _drained(stack, abuser):

@@ -1,20 +1,31 @@
 """Compares what clients were told with what Sendy, its books, Kafka and the provider have."""
 
+import json
+import subprocess
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
 
+from psycopg.rows import dict_row
+
 from sendy.events.v1.events_pb2 import JobEvent
 from sendy_cli.api import Api
-from sendy_cli.audit import run_audit
 from sendy_cli.figures import FIGURES
 from tests.support.account import ok
+from tests.support.database_faults import session
+from tests.support.stack import SENDY, clean_environment
 from tests.support.topic_reader import account_events, read_topic
 from tests.support.waiting import eventually
 
 TOPIC = "sendy.job-events.v1"
+# Straight from the table, which is far quicker. The audit pages through the same jobs by the API.
+JOBS = """
+    SELECT id::text, account_id::text, recipient, stream, status, delivery_status, error_code, error_message,
+        (ended_at AT TIME ZONE 'UTC')::date::text AS day
+    FROM jobs
+"""
 
 
 @dataclass
@@ -25,15 +36,21 @@ class Verdict:
 
 def judge(run, patience_seconds=75):
     verdict = Verdict()
-    all_jobs = {job["id"]: job for job in Api(run.stack.admin).every("/jobs")}
+    audit = _start_audit(run.stack, patience_seconds)
+    with session(run.stack, "intake") as operator:
+        all_jobs = {job["id"]: job for job in operator.cursor(row_factory=dict_row).execute(JOBS)}
     # The clerk's mail goes to the simulator, and is erased or stopped on purpose.
     jobs = {job_id: job for job_id, job in all_jobs.items() if job["account_id"] not in run.clerk.account_ids}
     others = {job_id: job for job_id, job in jobs.items() if job["account_id"] != run.abuser.account.id}
     _check_acknowledgements(verdict, run.submissions, others)
+    _check_contents(verdict, run)
     _check_deliveries(verdict, run, jobs)
     _check_events(verdict, run.stack, all_jobs)
     _check_account_events(verdict, run, patience_seconds)
-    verdict.problems += run_audit(run.stack.admin, patience_seconds).differences
+    findings = json.loads(audit.communicate()[0])
+    verdict.problems += findings["differences"]
+    if findings["jobs"] != len(all_jobs):
+        verdict.problems.append(f"The API lists {findings['jobs']} of the {len(all_jobs)} jobs")
     _check_figures(verdict, run.stack, all_jobs)  # after the audit, which waits for billing
     for account in run.accounts:
         accepted = sum(job["status"] == "accepted" and job["account_id"] == account.id for job in jobs.values())
@@ -48,25 +65,43 @@ def judge(run, patience_seconds=75):
     return verdict
 
 
+def _start_audit(stack, patience_seconds):
+    """The real command, which works beside the other checks."""
+    command = [*SENDY, "audit", "--json", f"--patience={patience_seconds}"]
+    return subprocess.Popen(command, env=clean_environment() | stack.env, stdout=subprocess.PIPE)
+
+
 def _check_acknowledgements(verdict, submissions, jobs):
     promised = set()
     for each in submissions:
-        verdict.figures.update({"submissions": 1, "client retries": each.retries, "jobs": len(each.recipients)})
+        count = len(each.recipients)
+        verdict.figures.update({"submissions": 1, "client retries": each.retries, "jobs": count})
+        verdict.figures.update({f"jobs, stream {each.stream}": count, "jobs, by template": count * each.by_template})
         if len({tuple(answer) for answer in each.answers}) != 1:
             verdict.problems.append(f"Two sets of jobs: {each.key} was answered {each.answers}")
         for job_id, recipient in zip(each.answers[0], each.recipients, strict=True):
             promised.add(job_id)
-            if jobs.get(job_id, {}).get("recipient") != recipient:
-                verdict.problems.append(f"Job lost: {job_id} for {recipient}")
+            job = jobs.get(job_id, {})
+            if (job.get("recipient"), job.get("stream")) != (recipient, each.stream):
+                verdict.problems.append(f"Job lost: {job_id} for {recipient} on {each.stream}")
     verdict.problems += [f"Job that no client was told of: {job_id}" for job_id in jobs.keys() - promised]
+
+
+def _check_contents(verdict, run):
+    for each in run.submissions:
+        ending, is_bulk = f"\r\n{each.text}\r\n".encode(), each.stream != "default"
+        for recipient in each.recipients:
+            for copy in run.provider.stored.get(recipient, ()):
+                if ending not in copy.content or (b"\nList-Unsubscribe:" in copy.content) != is_bulk:
+                    verdict.problems.append(f"Wrong content: {recipient} got {copy.content[-300:]}")
 
 
 def _check_deliveries(verdict, run, jobs):
     for job in jobs.values():
         copies = run.provider.stored.get(job["recipient"], [])
-        is_abusive, error = job["account_id"] == run.abuser.account.id, job.get("error", {})
-        verdict.figures[job["status"]] += not is_abusive
-        may_fail = "Refused for good" in error.get("message", "") or (is_abusive and error.get("code") == "canceled")
+        is_abusive = job["account_id"] == run.abuser.account.id
+        verdict.figures[f"jobs, {job['status']}"] += not is_abusive
+        may_fail = "Refused for good" in job["error_message"] or (is_abusive and job["error_code"] == "canceled")
         if job["status"] == "accepted" and not copies:
             verdict.problems.append(f"Email lost: {job['id']} is accepted, but the provider never had it")
         elif job["status"] != "accepted" and not may_fail:
@@ -86,7 +121,11 @@ def _trace_duplicates(verdict, run, job, copies):
         if start["type"] == "job.processing" and end["type"] == "job.retrying"
     )
     verdict.figures.update(
-        {"duplicates, lost confirmation": lost, "duplicates, silent dispatcher": min(extra - lost, silenced)}
+        {
+            "duplicates": extra,
+            "duplicates, lost confirmation": lost,
+            "duplicates, silent dispatcher": min(extra - lost, silenced),
+        }
     )
     if extra > lost + silenced:
         verdict.problems.append(f"Unexplained duplicate: {job['id']} arrived {len(copies)} times: {timeline}")
@@ -138,7 +177,7 @@ def _check_figures(verdict, stack, jobs):
     """Counts the jobs here, so that it shares no code with the figures or with the audit's recount."""
     counted, billable, shown = Counter(), Counter(), Counter()
     for job in jobs.values():
-        if day := job.get("ended_at", "")[:10]:
+        if day := job["day"]:
             names = {job["status"], job["delivery_status"]}.intersection(FIGURES)
             counted.update((day, job["account_id"], job["stream"], name) for name in names)
             billable[day, job["account_id"], "billed"] += job["status"] == "accepted"

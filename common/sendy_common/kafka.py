@@ -167,6 +167,7 @@ class EventConsumer:
         *,
         group: str | None,
         pause_seconds: float,
+        commit_seconds: float = 0,
         set_aside: Callable[[Sequence[BadEvent]], Awaitable[None]] = _skip,
         topic: Topic = JOB_EVENTS,
         on_connect: Callable[[Any], Awaitable[None]] | None = None,
@@ -177,6 +178,8 @@ class EventConsumer:
         self._handle = handle
         self._group = group
         self._pause_seconds = pause_seconds  # between batches: a few large ones cost far less than many small
+        self._commit_seconds = commit_seconds  # a restart handles about this long a stretch of events again
+        self._uncommitted_since: float | None = None
         self._set_aside = set_aside
         self._on_connect = on_connect
         self._consumer: Any = None
@@ -215,6 +218,7 @@ class EventConsumer:
         # partition's next event would wait for the whole of an idle fetch.
         consumer.pause(*consumer.assignment())
         if not fetched:
+            await self._commit_if_due(consumer)
             self._lag.set(0)
             return True
         payloads = [record.value or b"" for records in fetched.values() for record in records]
@@ -222,12 +226,18 @@ class EventConsumer:
         self._lag.set(behind + len(payloads))
         if bad := await handle_all(self._handle, payloads, self._topic):
             await self._set_aside(bad)
-        if self._group:
-            await consumer.commit()
+        self._uncommitted_since = self._uncommitted_since or time.monotonic()
+        await self._commit_if_due(consumer)
         self._lag.set(behind)
         # A fetch stops short of its limit by up to one of the producer's batches.
         was_full = len(payloads) == MAX_BATCH_EVENTS or sum(map(len, payloads)) > MAX_BATCH_BYTES // 4
         return bool(was_full or behind > MAX_BATCH_EVENTS)
+
+    async def _commit_if_due(self, consumer: Any) -> None:
+        since = self._uncommitted_since
+        if self._group and since and time.monotonic() - since >= self._commit_seconds:
+            await consumer.commit()
+            self._uncommitted_since = None
 
     async def _connect(self) -> Any:
         await ensure_topic(self._settings, self._topic)

@@ -101,3 +101,36 @@ groups:
     for: 15m
     labels: {severity: warning}
     annotations: {summary: "{{ $value | humanizePercentage }} of the last day's mail bounced"}
+
+  - alert: SendyCreditsLow
+    expr: min by (account_id) (sendy_low_credits_available)
+    for: 1m
+    labels: {severity: warning}
+    annotations: {summary: "Account {{ $labels.account_id }} has {{ $value }} credits left"}
+
+  - alert: SendyAccountAutoPaused
+    expr: max by (account_id) (sendy_auto_paused) == 1
+    labels: {severity: critical}
+    annotations: {summary: "Account {{ $labels.account_id }} was paused for its bounces or complaints"}
+
+  - alert: SendyAccountEventsAreLate
+    expr: max(sendy_account_outbox_events) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations: {summary: "{{ $value }} account events are waiting for Kafka"}
+
+  - alert: SendyKeyLeaked
+    expr: sum(increase(sendy_leaked_keys_total[15m])) > 0
+    labels: {severity: warning}
+    annotations: {summary: "An API key was reported as leaked"}
+
+  - alert: SendyDomainLostVerification
+    expr: max(sendy_domains{status="unverified"}) > max(sendy_domains{status="unverified"} offset 1h)
+    labels: {severity: critical}
+    annotations: {summary: "A sender domain's records are gone, so its mail fails"}
+
+  - alert: SendyUnsubscribesAreFailing
+    expr: sum(increase(sendy_unsubscribe_requests_total{result="unavailable"}[5m])) > 0
+    for: 10m
+    labels: {severity: critical}
+    annotations: {summary: "Recipients cannot unsubscribe"}

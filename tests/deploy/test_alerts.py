@@ -33,6 +33,12 @@ TROUBLES = {
     "SendyOldHolds": ("sendy_oldest_open_hold_seconds", "80000+60x60", "180000+60x60"),
     "SendyComplaintRateHigh": ('sendy_feedback_total{result="complained"}', "0+0.5x60", "0+2x60"),
     "SendyBounceRateHigh": ('sendy_feedback_total{result="bounced"}', "0+10x60", "0+80x60"),
+    "SendyCreditsLow": ('sendy_low_credits_available{account_id="a"}', "5x30 stale", "5x30 0x30"),
+    "SendyAccountAutoPaused": ('sendy_auto_paused{account_id="a"}', "1x30 stale", "1x60"),
+    "SendyAccountEventsAreLate": ("sendy_account_outbox_events", "0x55 2x4", "2x60"),
+    "SendyKeyLeaked": ("sendy_leaked_keys_total", "3x60", "3x55 4x4"),
+    "SendyDomainLostVerification": ('sendy_domains{status="unverified"}', "2x60", "2x55 3x4"),
+    "SendyUnsubscribesAreFailing": ('sendy_unsubscribe_requests_total{result="unavailable"}', "0x57 2x2", "0+1x60"),
 }
 
 needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool comes with Prometheus")

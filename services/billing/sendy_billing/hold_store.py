@@ -41,7 +41,7 @@ async def hold_if_ordinary(db: Queries, reservations: Iterable[Reservation]) -> 
     Returns their submission ids. A statement does not see what commits while it waits for a lock. So it finds a known
     id by its conflict, and reads the level through a function, which takes a fresh look.
     """
-    rows = await db.fetch(
+    held = await db.fetchval(
         """
         WITH asked AS (
             SELECT submission_id, account_id, job_ids
@@ -66,11 +66,11 @@ async def hold_if_ordinary(db: Queries, reservations: Iterable[Reservation]) -> 
             FROM (SELECT account_id, count(*) AS jobs FROM held GROUP BY account_id) t
             WHERE b.account_id = t.account_id AND b.account_id = ANY(ARRAY(SELECT account_id FROM covered))
         )
-        SELECT submission_id FROM remembered
+        SELECT array_to_json(ARRAY(SELECT submission_id FROM remembered)) AS submission_ids
         """,
         _as_records(reservations),
     )
-    return {row["submission_id"] for row in rows}
+    return set(held)
 
 
 async def add_holds(tx: Queries, reservations: Sequence[Reservation]) -> list[Row]:

@@ -18,6 +18,8 @@ OLDEST_HOLD = Gauge("sendy_oldest_open_hold_seconds", "Age of the oldest credit 
 
 # A round costs the same for one event as for dozens, and a balance may be 2 s behind.
 SETTLE_SECONDS = 0.5
+# Settling a hold again changes nothing, so the offsets need not keep up.
+COMMIT_SECONDS = 5
 
 
 async def start(process: Process, settings: Settings) -> None:
@@ -41,7 +43,13 @@ async def start(process: Process, settings: Settings) -> None:
     set_aside.start(process, set_aside_pb2.DESCRIPTOR)
     account_events.start_relay(process, db, settings, set_aside)
     events = EventConsumer(
-        "billing", settings, settle, group="sendy-billing", pause_seconds=SETTLE_SECONDS, set_aside=set_aside.keep
+        "billing",
+        settings,
+        settle,
+        group="sendy-billing",
+        pause_seconds=SETTLE_SECONDS,
+        commit_seconds=COMMIT_SECONDS,
+        set_aside=set_aside.keep,
     )
     events.start(process)
     process.chore("prune", partial(retention.prune, db), every_seconds=600)
