@@ -185,7 +185,7 @@ class Context:
         self._has_frame = True
         return protection.frame_document(html)
 
-    def render(self, template: str, **values: Any) -> Response:
+    def render(self, template: str, /, **values: Any) -> Response:
         page = templates.get_template(template).render(ctx=self, **values)
         headers = protection.FRAME_HEADERS if self._has_frame else None
         return HTMLResponse(page, self.error.kind.http if self.error else 200, headers)

@@ -5,9 +5,27 @@ from sendy_common.auth import KeyCache
 from sendy_common.errors import SendyError
 from sendy_common.serving import as_refusal
 from sendy_console.activity import Activity
-from sendy_console.backend import Backend, ask
+from sendy_console.backend import Backend, call_with_key
 from sendy_console.context import Identity, Site
-from sendy_console.pages import accounts, api_keys, credits, dashboard, domains, jobs, suppressions, webhooks
+from sendy_console.pages import (
+    account_domains,
+    account_settings,
+    accounts,
+    api_keys,
+    blocks,
+    credits,
+    dashboard,
+    domains,
+    erasure,
+    jobs,
+    overview,
+    providers,
+    streams,
+    suppressions,
+    templates,
+    usage,
+    webhooks,
+)
 
 
 def account_site(backend: Backend) -> Site:
@@ -22,14 +40,27 @@ def account_site(backend: Backend) -> Site:
             raise SendyError("permission_denied", "This key can only send. Use one of scope `full` or `read`.")
         return Identity(owner.account_name, owner.scope, owner.key_id, owner.account_id)
 
-    pages = [page for part in (jobs, suppressions, domains, credits, api_keys, webhooks) for page in part.PAGES]
+    modules = (overview, jobs, templates, streams, suppressions, domains, credits, api_keys, webhooks)
+    pages = [page for module in modules for page in module.PAGES]
     return Site(for_operator=False, base="", cookie="sendy_account", pages=pages, identify=identify)
 
 
 def operator_site(backend: Backend, activity: Activity) -> Site:
     async def identify(key: str) -> Identity:
-        await ask(key, backend.accounts.ListAccounts, PageRequest(limit=1))
+        await call_with_key(key, backend.accounts.ListAccounts, PageRequest(limit=1))
         return Identity("Operator")
 
-    pages = [dashboard.page(activity), *accounts.PAGES, *jobs.OPERATOR_PAGES]
+    pages = [
+        dashboard.page(activity),
+        *accounts.PAGES,
+        *account_domains.PAGES,
+        *api_keys.OPERATOR_PAGES,
+        *credits.OPERATOR_PAGES,
+        *account_settings.PAGES,
+        *jobs.OPERATOR_PAGES,
+        *providers.PAGES,
+        *blocks.PAGES,
+        *erasure.PAGES,
+        *usage.PAGES,
+    ]
     return Site(for_operator=True, base="/console", cookie="sendy_operator", pages=pages, identify=identify)

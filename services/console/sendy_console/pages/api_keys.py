@@ -1,25 +1,84 @@
-"""An account's API keys."""
+"""An account's API keys, for the account itself or for the operator."""
+
+import re
+from datetime import UTC, date, datetime, time
+from typing import Any
 
 from starlette.responses import Response
 
-from sendy.common.v1.types_pb2 import IdRequest
+from sendy.intake.v1 import admin_pb2
 from sendy.intake.v1 import api_keys_pb2 as pb
+from sendy_common.errors import invalid
+from sendy_common.fields import quoted
 from sendy_console.context import Context, Flash, Page
+from sendy_console.rendering import count
 
 
 async def show(ctx: Context) -> Response:
-    return ctx.render("api_keys.html", keys=await ctx.call(ctx.api.keys.ListApiKeys, ctx.paging))
+    keys = await ctx.call(ctx.api.keys.ListApiKeys, ctx.paging)
+    return ctx.render("api_keys.html", keys=keys, now=datetime.now(UTC), lineage=_lineage(ctx.user.key_id, keys))
+
+
+async def show_to_operator(ctx: Context) -> Response:
+    account = await ctx.call(ctx.api.accounts.GetAccount, ctx.by_id)
+    wanted = admin_pb2.AccountPageRequest(account_id=account.id, cursor=ctx.query("cursor"))
+    keys = await ctx.call(ctx.api.accounts.ListAccountKeys, wanted)
+    return ctx.render("account_keys.html", account=account, keys=keys, now=datetime.now(UTC), lineage=[])
 
 
 async def create(ctx: Context) -> Flash:
-    request = pb.CreateApiKeyRequest(name=ctx.field("name"), scope=ctx.field("scope"))
-    key = await ctx.call(ctx.api.keys.CreateApiKey, request)
-    return Flash("Here is the new key.", redirect=ctx.url("/api-keys"), secret=key.secret)
+    fields: dict[str, Any] = {
+        "name": ctx.required("name", "The name"),
+        "scope": ctx.field("scope"),
+        "expires_at": _end_of(ctx.field("last_day")),
+        "domains": re.findall(r"[^\s,;]+", ctx.field("domains")),
+    }
+    if ctx.site.for_operator:
+        request = admin_pb2.CreateAccountKeyRequest(account_id=ctx.id, **fields)
+        key = await ctx.call(ctx.api.accounts.CreateAccountKey, request)
+    else:
+        key = await ctx.call(ctx.api.keys.CreateApiKey, pb.CreateApiKeyRequest(**fields))
+    return Flash("Here is the new key.", ctx.current_url(cursor=""), key.secret)
 
 
 async def revoke(ctx: Context) -> Flash:
-    await ctx.call(ctx.api.keys.DeleteApiKey, IdRequest(id=ctx.field("id")))
+    if ctx.user.key_id and ctx.field("id") == ctx.user.key_id:
+        raise invalid("You are signed in with that key. Sign in with another full key to revoke it.")
+    await _revoke(ctx, leaked=False)
     return Flash("The key is revoked. It stops working within 5 seconds.")
 
 
-PAGES = (Page("/api-keys", show, {"create": create, "revoke": revoke}, menu="API keys"),)
+async def report_leak(ctx: Context) -> Flash:
+    if (result := await _revoke(ctx, leaked=True)) is None:
+        raise invalid("This account has no such key.")
+    made = f", with {count(len(result.revoked) - 1, 'key')} made from it" if len(result.revoked) > 1 else ""
+    jobs = f"That canceled {count(result.canceled, 'queued job')}" if result.canceled else "No job is left queued"
+    return Flash(f"The key is revoked{made}. {jobs}.")
+
+
+async def _revoke(ctx: Context, *, leaked: bool) -> pb.Revocation | None:
+    if ctx.site.for_operator:
+        request = admin_pb2.RevokeAccountKeyRequest(account_id=ctx.id, id=ctx.field("id"), leaked=leaked)
+        return await ctx.find(ctx.api.accounts.RevokeAccountKey, request)
+    return await ctx.find(ctx.api.keys.RevokeApiKey, pb.RevokeApiKeyRequest(id=ctx.field("id"), leaked=leaked))
+
+
+def _lineage(key_id: str, keys: pb.ApiKeyList) -> list[str]:
+    """The key and those that it descends from, as far as the page shows. A leak of any of them revokes it."""
+    maker_of = {key.id: key.created_by for key in keys.data}
+    lineage = [key_id]
+    while maker := maker_of.get(lineage[-1]):
+        lineage.append(maker)
+    return lineage
+
+
+def _end_of(day: str) -> datetime | None:
+    try:
+        return datetime.combine(date.fromisoformat(day), time(23, 59, 59), UTC) if day else None
+    except ValueError:
+        raise invalid(f"The last day must be written as YYYY-MM-DD, not {quoted(day)}.") from None
+
+
+ACTIONS = {"create": create, "revoke": revoke, "report_leak": report_leak}
+PAGES = (Page("/api-keys", show, ACTIONS, menu="API keys"),)
+OPERATOR_PAGES = (Page("/accounts/{id}/api-keys", show_to_operator, ACTIONS),)

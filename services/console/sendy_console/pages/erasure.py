@@ -1,0 +1,39 @@
+"""Erasing an address. It cannot be undone, so the operator first sees the jobs that hold it."""
+
+from starlette.responses import Response
+
+from sendy.intake.v1.admin_pb2 import CreateErasureRequest
+from sendy.intake.v1.jobs_pb2 import ListJobsRequest
+from sendy_common.addresses import parse_address
+from sendy_console.account_lookup import find_account
+from sendy_console.context import Context, Flash, Page
+from sendy_console.lookups import account_names
+from sendy_console.rendering import count
+from sendy_console.searching import bare
+
+JOBS_SHOWN = 10
+
+
+async def show(ctx: Context) -> Response:
+    return ctx.render("erasure.html", address="")
+
+
+async def find(ctx: Context) -> Response:
+    """Posted, so that the address stays out of the browser's history."""
+    address = parse_address("address", bare(ctx.required("address", "The address"))).text
+    account = await find_account(ctx, ctx.field("account")) if ctx.field("account") else None
+    wanted = ListJobsRequest(recipient=address, account_id=account.id if account else "", limit=JOBS_SHOWN)
+    jobs = await ctx.call(ctx.api.all_jobs.SearchJobs, wanted)
+    names = await account_names(ctx, (job.account_id for job in jobs.data))
+    return ctx.render("erasure.html", address=address, account=account, jobs=jobs, names=names)
+
+
+async def erase(ctx: Context) -> Flash:
+    account_id = ctx.field("account")
+    request = CreateErasureRequest(address=ctx.field("address"), account_id=account_id or None)
+    erased = (await ctx.call(ctx.api.all_jobs.CreateErasure, request)).jobs
+    done = f"Erased the address from {count(erased, 'job')}. " if erased else ""
+    return Flash(f"{done}No job {'of that account ' if account_id else ''}holds it now.")
+
+
+PAGES = (Page("/erasure", show, {"find": find, "erase": erase}, menu="Erasure"),)
