@@ -38,6 +38,9 @@ class Flash(NamedTuple):
     warning: bool = False  # it did less than was asked
 
 
+Action = Callable[["Context"], Awaitable[Flash | Response]]
+
+
 @dataclass(frozen=True)
 class Page:
     """A page's forms post back to it, and name one of its actions in the field `action`.
@@ -47,7 +50,7 @@ class Page:
 
     path: str
     show: Callable[["Context"], Awaitable[Response]]
-    actions: Mapping[str, Callable[["Context"], Awaitable[Flash | Response]]] | None = None
+    actions: Mapping[str, Action] | None = None
     menu: str = ""
     max_form_bytes: int = MAX_FORM_BYTES
     download_from: str = ""  # for a file, the path of the page that offers it

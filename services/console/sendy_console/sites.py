@@ -4,9 +4,9 @@ from sendy.common.v1.types_pb2 import PageRequest
 from sendy_common.auth import KeyCache
 from sendy_common.errors import SendyError
 from sendy_common.serving import as_refusal
-from sendy_console.activity import Activity
 from sendy_console.backend import Backend, call_with_key
 from sendy_console.context import Identity, Site
+from sendy_console.feed import Feed
 from sendy_console.pages import (
     account_domains,
     account_settings,
@@ -45,13 +45,13 @@ def account_site(backend: Backend) -> Site:
     return Site(for_operator=False, base="", cookie="sendy_account", pages=pages, identify=identify)
 
 
-def operator_site(backend: Backend, activity: Activity) -> Site:
+def operator_site(backend: Backend, feed: Feed) -> Site:
     async def identify(key: str) -> Identity:
         await call_with_key(key, backend.accounts.ListAccounts, PageRequest(limit=1))
         return Identity("Operator")
 
     pages = [
-        dashboard.page(activity),
+        dashboard.page(feed),
         *accounts.PAGES,
         *account_domains.PAGES,
         *api_keys.OPERATOR_PAGES,

@@ -82,9 +82,8 @@ async def send_test(ctx: Context) -> Flash:
 
     Without the form's request id, so that each of two clicks revokes only a key of its own.
     """
-    wanted = pb.CreateAccountKeyRequest(
-        account_id=ctx.id, name="The operator's test email", scope="send", expires_at=datetime.now(UTC) + TEST_KEY_LIFE
-    )
+    wanted = pb.CreateAccountKeyRequest(account_id=ctx.id, name="The operator's test email", scope="send")
+    wanted.expires_at.FromDatetime(datetime.now(UTC) + TEST_KEY_LIFE)
     key = await call_with_key(ctx.key, ctx.api.accounts.CreateAccountKey, wanted)
     try:
         job_id = await trial.send(ctx, key.secret)

@@ -5,7 +5,7 @@ from starlette.responses import Response
 from sendy.intake.v1 import templates_pb2 as pb
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import quoted
-from sendy_console.context import Context, Flash, Page
+from sendy_console.context import Action, Context, Flash, Page
 from sendy_console.pages import template_editor as editor
 
 FIRST_SUBJECT = "Hello, {{ name }}"
@@ -74,7 +74,7 @@ async def _get(ctx: Context, version: str = "0") -> pb.Template:
     return await ctx.call(ctx.api.templates.GetTemplate, pb.GetTemplateRequest(id=ctx.id, version=int(version)))
 
 
-EDITOR_ACTIONS = {
+EDITOR_ACTIONS: dict[str, Action] = {
     "preview": editor.show,
     "save": editor.save,
     "send_test": editor.send_test,

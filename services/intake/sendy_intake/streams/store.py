@@ -1,12 +1,12 @@
 """The SQL of streams. `default` gets its row when it is first asked for, and sending to it needs none."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import ColumnElement, and_, delete, exists, func, literal, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from sendy_common.database import Queries, Row, records
+from sendy_common.database import Queries, Row
 from sendy_common.errors import not_found
 from sendy_common.fields import Page, new_id
 from sendy_common.streams import DEFAULT_STREAM, is_stream_name
@@ -82,21 +82,6 @@ async def has_unfinished_jobs(tx: Queries, account_id: str, name: str) -> bool:
     own = exists().where(jobs.c.account_id == account_id, jobs.c.stream == name)
     queued, processing = own.where(jobs.c.next_attempt_at.is_not(None)), own.where(jobs.c.status == "processing")
     return bool(await tx.fetchval(select(queued | processing)))
-
-
-async def lock_missing(tx: Queries, wanted: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
-    """Takes accounts with names, and returns those that do not exist. The rest last until the transaction ends."""
-    wanted = {pair for pair in wanted if pair[1] != DEFAULT_STREAM}
-    if not wanted:
-        return set()
-    rows = await tx.fetch(
-        """
-        SELECT account_id, name FROM json_to_recordset($1) AS wanted (account_id uuid, name text)
-            JOIN streams USING (account_id, name) FOR KEY SHARE OF streams
-        """,
-        records({"account_id": account_id, "name": name} for account_id, name in wanted),
-    )
-    return wanted - {(row["account_id"], row["name"]) for row in rows}
 
 
 async def unsubscribe_event_ids(db: Queries, job_id: str) -> set[str]:

@@ -168,9 +168,10 @@ class _Worker:
         ours, theirs = socket.socketpair()
         # It needs none of Sendy's secrets. In a session of its own, it outlasts Ctrl-C until intake has finished.
         environment = {name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "LD_"))}
+        environment["TZ"] = "UTC"
         with theirs:
             command = [sys.executable, "-P", "-m", "sendy_intake.templates.worker"]
-            process = subprocess.Popen(command, stdin=theirs, env=environment | {"TZ": "UTC"}, start_new_session=True)
+            process = subprocess.Popen(command, stdin=theirs.fileno(), env=environment, start_new_session=True)
         worker = cls(process, *await asyncio.open_unix_connection(sock=ours, limit=ROUND_SIZE))
         try:
             async with asyncio.timeout(SILENCE_SECONDS):
