@@ -57,7 +57,7 @@ def test_erasure_also_forgets_which_tags_an_email_had(stack, account):
     assert not stack.sql("intake", indexed, email["id"])
 
 
-@pytest.mark.parametrize("member", ["account_id", "acount_id", "adress"])
+@pytest.mark.parametrize("member", ["account", "acount_id", "adress"])
 def test_an_erasure_that_may_mean_less_than_it_would_do_erases_nothing(stack, account, member):
     to = unique_address()
     job_id = account.send_job(to=to)

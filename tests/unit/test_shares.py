@@ -72,14 +72,19 @@ def test_an_account_whose_drafts_stall_the_loop_has_them_made_on_a_thread(monkey
 
 
 ROOMS = st.dictionaries(st.sampled_from("abc"), st.integers(0, 20))
+ROOMS_BY_KIND = st.fixed_dictionaries({False: ROOMS, True: ROOMS})
 
 
 @given(
-    st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from("abcd"), st.integers(1, 40)), max_size=8),
-    st.builds(Room, st.integers(0, 60), st.integers(1, 60), ROOMS, ROOMS, st.just(ANY_SIZE), st.just([])),
+    st.lists(
+        st.tuples(st.sampled_from("abcd"), st.sampled_from("abcd"), st.integers(1, 40), st.booleans()), max_size=8
+    ),
+    st.builds(Room, st.integers(0, 60), st.integers(1, 60), ROOMS_BY_KIND, ROOMS, st.just(ANY_SIZE), st.just([])),
 )
 def test_a_lease_keeps_within_every_room_and_wastes_none(waiting, room):
-    lanes = [Lane(account, str(n), route, jobs, ANY_SIZE) for n, (account, route, jobs) in enumerate(waiting)]
+    lanes = [
+        Lane(account, str(n), route, jobs, ANY_SIZE, bulk) for n, (account, route, jobs, bulk) in enumerate(waiting)
+    ]
 
     deal(lanes, room)
 
@@ -87,8 +92,8 @@ def test_a_lease_keeps_within_every_room_and_wastes_none(waiting, room):
         spare = (
             lane.waiting - lane.share,
             room.jobs - sum(each.share for each in lanes),
-            room.accounts.get(lane.account_id, room.per_account)
-            - sum(each.share for each in lanes if each.account_id == lane.account_id),
+            room.accounts[lane.bulk].get(lane.account_id, room.per_account)
+            - sum(each.share for each in lanes if (each.account_id, each.bulk) == (lane.account_id, lane.bulk)),
             room.routes.get(lane.route, room.jobs) - sum(each.share for each in lanes if each.route == lane.route),
         )
         assert min(spare) == 0
