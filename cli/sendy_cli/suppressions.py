@@ -3,7 +3,6 @@
 import csv
 import io
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -15,18 +14,12 @@ from sendy_cli.exits import Exit, fail
 from sendy_cli.options import DEFAULT_LIMIT, AsJson, Limit, group
 from sendy_common.address_lists.entries import UnreadableList
 from sendy_common.address_lists.reading import read_list
+from sendy_common.delivery import Reason
 from sendy_common.spreadsheet import safe_cell
 
 COLUMNS = ("address", "reason", "job_id", "created_at")
 
 app = group("Keep the addresses that the account no longer writes to.")
-
-
-class Reason(StrEnum):
-    HARD_BOUNCE = "hard_bounce"
-    COMPLAINT = "complaint"
-    MANUAL = "manual"
-    UNSUBSCRIBE = "unsubscribe"
 
 
 OnlyReason = Annotated[Reason | None, typer.Option(help="Only entries with this reason.")]

@@ -55,4 +55,4 @@ async def _subscribe(consumer: Any, names: list[str]) -> None:
     while {partition.topic for partition in consumer.assignment()} != set(names):
         await asyncio.sleep(0.05)
     for partition in consumer.assignment():
-        await consumer.position(partition)  # fixes where "now" is, before the user is told that we follow
+        await consumer.position(partition)  # fixes the starting offsets before the user is told that it is following

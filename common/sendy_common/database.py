@@ -169,7 +169,7 @@ class Pool(Queries):
     async def _check_in(self, connection: Connection) -> None:
         driver = connection.driver
         if driver.broken:
-            self._broke_at = time.monotonic()  # its fellows date from before the same restart or failover
+            self._broke_at = time.monotonic()  # older connections broke in the same restart or failover
         if driver.closed or is_read_only(driver) or driver.pgconn.transaction_status:
             await connection.close()
         else:

@@ -120,7 +120,7 @@ def run(name: str, kind: type[Settings], start: Callable[[Process, Settings], Aw
             process = Process(settings, exits)
             await start(process, settings)
             await process.listen()
-            # What exists now lives for ever, and most of the rest dies without the collector's help.
+            # Start-up objects are never freed, and reference counting frees most others, so collect garbage rarely.
             gc.freeze()
             gc.set_threshold(10_000)
             log.info("started")

@@ -96,9 +96,9 @@ async def test_the_figures_equal_a_count_of_the_jobs_whatever_is_repeated_raced_
         for _ in range(2):
             await rig.report(leased, chooser.choice((pb.VERDICT_ACCEPTED, pb.VERDICT_RETRY, pb.VERDICT_FAILED)))
 
-    async def hear():
+    async def give_feedback():
         status = chooser.choice(DELIVERY_STATUSES[1:])
-        await rig.queue.change(chooser.sample(job_ids, 3), lambda job: lifecycle.hear_feedback(job, status, ""))
+        await rig.queue.change(chooser.sample(job_ids, 3), lambda job: lifecycle.record_feedback(job, status, ""))
 
     async def cancel():
         await rig.queue.change(chooser.sample(job_ids, 2), lifecycle.cancel)
@@ -113,7 +113,7 @@ async def test_the_figures_equal_a_count_of_the_jobs_whatever_is_repeated_raced_
                 raise ZeroDivisionError
 
     await add()
-    steps = (add, add, attempt, hear, cancel, unsubscribe, crash_in_a_fold, Counting(db).run_once)
+    steps = (add, add, attempt, give_feedback, cancel, unsubscribe, crash_in_a_fold, Counting(db).run_once)
     for _ in range(40):
         await asyncio.gather(*(step() for step in chooser.choices(steps, k=4)))
         assert await shown(db) == await counted(db)
@@ -124,7 +124,7 @@ async def test_the_figures_equal_a_count_of_the_jobs_whatever_is_repeated_raced_
 
 async def test_erasure_and_retention_change_no_figure(rig):
     job_ids = await rig.add(await rig.account(), 3)
-    await rig.queue.change(job_ids, lambda job: lifecycle.hear_feedback(job, "bounced", "No such user"))
+    await rig.queue.change(job_ids, lambda job: lifecycle.record_feedback(job, "bounced", "No such user"))
     before = await shown(rig.db)
 
     await retention_store.erase(rig.db, job_ids, emails_to_self=())

@@ -8,7 +8,7 @@ from pydantic import SecretStr
 from sendy_common.database import Database
 from sendy_common.fields import HIGHEST_ID, Page, new_id
 from sendy_common.sealing import sealer
-from sendy_webhooks import courier, delivery_store, endpoint_store, fanout, queue_store, retention
+from sendy_webhooks import delivery_store, endpoint_store, fanout, queue_store, retention, worker
 from sendy_webhooks.messages import new_secret
 from sendy_webhooks.posting import Poster
 from tests.database.reads import rows_read
@@ -40,8 +40,8 @@ async def endpoint_with_backlog(db, account_id, url, events):
     return endpoint["id"]
 
 
-def new_courier(db, key):
-    return courier.Courier(db, Poster([ip_network("127.0.0.0/8")], None, timeout_seconds=200), key, retry_scale=1)
+def new_worker(db, key):
+    return worker.DeliveryWorker(db, Poster([ip_network("127.0.0.0/8")], None, timeout_seconds=200), key, retry_scale=1)
 
 
 async def attempts(db, endpoint_id):
@@ -54,7 +54,7 @@ async def test_a_wrong_key_uses_no_attempt_and_never_turns_an_endpoint_off(db, r
     for key in [OTHER_KEY] * 11 + [KEY]:
         assert not receiver.posts
         await db.execute("UPDATE deliveries SET next_attempt_at = now()")
-        working = new_courier(db, key)
+        working = new_worker(db, key)
         await working.run_once()
         await working.finish(200)
     assert await attempts(db, endpoint_id) == 1
@@ -63,11 +63,11 @@ async def test_a_wrong_key_uses_no_attempt_and_never_turns_an_endpoint_off(db, r
 
 
 async def test_an_account_cannot_pass_its_share_of_posts_by_replacing_its_hanging_endpoints(db, receiver, monkeypatch):
-    monkeypatch.setattr(courier, "POSTS_PER_ACCOUNT", courier.POSTS_PER_ENDPOINT)
+    monkeypatch.setattr(worker, "POSTS_PER_ACCOUNT", worker.POSTS_PER_ENDPOINT)
     greedy = new_id()
     receiver.answering.clear()
 
-    working = new_courier(db, KEY)
+    working = new_worker(db, KEY)
     first = await endpoint_with_backlog(db, greedy, receiver.url, 20)
     await working.run_once()
     await endpoint_store.mark_deleted(db, greedy, first)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sendy.intake.v1.emails_pb2 import SendEmailRequest
 from sendy_common.mail.transport import can_travel
 from sendy_intake.submissions.compose import compose
-from sendy_intake.submissions.letter import read_letter
+from sendy_intake.submissions.parsed_email import parse_email
 
 TRAPS = [
     "=?utf-8?q?a=0D=0ABcc:_x?=",
@@ -41,7 +41,7 @@ BODIES = st.lists(
 
 def composed(**fields):
     request = SendEmailRequest(**{"from": "a@example.com", "to": ["b@example.org"], "text": "Hi", **fields})
-    content = compose(read_letter(request), "0" * 32, "<1@example.com>", datetime(2026, 1, 1, tzinfo=UTC))
+    content = compose(parse_email(request), "0" * 32, "<1@example.com>", datetime(2026, 1, 1, tzinfo=UTC))
     assert can_travel(content, eight_bit=False)
     return email.message_from_bytes(content, policy=email.policy.default)
 

@@ -11,7 +11,7 @@ from sendy.intake.v1.internal_pb2 import MimeSubmission
 from sendy_common.addresses import parse_address
 from sendy_intake.submissions import fingerprint
 from sendy_intake.submissions.from_smtp import draft_from_smtp
-from sendy_intake.submissions.letter import read_letter
+from sendy_intake.submissions.parsed_email import parse_email
 from tests.support.costly import SHAPES
 
 REQUEST = {
@@ -63,7 +63,7 @@ TOKENS = st.text("abcdef0123456789", min_size=8, max_size=60)
 
 
 def of_request(fields):
-    return fingerprint.of_letters([read_letter(SendEmailRequest(**fields))])
+    return fingerprint.of_emails([parse_email(SendEmailRequest(**fields))])
 
 
 def message(boundary="b0undary", first="one@x", second="two@x", shown=("first", "second"), extra=""):

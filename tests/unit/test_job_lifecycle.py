@@ -93,7 +93,7 @@ def test_a_job_ends_once_and_every_change_has_its_event(steps):
         if step.startswith("VERDICT"):
             report(job, step)
         elif step in ("bounced", "delivered"):
-            lifecycle.hear_feedback(job, step, "")
+            lifecycle.record_feedback(job, step, "")
         elif step == "cancel":
             lifecycle.cancel(job)
         elif (step, job.status) == ("attempt", "queued"):

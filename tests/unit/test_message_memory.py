@@ -15,7 +15,7 @@ from sendy_common.mail.transport import make_sendable
 from sendy_dispatcher import dkim
 from sendy_intake.submissions.compose import compose
 from sendy_intake.submissions.from_smtp import draft_from_smtp
-from sendy_intake.submissions.letter import read_letter
+from sendy_intake.submissions.parsed_email import parse_email
 from tests.support import costly
 
 # Tracing is slow, so the messages are small, and what is held for one slice shows.
@@ -68,5 +68,5 @@ def test_signing_thousands_of_headers():
 def test_composing_a_repetitive_text(unit):
     text = unit * (10 * SIZE // len(unit.encode()))
     request = SendEmailRequest(**{"from": "a@example.com", "to": ["b@example.org"], "text": text})
-    peak = peak_bytes(lambda: compose(read_letter(request), "0", "<1@example.com>", datetime.now(UTC)))
+    peak = peak_bytes(lambda: compose(parse_email(request), "0", "<1@example.com>", datetime.now(UTC)))
     assert peak <= 4 * 10 * SIZE + WORKING_BYTES

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sendy_common.address_lists.reasons import SOFT_BOUNCE, DamagedReason, reason_in
+from sendy_common.delivery import SUPPRESSION_REASONS
 from sendy_common.spreadsheet import cell_text
 
 _LIKE_AN_ADDRESS = re.compile(r"[^\s,;|@]+@[^\s,;|@]+")
@@ -67,7 +68,7 @@ class AddressList:
         new = []
         for line, address, given in self.entries:
             reason, stream = given or default_reason, self._streams.get(line, default_stream).strip().lower()
-            if reason in ("hard_bounce", "complaint"):
+            if reason in SUPPRESSION_REASONS.values():
                 stream = ""
             elif stream and line in self._unsubscribes:
                 reason = "unsubscribe"

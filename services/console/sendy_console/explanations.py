@@ -55,7 +55,7 @@ ERRORS = {
     ),
 }
 
-# In place of that advice, which is for the sender.
+# Shown to the operator in place of the advice above, which is for the sender.
 OPERATOR_ADVICE = {
     "provider_unavailable": "Sendy tries again by itself. Providers shows each one's state and last error.",
     "attempt_interrupted": "Sendy tries again by itself. If this is common, read the dispatcher's log.",

@@ -1,14 +1,10 @@
-"""What keeps other sites, and people guessing keys, out."""
+"""What keeps other sites out."""
 
 import re
 
-from cachetools import TTLCache
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
-
-FREE_FAILURES = 5
-FAILURES_KEPT_SECONDS = 60
 
 _POLICY = (
     "default-src 'none'; style-src {styles}; script-src 'self'; img-src {images}; connect-src 'self'; "
@@ -67,20 +63,6 @@ def is_own_path(path: str) -> bool:
     return _OWN_PATH.fullmatch(path) is not None
 
 
-class FailedSignIns:
-    """Counts recent failures by client address."""
-
-    def __init__(self) -> None:
-        self._failures: TTLCache[str, int] = TTLCache(10_000, FAILURES_KEPT_SECONDS)
-
-    def add(self, request: Request) -> None:
-        client = _client(request)
-        self._failures[client] = self._failures.get(client, 0) + 1
-
-    def too_many(self, request: Request) -> bool:
-        return self._failures.get(_client(request), 0) >= FREE_FAILURES
-
-
-def _client(request: Request) -> str:
+def client_address(request: Request) -> str:
     """Envoy adds the last address. The client may have made up those before it."""
     return request.headers.get("x-forwarded-for", "").rpartition(",")[2].strip()

@@ -9,10 +9,11 @@ from starlette.responses import RedirectResponse, Response
 
 from sendy_common.auth import unknown_key
 from sendy_common.errors import SendyError
+from sendy_common.failed_logins import FailedLogins
 from sendy_console import cookies
 from sendy_console.context import Context, Flash, Page, Site
 from sendy_console.forms import Form
-from sendy_console.protection import FailedSignIns, is_own_path
+from sendy_console.protection import client_address, is_own_path
 from sendy_console.settings import Settings
 
 # Long enough to fetch a key and sign in again.
@@ -32,13 +33,13 @@ class Sessions:
         self.cookie = cookies.SealedCookie(site.cookie, path, seconds, keys)
         self._flash = cookies.SealedCookie(f"{site.cookie}_flash", path, FLASH_SECONDS, keys)
         self._refusals = cookies.SealedCookie(f"{site.cookie}_refusals", path, seconds, keys)
-        self._failures = FailedSignIns()
+        self._failures = FailedLogins()
 
     async def sign_in(self, ctx: Context) -> Response:
         if ctx.request.method != "POST":
             return ctx.render("sign_in.html")
-        # A throttled client is slowed and never shut out, since a whole office may share its address.
-        if throttled := self._failures.too_many(ctx.request):
+        client = client_address(ctx.request)
+        if throttled := self._failures.excess(client) > 0:
             await asyncio.sleep(THROTTLE_SECONDS)
         key = ctx.field("key")
         try:
@@ -48,7 +49,7 @@ class Sessions:
         except SendyError as error:
             ctx.error = error
             if error.name == "unauthenticated":
-                self._failures.add(ctx.request)
+                self._failures.add(client)
                 ctx.error = self._wrong_key(throttled)
             return ctx.render("sign_in.html")
         wanted = ctx.query("next")

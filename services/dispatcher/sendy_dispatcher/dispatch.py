@@ -66,7 +66,7 @@ class Dispatcher:
             if not self._flow.has_room_for_many:
                 await self._wait_for_room()
             return True
-        # In steady traffic, asking again is quicker than waiting to hear from Kafka. But jobs that wait for room
+        # In steady traffic, asking again is quicker than waiting for Kafka's event. But jobs that wait for room
         # can come only when an attempt ends, and that wakes the loop.
         ask_again = leased.found_work or (self._pacer.expects_more and not self._flow.is_holding_back)
         if ask_again:

@@ -56,7 +56,7 @@ class FlowControl:
         for route in self._held:
             self._add_route(request, route, finished[route])
         self._add_large_room(request)
-        # At least one, or a route that is not known yet would never be heard of.
+        # At least one, or jobs on a route that is not known yet would never be leased.
         wanted = max(1, sum(request.route_room.values()) + len(request.probe_routes))
         request.max_jobs = min(wanted, MAX_LEASE_JOBS, MAX_HELD_JOBS - self.jobs_held)
         self._note_full(request, Counter(), Counter())

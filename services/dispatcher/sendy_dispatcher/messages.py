@@ -62,7 +62,7 @@ class Form:
 class Message:
     def __init__(self, account_turn: asyncio.Semaphore) -> None:
         self.content = b""
-        # Held by the recipient that is doing work for all of them.
+        # Held by the one job that prepares the message for all its recipients.
         self.lock = asyncio.Lock()
         self._account_turn = account_turn
         self._forms: dict[tuple[str, bool, bool], Form] = {}

@@ -35,6 +35,7 @@ from sendy_intake import tables
 from sendy_intake.accounts.identity import Identity
 from sendy_intake.accounts.keys import ApiKeys
 from sendy_intake.accounts.servicers import AccountAdmin
+from sendy_intake.api_documents import OpenApi
 from sendy_intake.domains import metrics as domain_metrics
 from sendy_intake.domains.ownership import Ownership
 from sendy_intake.domains.records import Dns
@@ -55,7 +56,6 @@ from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.queue_servicer import Dispatching
 from sendy_intake.jobs.reconcile import reconcile
 from sendy_intake.jobs.servicers import JobAdmin, Jobs
-from sendy_intake.openapi.servicers import OpenApi
 from sendy_intake.providers.servicers import Providers
 from sendy_intake.settings import Settings
 from sendy_intake.streams.content import Content

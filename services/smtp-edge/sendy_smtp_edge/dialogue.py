@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from aiosmtpd.smtp import AuthResult
-from cachetools import TTLCache
 from prometheus_client import Counter
 
 from sendy.intake.v1.internal_pb2 import MimeSubmission
@@ -15,6 +14,7 @@ from sendy_common import logs
 from sendy_common.addresses import parse_address
 from sendy_common.auth import KeyCache
 from sendy_common.errors import SendyError
+from sendy_common.failed_logins import FailedLogins
 from sendy_common.fields import new_id
 from sendy_common.limits import MAX_RECIPIENTS
 from sendy_common.logs import log
@@ -24,7 +24,7 @@ from sendy_common.smtp_server import Dialogue, Port, refusal_reply
 from sendy_smtp_edge.forwarding import Forwarder
 
 MAX_FAILED_LOGINS = 3  # on one connection
-FREE_FAILURES = 5  # from one address, before each further failure is answered slowly
+DELAY_STEP_SECONDS = 0.5
 MAX_DELAY_SECONDS = 5
 ASSURED_CONNECTIONS = 2
 SENDING_SCOPES = ("send", "full")
@@ -40,7 +40,7 @@ class Edge:
     port: Port
     keys: KeyCache
     forwarder: Forwarder
-    recent_failures: TTLCache[str, int] = field(default_factory=lambda: TTLCache(10_000, 60))
+    recent_failures: FailedLogins = field(default_factory=FailedLogins)
     logins: Shares = field(init=False)
 
     def __post_init__(self) -> None:
@@ -134,11 +134,12 @@ class SenderDialogue(Dialogue):
     async def _slow_down(self) -> None:
         """Only failures wait, so a bad neighbour behind the same address locks nobody out."""
         address = self.client_address()
-        failures = self._edge.recent_failures[address] = self._edge.recent_failures.get(address, 0) + 1
+        excess = self._edge.recent_failures.excess(address)
+        self._edge.recent_failures.add(address)
         self._failed_logins += 1
         FAILED_LOGINS.inc()
         log.warning("login failed", client=address)
-        await asyncio.sleep(min(max(0, failures - FREE_FAILURES) * 0.5, MAX_DELAY_SECONDS))
+        await asyncio.sleep(min(excess * DELAY_STEP_SECONDS, MAX_DELAY_SECONDS))
 
     def add_recipient(self, recipients: list[str], address: str) -> str:
         try:

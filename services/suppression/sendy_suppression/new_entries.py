@@ -9,6 +9,7 @@ from sendy.suppression.v1 import suppressions_pb2 as pb
 from sendy_common import api
 from sendy_common.addresses import parse_address
 from sendy_common.database import Queries
+from sendy_common.delivery import SUPPRESSION_REASONS, Reason
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import quoted
 from sendy_common.streams import stream_name
@@ -34,12 +35,12 @@ def known_stream(given: str, streams: Collection[str]) -> str:
 
 
 def checked(entry: pb.NewSuppression, streams: Collection[str], default_stream: str = "") -> NewEntry:
-    reason, stream = entry.reason or "manual", known_stream(entry.stream, streams) or default_stream
+    reason, stream = entry.reason or Reason.MANUAL.value, known_stream(entry.stream, streams) or default_stream
     if reason not in REASONS:
         raise invalid(f"`reason` must be one of {', '.join(REASONS)}, not {quoted(reason)}.")
-    if reason == "unsubscribe" and not stream:
+    if reason == Reason.UNSUBSCRIBE and not stream:
         raise invalid("The `reason` unsubscribe needs a `stream`. To block all mail to the address, use manual.")
-    if stream and reason not in ("unsubscribe", "manual"):
+    if stream and reason in SUPPRESSION_REASONS.values():
         raise invalid(f"The `reason` {reason} holds for the whole account. Add this entry without a `stream`.")
     return NewEntry(parse_address("address", entry.address).key, reason, stream)
 

@@ -13,11 +13,11 @@ from sendy_common.process import Process
 from sendy_common.sealing import sealer
 from sendy_common.set_aside import SetAside
 from sendy_webhooks import delivery_store, endpoint_store, fanout, retention, tables
-from sendy_webhooks.courier import Courier
 from sendy_webhooks.posting import Poster
 from sendy_webhooks.resealing import Resealing
 from sendy_webhooks.servicers import Webhooks
 from sendy_webhooks.settings import Settings
+from sendy_webhooks.worker import DeliveryWorker
 
 OLDEST_DUE = Gauge("sendy_webhook_oldest_due_seconds", "The longest wait of a due delivery to a working endpoint.")
 
@@ -29,12 +29,12 @@ async def start(process: Process, settings: Settings) -> None:
     await check_secret_key(process, secrets, partial(endpoint_store.sample_sealed_secrets, db), "webhook secrets")
 
     poster = Poster(allowed, settings.dns_server, settings.webhook_timeout_seconds)
-    wake_courier = Courier(db, poster, secrets, settings.webhook_retry_scale).start(process)
+    wake_worker = DeliveryWorker(db, poster, secrets, settings.webhook_retry_scale).start(process)
     pruner = process.chore("prune", partial(retention.prune, db, settings.webhook_retention_days), every_seconds=600)
-    process.serve(webhooks_pb2.DESCRIPTOR, WebhookService=Webhooks(db, secrets, allowed, wake_courier, pruner.wake))
+    process.serve(webhooks_pb2.DESCRIPTOR, WebhookService=Webhooks(db, secrets, allowed, wake_worker, pruner.wake))
     process.serve(reseal_pb2.DESCRIPTOR, WebhookResealService=Resealing(db, secrets))
 
-    queue = partial(fanout.queue_deliveries, db, wake_courier)
+    queue = partial(fanout.queue_deliveries, db, wake_worker)
     set_aside = SetAside("webhooks", db, tables.set_aside_events, partial(handle_alone, queue))
     set_aside.start(process, set_aside_pb2.DESCRIPTOR)
     for name, topic in (("webhooks", JOB_EVENTS), ("webhooks-accounts", ACCOUNT_EVENTS)):

@@ -26,7 +26,7 @@ class Webhooks:
     db: Database
     sealer: Sealer
     allowed: Networks
-    wake_courier: Callable[[], None]
+    wake_worker: Callable[[], None]
     wake_pruner: Callable[[], None]
 
     async def create_webhook(self, request: pb.CreateWebhookRequest, caller: Caller) -> pb.Webhook:
@@ -63,7 +63,7 @@ class Webhooks:
         if not request.HasField("enabled"):
             raise invalid("`enabled` is required. To change anything else, add a new webhook and delete this one.")
         row = await endpoint_store.set_enabled(self.db, caller.account_id, webhook_id, request.enabled)
-        self.wake_courier()
+        self.wake_worker()
         return _webhook(row)
 
     async def delete_webhook(self, request: IdRequest, caller: Caller) -> Deleted:
@@ -95,7 +95,7 @@ class Webhooks:
         row = await delivery_store.make_due(self.db, webhook.id, path_id(request.id, "delivery"))
         if row is None:
             raise not_found("delivery")
-        self.wake_courier()
+        self.wake_worker()
         return pb.Delivery(**row)
 
     async def _own(self, webhook_id: str, caller: Caller) -> pb.Webhook:

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from sendy.suppression.v1 import suppressions_pb2 as pb
 from sendy_common.address_lists.entries import AddressList, BadRow, UnreadableList
 from sendy_common.address_lists.reading import read_list
+from sendy_common.delivery import Reason
 from sendy_common.errors import invalid
 from sendy_common.fields import MAX_PAGE_SIZE
 from sendy_common.shares import Turns
@@ -24,19 +25,20 @@ _TURNS = Turns(1)  # reading a file takes up to a second of CPU
 
 
 async def show(ctx: Context) -> Response:
-    return ctx.render("suppression_import.html", streams=await lookups.stream_names(ctx), max_bytes=MAX_BYTES)
+    streams = await lookups.stream_names(ctx)
+    return ctx.render("suppression_import.html", streams=streams, reasons=list(Reason), max_bytes=MAX_BYTES)
 
 
 async def run_import(ctx: Context) -> Flash:
     async with _TURNS.of(ctx.user.account_id):
         listed = await asyncio.to_thread(_read, ctx.form.upload, ctx.text("addresses"))
-        entries = listed.new_entries(ctx.field("reason") or "manual", ctx.field("stream"))
+        entries = listed.new_entries(ctx.field("reason") or Reason.MANUAL, ctx.field("stream"))
         on_the_list, rejected = 0, [*listed.bad_rows]
         for start in range(0, len(entries), MAX_PAGE_SIZE):
             part = entries[start : start + MAX_PAGE_SIZE]
             new = (pb.NewSuppression(address=each.address, reason=each.reason, stream=each.stream) for each in part)
             result = await ctx.call(ctx.api.suppressions.ImportSuppressions, pb.ImportSuppressionsRequest(entries=new))
-            # Not told apart, since the first of two clicks may have added them.
+            # Counted together, since the first of two clicks may have added them.
             on_the_list += result.added + result.already_listed
             rejected += (BadRow(part[each.index].line, each.message) for each in result.rejected)
     told = [f"Imported {count(on_the_list, 'address', 'addresses')}."]

@@ -104,7 +104,7 @@ class Connection(asyncio.Protocol):
             lines, self._buffer = self._buffer[: last.end()].splitlines(), self._buffer[last.end() :]
             text = b" ".join(line[4:].strip() for line in lines).decode(errors="replace")
             self._answer(Reply(int(last[1]), text))
-        # Words that nobody asked for, such as a 421 while idle, would be taken for the next reply.
+        # An unsolicited reply, such as a 421 while idle, would be taken for the next reply.
         if (self._buffer and not self._awaited) or len(self._buffer) > MAX_REPLY_BYTES:
             self.close()
 
@@ -120,7 +120,7 @@ class Connection(asyncio.Protocol):
             self._answer(None)
 
     def _answer(self, reply: Reply | None) -> None:
-        self._writable.set()  # a writer must hear of it
+        self._writable.set()  # wakes a waiting writer, which then fails
         future = self._awaited.popleft()
         if not future.done():
             future.set_result(reply)

@@ -57,7 +57,7 @@ async def with_descendants(tx: Queries, account_id: str, key_id: str) -> list[st
     every = union_all(*(select(*table.c["id", "account_id", "created_by"]) for table in (api_keys, revoked_keys)))
     first, later = every.subquery(), every.subquery()
     line = select(first.c.id).where(first.c.id == key_id, first.c.account_id == account_id).cte(recursive=True)
-    # With OFFSET 0 each step is an index probe, however long the line.
+    # With OFFSET 0 each step is an index probe, however long the chain of keys.
     made = select(later.c.id).where(later.c.created_by == cast(line.c.id, Text)).offset(0).lateral()
     line = line.union(select(made.c.id).select_from(line.join(made, literal(True))))
     return [row["id"] for row in await tx.fetch(select(line.c.id).order_by(line.c.id))]

@@ -128,7 +128,7 @@ class ApiKeys:
                 raise not_found("API key")
             revoked = {key["id"] for key in await key_store.revoke(tx, caller.account_id, key_ids)}
             marked = await key_store.mark_leaked(tx, key_ids)
-            # The leak of the key named is news even if it was revoked before.
+            # The named key gets an event for its leak even if it was revoked before.
             news = [key for key in marked if key["id"] in revoked or key["id"] == key_id]
             await record_revocations(tx, news, caller, leaked=True)
         LEAKED.inc(len(marked))

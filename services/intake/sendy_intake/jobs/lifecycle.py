@@ -141,13 +141,13 @@ def report(job: Job, outcome: pb.AttemptReport, policy: RetryPolicy) -> None:
         _advance(job, outcome.delivery_status, provider, reply)
 
 
-def hear_feedback(job: Job, delivery_status: str, detail: str, provider: str = "") -> None:
+def record_feedback(job: Job, delivery_status: str, detail: str, provider: str = "") -> None:
     if not job.ended_at:
         _accept(job, provider, "A delivery event shows that the provider took the message.")
     _advance(job, delivery_status, provider, detail)
 
 
-def hear_unsubscribe(job: Job, event_id: str) -> None:
+def record_unsubscribe(job: Job, event_id: str) -> None:
     """Changes neither status. The caller chooses the event's id, to know it again."""
     _record(job, "job.unsubscribed")
     job.unsaved_events[-1].id = event_id

@@ -41,12 +41,12 @@ class Outcomes:
 
         await self.queue.change_on_send_path(lambda tx: store.lock(tx, list(by_job)), apply)
 
-    async def hear(self, feedback: Feedback) -> Job:
+    async def record_feedback(self, feedback: Feedback) -> Job:
         if not feedback.from_shared_list:
             await self._block_if_due(feedback.job_id, feedback.delivery_status)
         jobs = await self.queue.change(
             [feedback.job_id],
-            lambda job: lifecycle.hear_feedback(job, feedback.delivery_status, feedback.detail, feedback.provider),
+            lambda job: lifecycle.record_feedback(job, feedback.delivery_status, feedback.detail, feedback.provider),
         )
         if not jobs:
             raise not_found("job")

@@ -39,5 +39,5 @@ class Dispatching:
         return pb.ReportResponse()
 
     async def record_feedback(self, request: pb.Feedback, _: Caller) -> pb.RecordFeedbackResponse:
-        await self.outcomes.hear(request)
+        await self.outcomes.record_feedback(request)
         return pb.RecordFeedbackResponse()

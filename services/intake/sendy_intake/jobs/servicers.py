@@ -45,7 +45,7 @@ class JobAdmin(Jobs):
         feedback = internal_pb2.Feedback(
             job_id=path_id(request.id, "job"), delivery_status=request.delivery_status, detail=request.detail
         )
-        return job_view(await self.outcomes.hear(feedback))
+        return job_view(await self.outcomes.record_feedback(feedback))
 
     async def create_erasure(self, request: admin_pb2.CreateErasureRequest, caller: Caller) -> admin_pb2.Erasure:
         return await Erasures(self.queue).create_erasure(request, caller)

@@ -72,7 +72,7 @@ class Subscriptions:
             if entry.id in announced or len(announced) >= MAX_EVENTS_A_JOB:
                 return
             for job in jobs:
-                lifecycle.hear_unsubscribe(job, entry.id)
+                lifecycle.record_unsubscribe(job, entry.id)
             await job_store.save(tx, jobs)
             await store.mark_unsubscribed(tx, entry.job_id)
         self._queue.wake_relay()

@@ -1,4 +1,4 @@
-"""Writes a letter as a MIME message.
+"""Writes an email as a MIME message.
 
 Python's `email` package is not used: it turns long URLs into encoded words, drops the quotes of long
 display names, and can be made to write a header that the caller never named.
@@ -16,7 +16,7 @@ from sendy_common.mail.headers import MAX_HEADER_BYTES, fits, fold, text_header
 from sendy_common.mail.slicing import SLICE_BYTES, joined, slices, to_lf
 from sendy_common.mail.transport import can_travel, encode_base64, encode_quoted_printable
 from sendy_common.mail.words import MAX_WORD_BYTES, encoded_word, encoded_words, split_name, with_name
-from sendy_intake.submissions.letter import Attachment, Letter, Mailbox
+from sendy_intake.submissions.parsed_email import Attachment, Mailbox, ParsedEmail
 
 # These hold URLs, ids, dates or addresses, which mean nothing once they are encoded words (RFC 2047 5).
 _STRUCTURED = re.compile(
@@ -37,28 +37,28 @@ _UNESCAPED = bytes(range(32, 127)).replace(b"=", b"\t\r\n")  # by quoted-printab
 Pieces = Iterable[bytes]  # made as they are written, so that no body is held twice
 
 
-def compose(letter: Letter, email_id: str, message_id: str, date: datetime) -> bytes:
+def compose(parsed: ParsedEmail, email_id: str, message_id: str, date: datetime) -> bytes:
     head = ""
-    for header in _headers(letter, message_id, date):
+    for header in _headers(parsed, message_id, date):
         head += header
         if len(head) > MAX_HEADER_BYTES:
             break
     block = head.encode()
     if len(block) > MAX_HEADER_BYTES - 4096:  # leaving room for the content headers and the signature
         raise invalid(f"The addresses and `headers` come to over {MAX_HEADER_BYTES // 1024} KB. Shorten them.")
-    return joined(_with_line_end(chain([block], _body(letter, email_id.replace("-", "")))))
+    return joined(_with_line_end(chain([block], _body(parsed, email_id.replace("-", "")))))
 
 
-def _headers(letter: Letter, message_id: str, date: datetime) -> Iterator[str]:
-    given = {name.lower() for name, _ in letter.headers}
-    yield _address_header("From", [letter.sender])
-    yield _address_header("To", letter.to) or "To: undisclosed-recipients:;\r\n"
-    yield _address_header("Cc", letter.cc)
-    yield _address_header("Reply-To", letter.reply_to)
-    yield text_header("Subject", letter.subject)
+def _headers(parsed: ParsedEmail, message_id: str, date: datetime) -> Iterator[str]:
+    given = {name.lower() for name, _ in parsed.headers}
+    yield _address_header("From", [parsed.sender])
+    yield _address_header("To", parsed.to) or "To: undisclosed-recipients:;\r\n"
+    yield _address_header("Cc", parsed.cc)
+    yield _address_header("Reply-To", parsed.reply_to)
+    yield text_header("Subject", parsed.subject)
     yield "" if "date" in given else f"Date: {format_datetime(date)}\r\n"
     yield "" if "message-id" in given else f"Message-ID: {message_id}\r\n"
-    yield from (_custom_header(name, value) for name, value in letter.headers)
+    yield from (_custom_header(name, value) for name, value in parsed.headers)
     yield "MIME-Version: 1.0\r\n"
 
 
@@ -96,13 +96,13 @@ def _custom_header(name: str, value: str) -> str:
     raise invalid(f"`headers.{name}` has an item too long for a line of 998 characters. Shorten it.")
 
 
-def _body(letter: Letter, unique: str) -> Pieces:
+def _body(parsed: ParsedEmail, unique: str) -> Pieces:
     """mixed(alternative(text, related(html, inline files)), other files), less any container of one."""
-    inline = [each for each in letter.attachments if each.content_id and letter.html]
-    attached = [each for each in letter.attachments if not (each.content_id and letter.html)]
-    views = [_text("plain", letter.text)] if letter.text else []
-    if letter.html:
-        views.append(_multipart("related", unique, [_text("html", letter.html), *map(_file, inline)]))
+    inline = [each for each in parsed.attachments if each.content_id and parsed.html]
+    attached = [each for each in parsed.attachments if not (each.content_id and parsed.html)]
+    views = [_text("plain", parsed.text)] if parsed.text else []
+    if parsed.html:
+        views.append(_multipart("related", unique, [_text("html", parsed.html), *map(_file, inline)]))
     return _multipart("mixed", unique, [_multipart("alternative", unique, views), *map(_file, attached)])
 
 

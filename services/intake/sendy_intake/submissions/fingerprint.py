@@ -18,7 +18,7 @@ from sendy_common.mail.headers import MAX_HEADER_BYTES
 from sendy_common.mail.parts import PARAMETER, Part, parse
 from sendy_common.mail.slicing import SLICE_BYTES, Span, joined, slices, substituted, to_crlf, to_lf
 from sendy_common.streams import DEFAULT_STREAM
-from sendy_intake.submissions.letter import Letter, Mailbox
+from sendy_intake.submissions.parsed_email import Mailbox, ParsedEmail
 
 VERSION = b"\x01"
 _RECIPIENTS = slice(1, 33)
@@ -38,9 +38,9 @@ def same_recipients(one: bytes, other: bytes) -> bool:
     return one[_RECIPIENTS] == other[_RECIPIENTS]
 
 
-def of_letters(letters: Sequence[Letter]) -> bytes:
-    recipients = (item for letter in letters for item in _letter_recipients(letter))
-    return VERSION + _digest(recipients) + _digest(item for letter in letters for item in _letter_content(letter))
+def of_emails(parsed_emails: Sequence[ParsedEmail]) -> bytes:
+    recipients = (item for parsed in parsed_emails for item in _email_recipients(parsed))
+    return VERSION + _digest(recipients) + _digest(item for parsed in parsed_emails for item in _email_content(parsed))
 
 
 def of_mime(envelope_sender: str, recipients: Iterable[Address], content: bytes) -> bytes:
@@ -96,36 +96,36 @@ def _add(update: Update, item: str | bytes) -> None:
     update(data)
 
 
-def _letter_recipients(letter: Letter) -> Iterator[str]:
-    for mailboxes in (letter.to, letter.cc, letter.bcc):
+def _email_recipients(parsed: ParsedEmail) -> Iterator[str]:
+    for mailboxes in (parsed.to, parsed.cc, parsed.bcc):
         yield str(len(mailboxes))
         yield from (mailbox.address.key for mailbox in mailboxes)
 
 
-def _letter_content(letter: Letter) -> Iterator[str | bytes]:
-    yield from (mailbox.name for mailbox in (*letter.to, *letter.cc, *letter.bcc))
+def _email_content(parsed: ParsedEmail) -> Iterator[str | bytes]:
+    yield from (mailbox.name for mailbox in (*parsed.to, *parsed.cc, *parsed.bcc))
     yield from (
-        letter.subject,
-        letter.text,
-        letter.html,
-        _time(letter.scheduled_at),
-        _time(letter.expires_at),
+        parsed.subject,
+        parsed.text,
+        parsed.html,
+        _time(parsed.scheduled_at),
+        _time(parsed.expires_at),
     )
     lists: tuple[Sequence[Sequence[str | bytes]], ...] = (
-        [_mailbox(mailbox) for mailbox in (letter.sender, *letter.reply_to)],
-        sorted((name.lower(), value) for name, value in letter.headers),
-        sorted(letter.tags),
-        [(file.filename, file.declared_type, file.content_id, file.content) for file in letter.attachments],
+        [_mailbox(mailbox) for mailbox in (parsed.sender, *parsed.reply_to)],
+        sorted((name.lower(), value) for name, value in parsed.headers),
+        sorted(parsed.tags),
+        [(file.filename, file.declared_type, file.content_id, file.content) for file in parsed.attachments],
     )
     for entries in lists:
         yield str(len(entries))
         for entry in entries:
             yield from entry
     # Later members count only where they are used, so that other requests hash as they always did. Each starts
-    # with a line feed, which no display name holds, so it cannot be taken for the start of the next letter.
-    if letter.stream != DEFAULT_STREAM:
-        yield from ("\nstream", letter.stream)
-    if choice := letter.template:
+    # with a line feed, which no display name holds, so it cannot be taken for the start of the next email.
+    if parsed.stream != DEFAULT_STREAM:
+        yield from ("\nstream", parsed.stream)
+    if choice := parsed.template:
         yield from ("\ntemplate", choice.id, str(choice.version), choice.locale, choice.variables_json)
 
 

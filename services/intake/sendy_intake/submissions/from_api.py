@@ -25,7 +25,7 @@ from sendy_intake.submissions.draft import (
     read_stream,
     tags_as_json,
 )
-from sendy_intake.submissions.letter import Letter, Mailbox, read_letter, shown_name
+from sendy_intake.submissions.parsed_email import Mailbox, ParsedEmail, parse_email, shown_name
 from sendy_intake.templates.tasks import Rendered
 
 _BARE_ID = re.compile(r"(?<![^\s,])[^\s,<>()@]++@[^\s,<>()@]++(?![^\s,])")
@@ -40,52 +40,52 @@ def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batc
     key = read_key("Idempotency-Key", caller.idempotency_keys, may_be_quoted=True)
     if not 1 <= len(requests) <= MAX_BATCH_EMAILS:
         raise invalid(f"A batch is an array of 1 to {MAX_BATCH_EMAILS} emails.")
-    letters, emails, refusals = [], [], []
+    parsed_emails, emails, refusals = [], [], []
     for index, request in enumerate(requests):
         where = f"emails[{index}]: " if batch else ""
         try:
-            letters.append(read_letter(request))
+            parsed_emails.append(parse_email(request))
             stream, bad_stream = read_stream("stream", [request.stream])
-            emails.append(_email(_as_written(letters[-1]), stream, where))
+            emails.append(_email(_as_written(parsed_emails[-1]), stream, where))
         except SendyError as error:
             raise invalid(where + error.message) from None
-        if refusal := bad_stream or smtpapi.refusal(letters[-1].headers):
+        if refusal := bad_stream or smtpapi.refusal(parsed_emails[-1].headers):
             refusals.append(invalid(where + refusal.message))
     return Draft(
         caller.account_id,
         "api",
         key,
-        fingerprint.of_letters(letters),
+        fingerprint.of_emails(parsed_emails),
         emails,
         logs.request_id.get(),
-        earlier_fingerprints=_earlier_fingerprints(letters, requests),
+        earlier_fingerprints=_earlier_fingerprints(parsed_emails, requests),
         refusal=domain_refusal(caller.domains, [email.domain for email in emails]) or next(iter(refusals), None),
         api_key_id=caller.key_id,
         request_bytes=caller.request_bytes,
     )
 
 
-def _earlier_fingerprints(letters: list[Letter], requests: Sequence[SendEmailRequest]) -> tuple[bytes, ...]:
+def _earlier_fingerprints(parsed_emails: list[ParsedEmail], requests: Sequence[SendEmailRequest]) -> tuple[bytes, ...]:
     """The first release ignored `stream` and `inline_content_id`, and a retry of what it took must still match."""
     if not any(each.stream or any(given.inline_content_id for given in each.attachments) for each in requests):
         return ()
     as_first_read = []
-    for letter, request in zip(letters, requests, strict=True):
-        pairs = zip(letter.attachments, request.attachments, strict=True)
+    for parsed, request in zip(parsed_emails, requests, strict=True):
+        pairs = zip(parsed.attachments, request.attachments, strict=True)
         files = [file if given.content_id else file._replace(content_id="") for file, given in pairs]
-        as_first_read.append(replace(letter, attachments=files, stream=DEFAULT_STREAM))
-    return (fingerprint.of_letters(as_first_read),)
+        as_first_read.append(replace(parsed, attachments=files, stream=DEFAULT_STREAM))
+    return (fingerprint.of_emails(as_first_read),)
 
 
-def _as_written(letter: Letter) -> Letter:
-    """Mends what clients write loosely. The fingerprint is of the letter as given, so this may change."""
+def _as_written(parsed: ParsedEmail) -> ParsedEmail:
+    """Mends what clients write loosely. The fingerprint is of the email as given, so this may change."""
     return replace(
-        letter,
-        sender=_readable(letter.sender),
-        to=list(map(_readable, letter.to)),
-        cc=list(map(_readable, letter.cc)),
-        reply_to=list(map(_readable, letter.reply_to)),
-        headers=[(name, _with_brackets(name.lower(), value)) for name, value in letter.headers],
+        parsed,
+        sender=_readable(parsed.sender),
+        to=list(map(_readable, parsed.to)),
+        cc=list(map(_readable, parsed.cc)),
+        reply_to=list(map(_readable, parsed.reply_to)),
+        headers=[(name, _with_brackets(name.lower(), value)) for name, value in parsed.headers],
     )
 
 
@@ -100,33 +100,33 @@ def _with_brackets(header: str, value: str) -> str:
     return _BARE_ID.sub(r"<\g<0>>", value) if header in ("in-reply-to", "references") else value
 
 
-def _email(letter: Letter, stream: str, where: str) -> DraftEmail:
-    email_id, sender = new_id(), letter.sender.address
+def _email(parsed: ParsedEmail, stream: str, where: str) -> DraftEmail:
+    email_id, sender = new_id(), parsed.sender.address
     message_id = f"<{email_id}@{sender.domain}>"
-    for name, value in letter.headers:
+    for name, value in parsed.headers:
         if name.lower() == "message-id":
             message_id = one_line(f"headers.{name}", value, MAX_MESSAGE_ID_LENGTH + len("<>"))
     now = datetime.now(UTC)
-    date = max(letter.scheduled_at or now, now)
+    date = max(parsed.scheduled_at or now, now)
 
     def compose_from(parts: Rendered) -> bytes:
         return compose(
-            replace(letter, subject=parts.subject, html=parts.html, text=parts.text), email_id, message_id, date
+            replace(parsed, subject=parts.subject, html=parts.html, text=parts.text), email_id, message_id, date
         )
 
     return DraftEmail(
         id=email_id,
-        sender=str(letter.sender),
+        sender=str(parsed.sender),
         domain=sender.domain,
         envelope_sender=sender.text,
-        recipients=distinct_recipients(each.address for each in (*letter.to, *letter.cc, *letter.bcc)),
-        subject=letter.subject,
+        recipients=distinct_recipients(each.address for each in (*parsed.to, *parsed.cc, *parsed.bcc)),
+        subject=parsed.subject,
         message_id=message_id,
-        tags_json=tags_as_json("tags", letter.tags),
-        content=b"" if letter.template else compose(letter, email_id, message_id, date),
-        scheduled_at=letter.scheduled_at,
-        expires_at=letter.expires_at,
-        to_count=len({each.address.key for each in letter.to}),
+        tags_json=tags_as_json("tags", parsed.tags),
+        content=b"" if parsed.template else compose(parsed, email_id, message_id, date),
+        scheduled_at=parsed.scheduled_at,
+        expires_at=parsed.expires_at,
+        to_count=len({each.address.key for each in parsed.to}),
         stream=stream,
-        unwritten=Unwritten(letter.template, where, letter.subject, compose_from) if letter.template else None,
+        unwritten=Unwritten(parsed.template, where, parsed.subject, compose_from) if parsed.template else None,
     )

@@ -11,7 +11,7 @@ from sendy_common.addresses import parse_address
 from sendy_common.errors import invalid
 from sendy_common.fields import quoted, storable
 from sendy_common.mail.words import MAX_WORD_BYTES, split_name, with_name
-from sendy_intake.submissions.letter import Mailbox
+from sendy_intake.submissions.parsed_email import Mailbox
 
 MAX_FROM_BYTES = 2000
 

@@ -49,7 +49,7 @@ class Lane:
     last_used: float = 0
 
 
-class Courier:
+class DeliveryWorker:
     def __init__(self, db: Database, poster: Poster, sealer: Sealer, retry_scale: float) -> None:
         self._db = db
         self._poster = poster

@@ -10,8 +10,8 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from sendy.common.v1.options_pb2 import AUDIENCE_ACCOUNT, AUDIENCE_ANYONE, AUDIENCE_OPERATOR
 from sendy_common import api
 from sendy_common.errors import KINDS
-from sendy_intake.openapi.comments import described
-from sendy_intake.openapi.schemas import Json, Schemas
+from sendy_common.openapi.comments import described
+from sendy_common.openapi.schemas import Json, Schemas
 
 _ABOUT = (
     "Unknown members of a JSON body are ignored, and named in `warnings` where a reply has that. "

@@ -1,4 +1,4 @@
-"""The gRPC methods that serve the documents."""
+"""The gRPC methods that serve the OpenAPI documents."""
 
 import json
 from functools import cache
@@ -9,7 +9,7 @@ from sendy.common.v1.options_pb2 import AUDIENCE_OPERATOR
 from sendy.intake.v1.openapi_pb2 import GetOpenApiRequest
 from sendy_common import api
 from sendy_common.auth import Caller
-from sendy_intake.openapi.document import document
+from sendy_common.openapi.document import document
 
 
 class OpenApi:

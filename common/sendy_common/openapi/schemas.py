@@ -9,7 +9,7 @@ from sendy.common.v1 import options_pb2
 from sendy_common import api
 from sendy_common.fields import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE
 from sendy_common.json_body import free_form
-from sendy_intake.openapi.comments import described
+from sendy_common.openapi.comments import described
 
 Json = dict[str, Any]
 

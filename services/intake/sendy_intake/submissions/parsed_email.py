@@ -1,4 +1,4 @@
-"""Reads a send request into a letter: an email whose every field has been checked."""
+"""Parses a send request into an email whose every field has been checked."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -63,7 +63,7 @@ class Attachment(NamedTuple):
 
 
 @dataclass(slots=True)
-class Letter:
+class ParsedEmail:
     sender: Mailbox
     to: list[Mailbox]
     cc: list[Mailbox]
@@ -81,12 +81,12 @@ class Letter:
     template: Choice | None = None
 
 
-def read_letter(request: pb.SendEmailRequest) -> Letter:
+def parse_email(request: pb.SendEmailRequest) -> ParsedEmail:
     if len(request.attachments) > MAX_PARTS - 10:
         raise invalid(f"`attachments` may hold {MAX_PARTS - 10} files.")
     if len(request.tags) > MAX_TAGS:
         raise invalid("`tags` holds too many. Use fewer tags.")
-    letter = Letter(
+    parsed = ParsedEmail(
         sender=_mailbox("from", getattr(request, "from")),
         to=_mailboxes("to", request.to),
         cc=_mailboxes("cc", request.cc),
@@ -103,14 +103,14 @@ def read_letter(request: pb.SendEmailRequest) -> Letter:
         stream=request.stream.strip().lower() or DEFAULT_STREAM,
         template=read_choice(request.template) if request.HasField("template") else None,
     )
-    letter.text, letter.html = _texts(request)  # last, once every list is known to be short
-    if letter.template and (letter.text or letter.html):
+    parsed.text, parsed.html = _texts(request)  # last, once every list is known to be short
+    if parsed.template and (parsed.text or parsed.html):
         raise invalid("`template` takes the place of `text` and `html`. Remove one or the other.")
-    if not (letter.text or letter.html or letter.template):
+    if not (parsed.text or parsed.html or parsed.template):
         raise invalid("`text` or `html` is required, or a `template`.")
-    if letter.scheduled_at and letter.expires_at and letter.expires_at <= letter.scheduled_at:
+    if parsed.scheduled_at and parsed.expires_at and parsed.expires_at <= parsed.scheduled_at:
         raise invalid("`expires_at` must be after `scheduled_at`, or the email could never be sent.")
-    return letter
+    return parsed
 
 
 def _texts(request: pb.SendEmailRequest) -> tuple[bytes, bytes]:
