@@ -1,6 +1,7 @@
 """Searches give the right jobs and read few rows to find them."""
 
 import asyncio
+import shutil
 import uuid
 from datetime import UTC, datetime, timedelta
 
@@ -164,11 +165,13 @@ def test_a_search_that_gives_up_goes_on_from_where_it_stopped(search, expected):
 
 
 @pytest.mark.slow
-def test_the_migration_indexes_the_tags_of_stored_mail_as_the_trigger_does(url):
+def test_the_migration_indexes_the_tags_of_stored_mail_as_the_trigger_does(url, tmp_path):
     rows = "SELECT tag_key, last_job_id, account_id, email_id FROM email_tags ORDER BY 1, 2"
     by_trigger = sql(url, rows)
     sql(url, "TRUNCATE email_tags; UPDATE alembic_version SET version_num = '0002'")
-    migrate(url, services.revisions("intake"))
+    for revision in services.revisions("intake").glob("000[123]_*"):
+        shutil.copy(revision, tmp_path)
+    migrate(url, tmp_path)
     assert len(by_trigger) > 2 * JOBS
     assert sql(url, rows) == by_trigger
 

@@ -3,6 +3,7 @@
 FUZZ_PLAN holds `started` (an id made just before the run), `domain`, and `ids` by collection.
 """
 
+import itertools
 import json
 import os
 import re
@@ -13,6 +14,7 @@ from sendy_common.fields import LOWEST_ID, is_id, new_id
 
 PLAN = json.loads(os.environ["FUZZ_PLAN"])
 OWN_NAMES = ".fuzz.example"
+_MENDED = itertools.count()
 
 
 def own_id(value, collection, method):
@@ -49,9 +51,10 @@ def before_call(context, case, kwargs):
         if "/admin/" in path:
             confine(body, "address")
             confine(body, "name")
-        # Hardly any random email is sendable, so mend every other one and let its odd parts go deep.
+        # Hardly any random email is sendable, so mend every other one and let ever more of its odd parts go deep.
         if path.startswith("/v1/emails") and len(repr(body)) % 2:
             body |= {"from": f"hi@{PLAN['domain']}", "to": f"to@to{OWN_NAMES}", "text": body.get("text") or "Hello"}
-            for name in ("cc", "bcc", "reply_to", "template", "scheduled_at", "expires_at"):
+            dropped = ["cc", "bcc", "reply_to", "template", "stream", "scheduled_at", "expires_at"]
+            for name in dropped + ["subject", "headers", "attachments", "tags"][next(_MENDED) % 5 :]:
                 body.pop(name, None)
             case.headers["Idempotency-Key"] = new_id()
