@@ -29,7 +29,7 @@ def _lines(descriptors: FileDescriptorSet) -> Iterator[str]:
     yield from sorted({f"import {modules[name][0]}" for name in used})
     for service in services:
         yield f"\nclass {service.name}(Protocol):"
-        for rpc in service.method:
+        for rpc in (each for each in service.method if not each.client_streaming):
             request, reply = (".".join(modules[name]) for name in (rpc.input_type, rpc.output_type))
             method = re.sub(r"\B(?=[A-Z])", "_", rpc.name).lower()
             yield f"    async def {method}(self, request: {request}, caller: Caller, /) -> {reply}: ..."

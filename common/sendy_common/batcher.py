@@ -1,4 +1,4 @@
-"""Turns many single calls into a few batches, with no timer.
+"""Turns many single calls into a few batches.
 
 An item goes at once when nothing is in flight. Otherwise it joins the next batch, so a lone item is
 quick and a flood is cheap.
@@ -6,8 +6,10 @@ quick and a flood is cheap.
 
 import asyncio
 import contextvars
+import time
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from sendy_common.errors import is_unavailable, unavailable
@@ -20,7 +22,11 @@ class Batcher(Generic[Item, Result]):
     """`handle` returns one result for each item, in order. It must be safe to repeat: when a batch
     raises anything but `unavailable`, its items are run again one by one, so that only the bad one fails.
     Items go on gathering until `ready` returns. With `account_of`, accounts take turns at each batch, and
-    `max_waiting_weight` bounds each account's items apart."""
+    `max_waiting_weight` bounds each account's items apart.
+
+    Callers that send again as soon as they are answered would split into two groups that take turns, and pay for twice
+    the batches. So for up to `regroup_seconds` after a batch, the next waits for as many items as were then in hand.
+    """
 
     def __init__(
         self,
@@ -31,6 +37,7 @@ class Batcher(Generic[Item, Result]):
         account_of: Callable[[Item], str] = lambda _: "",
         max_batch_weight: int = 500,
         max_waiting_weight: int = 5000,
+        regroup_seconds: float = 0,
     ) -> None:
         self._handle = handle
         self._ready = ready
@@ -41,6 +48,10 @@ class Batcher(Generic[Item, Result]):
         self._waiting: dict[str, deque[tuple[Item, int, asyncio.Future[Result]]]] = {}  # in turn order
         self._waiting_weight: Counter[str] = Counter()
         self._worker: asyncio.Task[None] | None = None
+        self._regroup_seconds = regroup_seconds
+        self._regroup_until = 0.0
+        self._awaited_items = 0
+        self._regrouped = asyncio.Event()
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
         account = self._account_of(item)
@@ -51,6 +62,9 @@ class Batcher(Generic[Item, Result]):
         weight = self._weigh(item)
         self._waiting.setdefault(account, deque()).append((item, weight, future))
         self._waiting_weight[account] += weight
+        self._awaited_items -= 1
+        if not self._awaited_items:
+            self._regrouped.set()
         if self._worker is None:
             # A fresh context, or the whole batch would be logged under its first request's id.
             self._worker = loop.create_task(self._drain(), context=contextvars.Context())
@@ -61,10 +75,20 @@ class Batcher(Generic[Item, Result]):
             while self._waiting:
                 if self._ready:
                     await self._ready()
+                await self._regroup()
                 if batch := self._take():
                     await self._run(batch)
+                    self._awaited_items = len(batch)
+                    self._regroup_until = time.monotonic() + self._regroup_seconds
         finally:
             self._worker = None
+
+    async def _regroup(self) -> None:
+        if self._awaited_items > 0 and (seconds := self._regroup_until - time.monotonic()) > 0:
+            self._regrouped.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._regrouped.wait()
 
     def _take(self) -> list[tuple[Item, asyncio.Future[Result]]]:
         batch = []

@@ -1,7 +1,8 @@
 """Serves a proto service from a plain object, behind the guard that its proto names.
 
 The rpc `SendEmail` is served by `async def send_email(self, request, caller)`. It raises `SendyError`
-to refuse. An HTTP request with a body arrives as `SendEmailJson`, and is read into the same request.
+to refuse. An HTTP request with a body arrives as `SendEmailJson`, and is read into the same request. A streaming
+rpc `ReserveStream` is served by `reserve`, one request after another.
 """
 
 import asyncio
@@ -9,6 +10,7 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import grpc
@@ -74,8 +76,15 @@ class Guard:
 
 def add_service(server: grpc.aio.Server, service: ServiceDescriptor, servicer: object, guard: Guard) -> None:
     handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
-    for method in service.methods:
+    for declared in service.methods:
+        method = (
+            service.methods_by_name[declared.name.removesuffix("Stream")] if declared.client_streaming else declared
+        )
         implementation = getattr(servicer, re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower())
+        if declared.client_streaming:
+            handle = _handler(method, implementation, guard, _parser(method, from_json=False))
+            handlers[declared.name] = grpc.stream_stream_rpc_method_handler(partial(_handle_each, handle))
+            continue
         # gRPC keeps a unary request's bytes until the reply. A stream of one is the same on the wire, and lets them go.
         kind = grpc.stream_unary_rpc_method_handler if api.submits(method) else grpc.unary_unary_rpc_method_handler
         for name in api.wire_names(method):
@@ -126,6 +135,11 @@ def _handler(
         return await context.abort(code, message, trailers)
 
     return handle
+
+
+async def _handle_each(handle: Callable[[object, Context], Awaitable[bytes]], _: object, context: Context) -> None:
+    while isinstance(raw := await context.read(), bytes):
+        await context.write(await handle(raw, context))
 
 
 def _read_metadata(context: Context) -> tuple[str, tuple[str, ...], dict[str, str]]:

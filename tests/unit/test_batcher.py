@@ -4,6 +4,7 @@ import pytest
 
 from sendy_common.batcher import Batcher
 from sendy_common.errors import SendyError, unavailable
+from tests.support.virtual_time import run_in_virtual_time
 
 
 def run(items, fail=lambda batch: None, **options):
@@ -48,3 +49,39 @@ def test_a_full_queue_refuses():
 def test_accounts_take_turns_and_one_accounts_full_queue_refuses_no_other():
     by_parity = {"account_of": lambda item: str(item % 2), "max_batch_weight": 3, "max_waiting_weight": 4}
     assert run([0, 2, 4, 6, 8, 1], **by_parity)[1] == [[0], [2, 1, 4], [6, 8]]
+
+
+def test_callers_that_send_again_when_answered_come_together_in_one_batch():
+    sizes = []
+
+    async def handle(batch):
+        sizes.append(len(batch))
+        await asyncio.sleep(0.02)
+        return batch
+
+    async def main():
+        batcher = Batcher(handle, regroup_seconds=0.008)
+
+        async def send(think_seconds):
+            for _ in range(4):
+                await asyncio.sleep(think_seconds)
+                await batcher.submit(0)
+
+        await asyncio.gather(*(send(0.001 * caller) for caller in range(1, 6)))
+
+    run_in_virtual_time(main)
+    assert sizes == [1, 5, 5, 5, 4]
+
+
+def test_a_lone_caller_never_waits_for_others():
+    async def handle(batch):
+        return batch
+
+    async def main():
+        batcher, loop = Batcher(handle, regroup_seconds=60), asyncio.get_running_loop()
+        started = loop.time()
+        for item in range(3):
+            await batcher.submit(item)
+        return loop.time() - started
+
+    assert run_in_virtual_time(main) < 1

@@ -1,7 +1,6 @@
 """Accounts take turns in smtp-edge, shown by the order of events."""
 
 import asyncio
-from types import SimpleNamespace
 
 import pytest
 
@@ -21,7 +20,7 @@ def test_messages_that_intake_is_slow_over_hold_up_no_other_accounts(size):
                 await may_finish.wait()
             return SubmitMimeResponse(results=[MimeResult(job_ids=[each.account_id]) for each in request.submissions])
 
-        forwarder = Forwarder(SimpleNamespace(SubmitMime=submit_mime))
+        forwarder = Forwarder(submit_mime, submit_mime)
         *costly, small = (
             asyncio.create_task(forwarder.forward(MimeSubmission(account_id=name), b"x" * size))
             for name in ["costly"] * 10 + ["other"]

@@ -25,6 +25,7 @@ from sendy.intake.v1 import (
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
 from sendy_common import account_events, kafka
 from sendy_common.auth import KeyCache
+from sendy_common.call_streams import StreamedCall
 from sendy_common.database import Database
 from sendy_common.key_check import check_secret_key
 from sendy_common.process import Process
@@ -101,7 +102,8 @@ async def start(process: Process, settings: Settings) -> None:
     process.exits.push_async_callback(sandbox.close)
     renderer = Renderer(db, sandbox)
     writer = Writer(renderer, UnsubscribeLinks(settings.secret_key, settings.public_url))
-    intake = Intake(Submitter(Steps(queue, billing, undo), writer))
+    reserve = StreamedCall(billing.ReserveStream, billing.Reserve, settings.service_token.get_secret_value())
+    intake = Intake(Submitter(Steps(queue, reserve, undo), writer))
     ownership = Ownership(db, queue, Dns(settings.dns_server, settings.spf_include), cipher)
     identity, keys, domains = Identity(db), ApiKeys(db, queue), Domains(db, ownership, settings.spf_include)
 

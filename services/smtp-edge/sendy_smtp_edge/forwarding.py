@@ -5,11 +5,13 @@ A batch is answered only when its slowest message is, so each account has batche
 
 import asyncio
 from collections.abc import Sequence
-from weakref import WeakValueDictionary
+from functools import partial
 
-from sendy.intake.v1.internal_pb2 import MimeResult, MimeSubmission, SubmitMimeRequest
-from sendy.intake.v1.internal_pb2_grpc import MimeServiceStub
+from cachetools import TTLCache
+
+from sendy.intake.v1.internal_pb2 import MimeResult, MimeSubmission, SubmitMimeRequest, SubmitMimeResponse
 from sendy_common.batcher import Batcher
+from sendy_common.call_streams import Call
 from sendy_common.errors import SendyError, unavailable
 from sendy_common.limits import LARGE_MESSAGE_BYTES
 from sendy_common.shares import Turns
@@ -20,22 +22,26 @@ RECIPIENT_BYTES = 1024  # what a recipient weighs, which keeps a batch to about 
 # A large message is copied several times on its way out. One account can never have every turn.
 LARGE_AT_ONCE = 3
 LARGE_AT_ONCE_FOR_AN_ACCOUNT = 2
+REGROUP_SECONDS = 0.008
+BATCHER_SECONDS = 60
 
 Message = tuple[MimeSubmission, bytes]  # the envelope and the content, apart until they are sent to spare a copy
+Submit = Call[SubmitMimeRequest, SubmitMimeResponse]
 
 
 class Forwarder:
-    def __init__(self, intake: MimeServiceStub) -> None:
-        self._intake = intake
+    def __init__(self, submit_small: Submit, submit_large: Submit) -> None:
+        self._submit_small = submit_small
+        self._submit_large = submit_large
         self._large_turns = asyncio.Semaphore(LARGE_AT_ONCE)
         self._own_large_turns = Turns(LARGE_AT_ONCE_FOR_AN_ACCOUNT)
-        self._batchers: WeakValueDictionary[str, Batcher[Message, MimeResult]] = WeakValueDictionary()
+        self._batchers: TTLCache[str, Batcher[Message, MimeResult]] = TTLCache(10_000, BATCHER_SECONDS)
 
     async def forward(self, envelope: MimeSubmission, content: bytes) -> Sequence[str]:
         """Returns the job ids."""
         if len(content) > LARGE_MESSAGE_BYTES:
             async with self._own_large_turns.of(envelope.account_id), self._large_turns:
-                [result] = await self._submit([(envelope, content)])
+                [result] = await _submit(self._submit_large, [(envelope, content)])
         else:
             result = await self._batcher_of(envelope.account_id).submit((envelope, content))
         if result.error_name:
@@ -43,23 +49,28 @@ class Forwarder:
         return result.job_ids
 
     def _batcher_of(self, account_id: str) -> Batcher[Message, MimeResult]:
-        """It lasts as long as it has work."""
         if (batcher := self._batchers.get(account_id)) is None:
-            batcher = self._batchers[account_id] = Batcher(
-                self._submit, weigh=_weight, max_batch_weight=MAX_BATCH_BYTES, max_waiting_weight=64 * MAX_BATCH_BYTES
+            batcher = Batcher(
+                partial(_submit, self._submit_small),
+                weigh=_weight,
+                max_batch_weight=MAX_BATCH_BYTES,
+                max_waiting_weight=64 * MAX_BATCH_BYTES,
+                regroup_seconds=REGROUP_SECONDS,
             )
+        self._batchers[account_id] = batcher  # again, so that only an idle one expires
         return batcher
 
-    async def _submit(self, messages: list[Message]) -> Sequence[MimeResult]:
-        request = SubmitMimeRequest(submissions=[envelope for envelope, _ in messages])
-        for submission, (_, content) in zip(request.submissions, messages, strict=True):
-            submission.content = content
-        try:
-            response = await self._intake.SubmitMime(request, timeout=INTAKE_SECONDS)
-        except Exception as error:
-            # Always an outage: the batcher must not repeat messages without keys, which would make new jobs.
-            raise unavailable("The message could not be stored") from error
-        return response.results
+
+async def _submit(submit: Submit, messages: list[Message]) -> Sequence[MimeResult]:
+    request = SubmitMimeRequest(submissions=[envelope for envelope, _ in messages])
+    for submission, (_, content) in zip(request.submissions, messages, strict=True):
+        submission.content = content
+    try:
+        response = await submit(request, timeout=INTAKE_SECONDS)
+    except Exception as error:
+        # Always an outage: the batcher must not repeat messages without keys, which would make new jobs.
+        raise unavailable("The message could not be stored") from error
+    return response.results
 
 
 def _weight(message: Message) -> int:

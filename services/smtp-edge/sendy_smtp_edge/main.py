@@ -2,6 +2,7 @@ from functools import partial
 
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub, MimeServiceStub
 from sendy_common.auth import KeyCache
+from sendy_common.call_streams import StreamedCall
 from sendy_common.limits import MAX_MESSAGE_BYTES
 from sendy_common.process import Process
 from sendy_common.smtp_server import Port
@@ -15,7 +16,9 @@ PROXY_HEADER_SECONDS = 5
 async def start(process: Process, settings: Settings) -> None:
     intake = process.channel(settings.intake_address)
     port = Port(settings.hostname, MAX_MESSAGE_BYTES, settings.smtp_timeout_seconds, settings.smtp_max_connections)
-    edge = Edge(port, KeyCache.through(IdentityServiceStub(intake)), Forwarder(MimeServiceStub(intake)))
+    mime = MimeServiceStub(intake)
+    streamed = StreamedCall(mime.SubmitMimeStream, mime.SubmitMime, settings.service_token.get_secret_value())
+    edge = Edge(port, KeyCache.through(IdentityServiceStub(intake)), Forwarder(streamed, mime.SubmitMime))
     tls = settings.tls_context()
 
     with_starttls = partial(

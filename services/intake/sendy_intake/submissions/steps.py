@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from sendy.billing.v1 import internal_pb2 as billing_pb
-from sendy.billing.v1.internal_pb2_grpc import HoldServiceStub
 from sendy_common.batcher import Batcher
+from sendy_common.call_streams import Call
 from sendy_common.database import Row
 from sendy_common.limits import LARGE_MESSAGE_BYTES
 from sendy_common.shares import Turns
@@ -30,10 +30,12 @@ MAX_GATHER_SECONDS = 0.05
 
 
 class Steps:
-    def __init__(self, queue: Queue, billing: HoldServiceStub, undo: Undo) -> None:
+    def __init__(
+        self, queue: Queue, reserve: Call[billing_pb.ReserveRequest, billing_pb.ReserveResponse], undo: Undo
+    ) -> None:
         self._queue = queue
         self._db = queue.db.send_path
-        self._billing = billing
+        self._call_reserve = reserve
         batched = partial(Batcher, account_of=_account, max_batch_weight=BATCH_WORK, max_waiting_weight=100_000)
         self._claims = batched(self._claim, weigh=_job_count, ready=self._let_last_batch_finish)
         self._reservations = batched(self._reserve, weigh=_job_count)
@@ -110,7 +112,7 @@ class Steps:
             for claim in claims
         ]
         request = billing_pb.ReserveRequest(reservations=reservations)
-        return (await self._billing.Reserve(request, timeout=BILLING_SECONDS)).results
+        return (await self._call_reserve(request, timeout=BILLING_SECONDS)).results
 
 
 def _account(claim: Claim) -> str:

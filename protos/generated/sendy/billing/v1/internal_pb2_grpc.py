@@ -41,6 +41,11 @@ class HoldServiceStub:
                 request_serializer=sendy_dot_billing_dot_v1_dot_internal__pb2.ReserveRequest.SerializeToString,
                 response_deserializer=sendy_dot_billing_dot_v1_dot_internal__pb2.ReserveResponse.FromString,
                 _registered_method=True)
+        self.ReserveStream = channel.stream_stream(
+                '/sendy.billing.v1.HoldService/ReserveStream',
+                request_serializer=sendy_dot_billing_dot_v1_dot_internal__pb2.ReserveRequest.SerializeToString,
+                response_deserializer=sendy_dot_billing_dot_v1_dot_internal__pb2.ReserveResponse.FromString,
+                _registered_method=True)
         self.Cancel = channel.unary_unary(
                 '/sendy.billing.v1.HoldService/Cancel',
                 request_serializer=sendy_dot_billing_dot_v1_dot_internal__pb2.CancelRequest.SerializeToString,
@@ -64,6 +69,13 @@ class HoldServiceServicer:
 
     def Reserve(self, request, context):
         """Holds one credit for each job of each submission, all or nothing for a submission.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReserveStream(self, request_iterator, context):
+        """`Reserve`, for one request after another. A refusal ends the stream.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -95,6 +107,11 @@ def add_HoldServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
             'Reserve': grpc.unary_unary_rpc_method_handler(
                     servicer.Reserve,
+                    request_deserializer=sendy_dot_billing_dot_v1_dot_internal__pb2.ReserveRequest.FromString,
+                    response_serializer=sendy_dot_billing_dot_v1_dot_internal__pb2.ReserveResponse.SerializeToString,
+            ),
+            'ReserveStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.ReserveStream,
                     request_deserializer=sendy_dot_billing_dot_v1_dot_internal__pb2.ReserveRequest.FromString,
                     response_serializer=sendy_dot_billing_dot_v1_dot_internal__pb2.ReserveResponse.SerializeToString,
             ),
@@ -140,6 +157,33 @@ class HoldService:
             request,
             target,
             '/sendy.billing.v1.HoldService/Reserve',
+            sendy_dot_billing_dot_v1_dot_internal__pb2.ReserveRequest.SerializeToString,
+            sendy_dot_billing_dot_v1_dot_internal__pb2.ReserveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReserveStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/sendy.billing.v1.HoldService/ReserveStream',
             sendy_dot_billing_dot_v1_dot_internal__pb2.ReserveRequest.SerializeToString,
             sendy_dot_billing_dot_v1_dot_internal__pb2.ReserveResponse.FromString,
             options,

@@ -19,6 +19,8 @@ class HoldServiceStub:
     def __init__(self, channel: _aio.Channel) -> None: ...
     Reserve: _aio.UnaryUnaryMultiCallable[_internal_pb2.ReserveRequest, _internal_pb2.ReserveResponse]
     """Holds one credit for each job of each submission, all or nothing for a submission."""
+    ReserveStream: _aio.StreamStreamMultiCallable[_internal_pb2.ReserveRequest, _internal_pb2.ReserveResponse]
+    """`Reserve`, for one request after another. A refusal ends the stream."""
     Cancel: _aio.UnaryUnaryMultiCallable[_internal_pb2.CancelRequest, _internal_pb2.CancelResponse]
     """Releases whatever the submissions hold, and refuses them from now on."""
     ListOpenHolds: _aio.UnaryUnaryMultiCallable[_internal_pb2.ListOpenHoldsRequest, _credits_pb2.HoldList]
@@ -36,6 +38,14 @@ class HoldServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_internal_pb2.ReserveRequest, _abc.Awaitable[_internal_pb2.ReserveResponse]],
     ) -> _abc.Awaitable[_internal_pb2.ReserveResponse]:
         """Holds one credit for each job of each submission, all or nothing for a submission."""
+
+    @_abc_1.abstractmethod
+    def ReserveStream(
+        self,
+        request_iterator: _abc.AsyncIterator[_internal_pb2.ReserveRequest],
+        context: _aio.ServicerContext[_abc.AsyncIterator[_internal_pb2.ReserveRequest], _abc.AsyncIterator[_internal_pb2.ReserveResponse]],
+    ) -> _abc.AsyncIterator[_internal_pb2.ReserveResponse]:
+        """`Reserve`, for one request after another. A refusal ends the stream."""
 
     @_abc_1.abstractmethod
     def Cancel(

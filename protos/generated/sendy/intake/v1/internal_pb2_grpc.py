@@ -162,6 +162,11 @@ class MimeServiceStub:
                 request_serializer=sendy_dot_intake_dot_v1_dot_internal__pb2.SubmitMimeRequest.SerializeToString,
                 response_deserializer=sendy_dot_intake_dot_v1_dot_internal__pb2.SubmitMimeResponse.FromString,
                 _registered_method=True)
+        self.SubmitMimeStream = channel.stream_stream(
+                '/sendy.intake.v1.MimeService/SubmitMimeStream',
+                request_serializer=sendy_dot_intake_dot_v1_dot_internal__pb2.SubmitMimeRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_internal__pb2.SubmitMimeResponse.FromString,
+                _registered_method=True)
 
 
 class MimeServiceServicer:
@@ -175,11 +180,23 @@ class MimeServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SubmitMimeStream(self, request_iterator, context):
+        """`SubmitMime`, for one request after another. A refusal ends the stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_MimeServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
             'SubmitMime': grpc.unary_unary_rpc_method_handler(
                     servicer.SubmitMime,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_internal__pb2.SubmitMimeRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_internal__pb2.SubmitMimeResponse.SerializeToString,
+            ),
+            'SubmitMimeStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.SubmitMimeStream,
                     request_deserializer=sendy_dot_intake_dot_v1_dot_internal__pb2.SubmitMimeRequest.FromString,
                     response_serializer=sendy_dot_intake_dot_v1_dot_internal__pb2.SubmitMimeResponse.SerializeToString,
             ),
@@ -210,6 +227,33 @@ class MimeService:
             request,
             target,
             '/sendy.intake.v1.MimeService/SubmitMime',
+            sendy_dot_intake_dot_v1_dot_internal__pb2.SubmitMimeRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_internal__pb2.SubmitMimeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SubmitMimeStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/sendy.intake.v1.MimeService/SubmitMimeStream',
             sendy_dot_intake_dot_v1_dot_internal__pb2.SubmitMimeRequest.SerializeToString,
             sendy_dot_intake_dot_v1_dot_internal__pb2.SubmitMimeResponse.FromString,
             options,

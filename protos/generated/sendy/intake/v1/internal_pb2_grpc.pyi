@@ -50,6 +50,8 @@ class MimeServiceStub:
     def __init__(self, channel: _aio.Channel) -> None: ...
     SubmitMime: _aio.UnaryUnaryMultiCallable[_internal_pb2.SubmitMimeRequest, _internal_pb2.SubmitMimeResponse]
     """Runs several independent submissions, and answers for each in order."""
+    SubmitMimeStream: _aio.StreamStreamMultiCallable[_internal_pb2.SubmitMimeRequest, _internal_pb2.SubmitMimeResponse]
+    """`SubmitMime`, for one request after another. A refusal ends the stream."""
 
 class MimeServiceServicer(metaclass=_abc_1.ABCMeta):
     """Takes finished messages from smtp-edge."""
@@ -61,6 +63,14 @@ class MimeServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_internal_pb2.SubmitMimeRequest, _abc.Awaitable[_internal_pb2.SubmitMimeResponse]],
     ) -> _abc.Awaitable[_internal_pb2.SubmitMimeResponse]:
         """Runs several independent submissions, and answers for each in order."""
+
+    @_abc_1.abstractmethod
+    def SubmitMimeStream(
+        self,
+        request_iterator: _abc.AsyncIterator[_internal_pb2.SubmitMimeRequest],
+        context: _aio.ServicerContext[_abc.AsyncIterator[_internal_pb2.SubmitMimeRequest], _abc.AsyncIterator[_internal_pb2.SubmitMimeResponse]],
+    ) -> _abc.AsyncIterator[_internal_pb2.SubmitMimeResponse]:
+        """`SubmitMime`, for one request after another. A refusal ends the stream."""
 
 def add_MimeServiceServicer_to_server(servicer: MimeServiceServicer, server: _aio.Server) -> None: ...
 
