@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run test test-slow test-external test-browser lint format protos check-protos chaos bench fuzz pins
+.PHONY: install run test test-slow test-external test-browser test-long lint format protos check-protos chaos bench fuzz pins
 
 install: $(INSTALLED)
 
@@ -27,6 +27,10 @@ test-external: install
 
 test-browser: install
 	$(BIN)/pytest -m browser $(ARGS)
+
+# The three above in one run, which starts fewer stacks.
+test-long: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'slow or external or browser' $(ARGS)
 
 lint: install check-protos
 	$(BIN)/ruff check

@@ -25,7 +25,7 @@ _NEXT = (
     "This key signs as soon as a check finds its record. "
     f"Keep the old record for a week after that, for mail that is still on its way. {_SPLITTING}"
 )
-_NO_PROVIDER = "There is no value to copy, as this service has not named its provider. Ask its operator for one."
+_NO_PROVIDER = "There is no value to copy, as the operator has not said which provider sends the mail."
 
 
 class Record(NamedTuple):
