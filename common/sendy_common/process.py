@@ -1,7 +1,9 @@
 """The life of a service's process: settings, start, serving, and a clean stop on SIGTERM."""
 
 import asyncio
+import ctypes
 import gc
+import platform
 import signal
 import socket
 import sys
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 Settings = TypeVar("Settings", bound=ServiceSettings)
 
 GRACE_SECONDS = 15
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _SERVER_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_RPC_BYTES),
     ("grpc.max_metadata_size", 32 * 1024),  # above what Envoy lets in; by default, over 8 KB fails at random
@@ -129,4 +132,13 @@ def run(name: str, kind: type[Settings], start: Callable[[Process, Settings], Aw
 
     # The event loop waits this long for the interpreter each time, while a thread works on a large message.
     sys.setswitchinterval(0.001)
+    _give_back_large_blocks()
     uvloop.run(main())
+
+
+def _give_back_large_blocks() -> None:
+    """Left alone, glibc keeps freed blocks of up to 32 MB in each thread's heap, so a message's copies add up."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2 * 1024 * 1024)
+        libc.mallopt(_M_TRIM_THRESHOLD, 4 * 1024 * 1024)

@@ -43,6 +43,7 @@ _REQUEST_ID = re.compile(r"[!-~]{1,64}")
 _NO_KEY = KeyOwner()
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
+Handler = Callable[[object, Context], Awaitable[bytes]]
 Parser = Callable[[bytes, Caller], Awaitable[tuple[Message, Caller]]]
 
 
@@ -85,11 +86,12 @@ def add_service(server: grpc.aio.Server, service: ServiceDescriptor, servicer: o
             handle = _handler(method, implementation, guard, _parser(method, from_json=False))
             handlers[declared.name] = grpc.stream_stream_rpc_method_handler(partial(_handle_each, handle))
             continue
-        # gRPC keeps a unary request's bytes until the reply. A stream of one is the same on the wire, and lets them go.
-        kind = grpc.stream_unary_rpc_method_handler if api.submits(method) else grpc.unary_unary_rpc_method_handler
         for name in api.wire_names(method):
-            parse = _parser(method, from_json=name != method.name)
-            handlers[name] = kind(_handler(method, implementation, guard, parse))
+            handle = _handler(method, implementation, guard, _parser(method, from_json=name != method.name))
+            if api.submits(method):
+                handlers[name] = grpc.stream_unary_rpc_method_handler(partial(_handle_one, handle))
+            else:
+                handlers[name] = grpc.unary_unary_rpc_method_handler(handle)
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service.full_name, handlers)])
 
 
@@ -105,14 +107,12 @@ def as_refusal(error: Exception) -> SendyError:
 
 def _handler(
     method: MethodDescriptor, implementation: Callable[[Any, Caller], Awaitable[Message]], guard: Guard, parse: Parser
-) -> Callable[[object, Context], Awaitable[bytes]]:
+) -> Handler:
     audience = api.audience(method.containing_service)
     scopes, submits = api.scopes(method), api.submits(method)
     seconds = RPC_SECONDS.labels(method.name)
 
     async def handle(raw: object, context: Context) -> bytes:
-        if submits:
-            raw = await context.read()
         started = time.perf_counter()
         try:
             if not isinstance(raw, bytes):
@@ -137,7 +137,12 @@ def _handler(
     return handle
 
 
-async def _handle_each(handle: Callable[[object, Context], Awaitable[bytes]], _: object, context: Context) -> None:
+async def _handle_one(handle: Handler, _: object, context: Context) -> bytes:
+    """gRPC keeps a unary request's bytes until the reply. A stream of one is the same on the wire, and lets them go."""
+    return await handle(await context.read(), context)
+
+
+async def _handle_each(handle: Handler, _: object, context: Context) -> None:
     while isinstance(raw := await context.read(), bytes):
         await context.write(await handle(raw, context))
 

@@ -36,8 +36,9 @@ async def _commit_all(db: Pool, claims: list[Claim], jobs: list[Job], deadline_s
     if len(first) == len(jobs) and deadline_seconds == DEADLINE_SECONDS:
         return await commit_store.commit(db, claims, jobs)
     async with db.transaction(deadline_seconds) as tx:
-        obstacles = await commit_store.commit(tx, claims, first)
+        obstacles = await commit_store.commit(tx, claims, first, with_bodies=False)
         if not obstacles:
+            await commit_store.copy_bodies(tx, claims)
             await job_store.insert(tx, jobs[len(first) :])
     return obstacles
 

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from sendy_common.database import Blobs, Queries, Row, records
+from sendy_common.database import Blobs, Connection, Queries, Row, records
+from sendy_common.database_copy import copy_blobs
 from sendy_intake.domains import senders_store
 from sendy_intake.jobs import store as job_store
 from sendy_intake.jobs.lifecycle import Job
@@ -46,13 +47,15 @@ _COMMIT = f"""
     ), stored AS (
         INSERT INTO bodies (email_id, content)
         SELECT id, content FROM ROWS FROM (json_to_recordset($6) AS (id uuid), unnest($7::bytea[])) AS b (id, content)
-        WHERE {_ALL_CLEAR}
+        WHERE content IS NOT NULL AND {_ALL_CLEAR}
     ), {job_store.inserting(_ALL_CLEAR)}
     SELECT submission_id, kind, name FROM obstacles
 """
 
 
-async def commit(db: Queries, claims: Sequence[Claim], jobs: Sequence[Job]) -> dict[str, Obstacle]:
+async def commit(
+    db: Queries, claims: Sequence[Claim], jobs: Sequence[Job], *, with_bodies: bool = True
+) -> dict[str, Obstacle]:
     """Commits all the claims with these jobs, or none. Returns the first obstacle of each claim that has one."""
     asked = {
         (each.submission_id, each.draft.account_id, e.domain, e.stream) for each in claims for e in each.draft.emails
@@ -62,9 +65,14 @@ async def commit(db: Queries, claims: Sequence[Claim], jobs: Sequence[Job]) -> d
         *job_store.insert_arguments(jobs),
         records(dict(zip(("submission_id", "account_id", "domain", "stream"), row, strict=True)) for row in asked),
         records(row for each in claims for row in _email_rows(each)),
-        Blobs(email.content for each in claims for email in each.draft.emails),
+        Blobs(email.content for each in claims for email in each.draft.emails if with_bodies),
     )
     return {row["submission_id"]: Obstacle(row["kind"], row["name"]) for row in reversed(rows)}
+
+
+async def copy_bodies(tx: Connection, claims: Sequence[Claim]) -> None:
+    bodies = ((email.id, email.content) for each in claims for email in each.draft.emails)
+    await copy_blobs(tx, "bodies (email_id, content)", bodies)
 
 
 def _email_rows(claim: Claim) -> Iterator[Row]:

@@ -60,7 +60,7 @@ audience: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.ServiceOptio
 send_scope: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
 """A key of scope `send` may call this method. All others need scope `full`."""
 submits: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
-"""The method needs the `Idempotency-Key` header, and its HTTP success is 202."""
+"""The method takes mail. Over HTTP it needs the `Idempotency-Key` header, and its success is 202."""
 irreversible: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
 """The method cannot be undone, so a JSON member that looks like a misspelling of its own is refused."""
 values: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.str]
