@@ -32,7 +32,7 @@ class Dispatcher:
         self._chore = Chore("dispatch", self._lease_once, poll_seconds)
         self._tasks: set[asyncio.Task[None]] = set()
         self._room_freed = asyncio.Event()
-        self._pacer = Pacer(0.1, at_per_second=100)
+        self._pacer = Pacer(0.06, at_per_second=100)
         self._stopping = False
 
     def start(self) -> None:

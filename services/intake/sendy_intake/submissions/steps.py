@@ -27,6 +27,10 @@ BYTES_PER_WORK = 16 * 1024  # as costly to store as one job
 LARGE_AT_A_TIME = 3
 LARGE_COMMIT_SECONDS = 25
 MAX_GATHER_SECONDS = 0.05
+# gRPC hands over a flood of calls one by one, so after a batch of this many, the next waits for a lull in them.
+FLOOD_CALLS = 6
+LULL_SECONDS = 0.002
+MAX_LULL_WAITS = 10
 
 
 class Steps:
@@ -37,12 +41,13 @@ class Steps:
         self._db = queue.db.send_path
         self._call_reserve = reserve
         batched = partial(Batcher, account_of=_account, max_batch_weight=BATCH_WORK, max_waiting_weight=100_000)
-        self._claims = batched(self._claim, weigh=_job_count, ready=self._let_last_batch_finish)
+        self._claims = batched(self._claim, weigh=_job_count, ready=self._gather_claims)
         self._reservations = batched(self._reserve, weigh=_job_count)
         self._commits = batched(partial(commit, queue), weigh=_work)
         self._releases = Batcher(undo.release)
         self._finishing: dict[str, asyncio.Future[None]] = {}  # by submission id
         self._last_batch: list[asyncio.Future[None]] = []
+        self._in_flood = False
         self._statement_turns = Turns(1)
         self._large_turns = Turns(1)
         self._large_room = asyncio.Semaphore(LARGE_AT_A_TIME)
@@ -94,12 +99,18 @@ class Steps:
 
     async def _claim(self, claims: list[Claim]) -> list[Row]:
         self._last_batch = [self._finishing[each.submission_id] for each in claims if not _is_large(each)]
+        self._in_flood = sum(each.draft.key_space == "api" for each in claims) >= FLOOD_CALLS
         return await store.claim(self._db, claims)
 
-    async def _let_last_batch_finish(self) -> None:
+    async def _gather_claims(self) -> None:
         """Claiming is the quickest step. Left to run ahead, it would cut the work into tiny batches."""
         if unfinished := [each for each in self._last_batch if not each.done()]:
             await asyncio.wait(unfinished, timeout=MAX_GATHER_SECONDS)
+        for _ in range(MAX_LULL_WAITS if self._in_flood else 0):
+            in_hand = len(self._finishing)
+            await asyncio.sleep(LULL_SECONDS)
+            if len(self._finishing) <= in_hand:
+                break
 
     async def _reserve(self, claims: list[Claim]) -> Sequence[int]:
         reservations = [
