@@ -41,6 +41,7 @@ def nothing_is_made(sender):
         ({"headers": {"From": "boss@bank.example"}}, "`from`"),
         ({"headers": {"Content-Type": "text/x"}}, "Content-Type"),
         ({"tags": [{"name": "a\0", "value": "b"}]}, "tags name"),
+        ({"tags": {"kind": "receipt"}}, "a `name` and a `value`"),
         ({"attachments": [{"filename": "a.pdf"}]}, "attachments[0].content"),
         ({"attachments": [{"path": "https://files.example/a.pdf"}]}, "attachments[0].path"),
         ({"attachments": [{"content": "YQ==", "content_type": "a/b\r\nX: y"}]}, "content_type"),

@@ -29,6 +29,7 @@ def test_a_stream_is_made_changed_and_deleted(stack, account):
     made = sendy.json("streams", "create", " Digest", "--kind=bulk")
     assert (made["name"], made["kind"], made["viewable"]) == ("digest", "bulk", False)
     refused(account.api.post("/streams", json={"name": "DIGEST"}), 409, "already_exists")
+    refused(account.api.post("/streams", json={"name": "Default", "kind": "bulk"}), 409, "already_exists")
     assert sendy.json("streams", "update", "digest", "--viewable") == made | {"viewable": True}
     assert (
         sendy.json("streams", "update", "digest", "--not-viewable") == sendy.json("streams", "show", "Digest") == made

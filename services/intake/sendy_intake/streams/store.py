@@ -44,6 +44,8 @@ async def lock_and_count(tx: Queries, account_id: str) -> int:
 
 async def add(db: Queries, account_id: str, name: str, kind: str, viewable: bool) -> Row | None:
     """None if the name is taken."""
+    if name == DEFAULT_STREAM:  # as bulk it would break a constraint, which is checked before any conflict
+        return None
     adding = insert(streams).values(id=new_id(), account_id=account_id, name=name, kind=kind, viewable=viewable)
     return await db.fetchrow(adding.on_conflict_do_nothing().returning(*_SHOWN))
 

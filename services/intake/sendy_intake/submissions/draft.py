@@ -116,6 +116,8 @@ def tags_as_json(field: str, tags: Sequence[tuple[str, str]]) -> str:
         return "[]"
     tags = tags[: MAX_TAGS + 1]
     for name, value in tags:
+        if not name:
+            raise invalid(f"`{field}` has a tag with no name. Give each tag a `name` and a `value`.")
         one_line(f"{field} name", name, 256, required=True)
         one_line(f"{field} value", value, 256)
         if ":" in name or "=" in name:
