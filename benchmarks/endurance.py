@@ -38,7 +38,12 @@ async def _offer(kind, target, count, until, answers, seconds_between):
 
     async def work(first):
         client, number = kind(target), first
-        await client.open()
+        try:
+            await client.open()
+        except load.Refused as refusal:  # the account has its share of connections
+            answers[f"{refusal} to a login"] += 1
+            client.writer.close()
+            return
         while number == first or time.monotonic() < until:
             started = time.monotonic()
             try:

@@ -14,13 +14,13 @@ PATIENCE_SECONDS = 30
 
 class Bystander:
     def __init__(self, stack, sink):
-        self._account = stack.new_account(1_000_000)
+        self.account = stack.new_account(1_000_000)
         self._sink = sink
-        self._account.wait(self._account.send_job(to="warm@example.org"))
+        self.account.wait(self.account.send_job(to="warm@example.org"))
 
     def _send(self, numbers):
         started = time.monotonic()
-        return numbers, started, self._account.post(self._account.email(to=f"r{numbers[0]}@example.org")).status_code
+        return numbers, started, self.account.post(self.account.email(to=f"r{numbers[0]}@example.org")).status_code
 
     @contextmanager
     def watching(self, name):

@@ -55,7 +55,7 @@ from sendy_intake.jobs.outbox import Relay
 from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.queue_servicer import Dispatching
-from sendy_intake.jobs.reconcile import reconcile
+from sendy_intake.jobs.reconcile import Reconciler
 from sendy_intake.jobs.servicers import JobAdmin, Jobs
 from sendy_intake.providers.servicers import Providers
 from sendy_intake.settings import Settings
@@ -155,7 +155,9 @@ async def start(process: Process, settings: Settings) -> None:
     process.chore("stops", partial(stops.drain_stops, queue), every_seconds=2)
     process.chore("leaks", partial(drain_leaks, queue), every_seconds=2)
     process.chore("key-uses", identity.save_uses, every_seconds=2)
-    process.chore("reconciler", partial(reconcile, db, billing, settings.reconcile_seconds), settings.reconcile_seconds)
+    process.chore(
+        "reconciler", Reconciler(db, billing, settings.reconcile_seconds).run_once, settings.reconcile_seconds
+    )
     process.chore("recheck", recheck, min(60, settings.domain_recheck_seconds))
     process.chore("domains", partial(domain_metrics.measure, db), every_seconds=60)
     process.chore("prune", prune, settings.prune_seconds)

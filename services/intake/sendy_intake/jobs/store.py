@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import Select, delete, func, select, tuple_, update
 from sqlalchemy import insert as insert_into
 
 from sendy_common.addresses import address_key
@@ -145,9 +145,20 @@ async def get(db: Queries, job_ids: Sequence[str]) -> list[Job]:
 
 
 async def find_ended(db: Queries, job_ids: Sequence[str]) -> list[Row]:
+    return await db.fetch(_endings().where(tables.jobs.c.id.in_(job_ids)))
+
+
+async def list_ended(db: Queries, after: tuple[datetime, str], until: datetime) -> list[Row]:
+    """`after` is an `ended_at` and an id."""
+    job = tables.jobs.c
+    next_ones = _endings().where(tuple_(job.ended_at, job.id) > after, job.ended_at < until)
+    return await db.fetch(next_ones.order_by(job.ended_at, job.id).limit(BATCH_JOBS))
+
+
+def _endings() -> Select[Any, Any, bool, Any]:
     job = tables.jobs.c
     ended = select(job.id.label("job_id"), job.account_id, (job.status == "accepted").label("accepted"), job.ended_at)
-    return await db.fetch(ended.where(job.id.in_(job_ids), job.ended_at.is_not(None)))
+    return ended.where(job.ended_at.is_not(None))
 
 
 async def job_ids_of_email(db: Queries, email_id: str) -> list[str]:
