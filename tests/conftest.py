@@ -1,9 +1,16 @@
+from contextlib import closing
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.browser import browser, page
+from tests.support.console import account_console, operator_console
 from tests.support.dns_server import DnsServer
+from tests.support.postgres import postgres
 from tests.support.provider import Provider
 from tests.support.stack import Stack
+
+__all__ = ["browser", "page", "postgres"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -47,3 +54,20 @@ def stack(tmp_path_factory, provider, dns_server):
 @pytest.fixture
 def account(stack):
     return stack.new_account()
+
+
+@pytest.fixture
+def console(account):
+    with closing(account_console(account)) as signed_in:
+        yield signed_in
+
+
+@pytest.fixture
+def operator(stack):
+    with closing(operator_console(stack)) as signed_in:
+        yield signed_in
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

@@ -10,12 +10,12 @@ import atheris
 
 with atheris.instrument_imports(include=["sendy_common", "sendy_intake", "sendy_dispatcher"]):
     from sendy.intake.v1.internal_pb2 import MimeSubmission
-    from sendy_common.auth import Caller
     from sendy_common.errors import SendyError
-    from sendy_common.json_body.loose import tightened
-    from sendy_common.json_body.syntax import Budget, OutOfSteps
     from sendy_common.mail.headers import read_head
     from sendy_common.mail.transport import can_travel, make_sendable
+    from sendy_common.rpc.auth import Caller
+    from sendy_common.rpc.json_body.loose import tightened
+    from sendy_common.rpc.json_body.syntax import Budget, OutOfSteps
     from sendy_dispatcher.feedback.reports import read_report
     from sendy_intake.submissions import fingerprint
     from sendy_intake.submissions.from_api import draft_from_api

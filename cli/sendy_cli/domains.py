@@ -142,8 +142,8 @@ def _path(api: Api, domain: str) -> str:
     with suppress(ValueError):
         return f"/domains/{UUID(domain)}"
 
-    from sendy_common.addresses import parse_domain
     from sendy_common.errors import SendyError
+    from sendy_common.fields.addresses import parse_domain
 
     try:
         name = parse_domain("DOMAIN", domain)

@@ -42,8 +42,8 @@ def events(
 
     from sendy.events.v1.events_pb2 import AccountEvent
     from sendy_cli.topic import follow
-    from sendy_common.events import ACCOUNT_EVENT_TYPES, ACCOUNT_EVENTS, EVENT_TYPES, JOB_EVENTS
-    from sendy_common.settings import KafkaSettings, load
+    from sendy_common.events.topics import ACCOUNT_EVENT_TYPES, ACCOUNT_EVENTS, EVENT_TYPES, JOB_EVENTS
+    from sendy_common.runtime.settings import KafkaSettings, load
 
     wanted = {name if "." in name else f"job.{name}" for name in types or []}
     if topic is None:

@@ -82,8 +82,8 @@ def _add(api: Api, entries: list[NewEntry]) -> _Outcome:
 
 
 def _rehearse(api: Api, entries: list[NewEntry]) -> _Outcome:
-    from sendy_common.addresses import parse_address
     from sendy_common.errors import SendyError
+    from sendy_common.fields.addresses import parse_address
 
     with output.waiting("Reading the account's list"):
         by_stream = any(entry.stream for entry in entries)

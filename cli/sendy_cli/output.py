@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from sendy_common.spreadsheet import safe_cell
+from sendy_common.address_lists.spreadsheet import safe_cell
 
 Item = dict[str, Any]
 

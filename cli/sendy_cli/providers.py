@@ -23,7 +23,7 @@ def check(as_json: AsJson = False) -> None:
     """Connect and log in to each of SENDY_PROVIDERS from here, and send nothing. Exits 1 if any fails."""
     import asyncio
 
-    from sendy_common.settings import load
+    from sendy_common.runtime.settings import load
     from sendy_dispatcher.providers.check import check_all
     from sendy_dispatcher.providers.settings import ProviderSettings
 

@@ -49,7 +49,7 @@ def migrate(
     from pydantic import create_model
     from sqlalchemy.exc import DBAPIError
 
-    from sendy_common.settings import DatabaseUrl, Settings, load
+    from sendy_common.runtime.settings import DatabaseUrl, Settings, load
 
     chosen = [name for name in services.WITH_DATABASE if not only or name in only]
     fields: dict[str, Any] = {f"{name}_database_url": DatabaseUrl for name in chosen}
@@ -67,7 +67,7 @@ def envoy_config(
     output: Annotated[Path | None, typer.Option(help="The default is standard output.")] = None,
 ) -> None:
     """Write Envoy's config, from SENDY_* variables."""
-    from sendy_common.settings import load
+    from sendy_common.runtime.settings import load
     from sendy_deploy import envoy
 
     config = envoy.render(load(envoy.Settings))

@@ -14,8 +14,8 @@ from sendy_cli.exits import Exit, fail
 from sendy_cli.options import DEFAULT_LIMIT, AsJson, Limit, group
 from sendy_common.address_lists.entries import UnreadableList
 from sendy_common.address_lists.reading import read_list
-from sendy_common.delivery import Reason
-from sendy_common.spreadsheet import safe_cell
+from sendy_common.address_lists.spreadsheet import safe_cell
+from sendy_common.fields.delivery import Reason
 
 COLUMNS = ("address", "reason", "job_id", "created_at")
 

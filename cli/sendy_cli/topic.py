@@ -13,9 +13,9 @@ from sendy.events.v1.events_pb2 import JobEvent
 from sendy_cli.exits import Exit, fail
 from sendy_cli.output import note
 from sendy_common.errors import BadRecord
-from sendy_common.events import JOB_EVENTS, Event, Topic
-from sendy_common.kafka import abandon, client_options, trouble
-from sendy_common.settings import KafkaSettings
+from sendy_common.events.kafka import abandon, client_options, trouble
+from sendy_common.events.topics import JOB_EVENTS, Event, Topic
+from sendy_common.runtime.settings import KafkaSettings
 
 REMEMBERED = 100_000  # a repeat follows its first copy closely
 

@@ -13,12 +13,12 @@ from pydantic import Field
 
 from sendy.common.v1.json_pb2 import JsonEnvelope
 from sendy.common.v1.options_pb2 import AUDIENCE_OPERATOR
-from sendy_common import api, unsubscribe_links
-from sendy_common.call_shares import LARGE_REQUEST_BYTES, MAX_CALLS, MAX_LARGE_CALLS
-from sendy_common.channels import MUTUAL_TLS_NAME
-from sendy_common.json_body.values import A_TIME
-from sendy_common.limits import MAX_MESSAGE_BYTES
-from sendy_common.settings import (
+from sendy_common.fields.limits import MAX_MESSAGE_BYTES
+from sendy_common.rpc import api
+from sendy_common.rpc.call_quotas import LARGE_REQUEST_BYTES, MAX_CALLS, MAX_LARGE_CALLS
+from sendy_common.rpc.channels import MUTUAL_TLS_NAME
+from sendy_common.rpc.json_body.values import A_TIME
+from sendy_common.runtime.settings import (
     BillingAddress,
     HostPort,
     HostPorts,
@@ -29,6 +29,7 @@ from sendy_common.settings import (
     WebhooksAddress,
     split_host_port,
 )
+from sendy_common.secrets import unsubscribe_links
 
 
 class Settings(

@@ -29,7 +29,7 @@ def serve(service: str) -> None:
     # gRPC reads these as it loads. No service forks, and its own log lines are not JSON.
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
-    from sendy_common.process import run
+    from sendy_common.rpc.process import run
 
     main = importlib.import_module(f"{package(service)}.main")
     run(service, main.Settings, main.start)

@@ -22,7 +22,7 @@ from sendy_deploy.local.programs import find_programs
 from sendy_deploy.local.stack import STOP_ORDER
 from sendy_deploy.local.supervisor import Part, Supervisor
 from sendy_deploy.services import SERVICES, WITH_DATABASE, variable
-from tests.deploy.checkout import follow, run
+from tests.support.checkout import follow, run
 from tests.support.stack import SENDY, Stack, clean_environment, total
 
 

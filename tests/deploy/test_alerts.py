@@ -5,7 +5,7 @@ import shutil
 import pytest
 import yaml
 
-from tests.deploy.checkout import ROOT, run
+from tests.support.checkout import ROOT, run
 
 ALERTS = ROOT / "deploy/monitoring/alerts.yaml"
 RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]

@@ -10,12 +10,12 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from sendy_common.process import GRACE_SECONDS
+from sendy_common.rpc.process import GRACE_SECONDS
 from sendy_deploy.certificates import write_self_signed
 from sendy_deploy.local.programs import KAFKA_VERSION, from_conda
 from sendy_deploy.services import SERVICES, WITH_DATABASE, variable
-from tests.deploy.checkout import ROOT, block, follow, run
 from tests.deploy.settings_reference import CLASSES
+from tests.support.checkout import ROOT, block, follow, run
 from tests.support.stack import clean_environment
 
 NAME = "app.kubernetes.io/name"

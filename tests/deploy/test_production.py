@@ -16,9 +16,9 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 from sendy.billing.v1.credits_pb2 import GetCreditsRequest
 from sendy.billing.v1.credits_pb2_grpc import CreditServiceStub
 from sendy_deploy.services import SERVICES
-from tests.deploy.checkout import ROOT, follow, run
 from tests.deploy.production import Site
 from tests.support.account import ok, unique_address
+from tests.support.checkout import ROOT, follow, run
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow

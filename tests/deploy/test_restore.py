@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from aiokafka.admin import AIOKafkaAdminClient
 
-from sendy_common import kafka
-from sendy_common.settings import KafkaSettings
-from tests.deploy.checkout import ROOT, follow, run
+from sendy_common.events import kafka
+from sendy_common.runtime.settings import KafkaSettings
 from tests.deploy.production import Site
 from tests.support.account import ok, unique_address
+from tests.support.checkout import ROOT, follow, run
 
 pytestmark = pytest.mark.slow
 

@@ -11,12 +11,12 @@ import httpx
 import pytest
 from standardwebhooks import Webhook
 
-from sendy_common.settings import EXIT_BAD_SETTINGS
+from sendy_common.runtime.settings import EXIT_BAD_SETTINGS
 from sendy_deploy.local.home import free_port
 from sendy_deploy.services import WITH_DATABASE, variable
-from tests.deploy.checkout import follow
 from tests.deploy.production import Site
 from tests.support.account import ok, refused, unique_address
+from tests.support.checkout import follow
 from tests.support.domains import records_by_purpose
 from tests.support.reports import bounce_mail
 from tests.support.signatures import verifies

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from sendy_common.settings import EXIT_BAD_SETTINGS, ServiceSettings, SmtpSettings, load
+from sendy_common.runtime.settings import EXIT_BAD_SETTINGS, ServiceSettings, SmtpSettings, load
 from sendy_deploy.certificates import write_self_signed
 from sendy_deploy.services import SERVICES, WITH_DATABASE, variable
-from tests.deploy.checkout import ROOT, assert_fresh, run
 from tests.deploy.settings_reference import CLASSES, reference, required
+from tests.support.checkout import ROOT, assert_fresh, run
 from tests.support.stack import SENDY, clean_environment
 
 

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from sendy_deploy.services import SERVICES, package
-from tests.deploy.checkout import ROOT, UV, run
+from tests.support.checkout import ROOT, UV, run
 from tests.support.stack import Stack
 from tests.support.waiting import eventually
 

@@ -12,10 +12,10 @@ from pydantic import SecretStr
 
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy.suppression.v1.internal_pb2 import CheckResponse
-from sendy_common.chores import Chore
 from sendy_common.fields import new_id
-from sendy_common.limits import LARGE_MESSAGE_BYTES
-from sendy_common.sealing import sealer
+from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
+from sendy_common.runtime.chores import Chore
+from sendy_common.secrets.sealing import sealer
 from sendy_dispatcher.attempt import Attempts
 from sendy_dispatcher.dispatch import Dispatcher
 from sendy_dispatcher.flow import FlowControl

@@ -4,7 +4,7 @@ import json
 
 from sendy.common.v1.json_pb2 import JsonEnvelope
 from sendy.intake.v1 import admin_pb2, emails_pb2
-from sendy_common.json_body.requests import MAX_STEPS, read_now
+from sendy_common.rpc.json_body.requests import MAX_STEPS, read_now
 
 _EMAILS = emails_pb2.DESCRIPTOR.services_by_name["EmailService"].methods_by_name
 SEND, BATCH = _EMAILS["SendEmail"], _EMAILS["SendBatch"]

@@ -7,7 +7,7 @@ import tempfile
 import pytest
 
 from sendy_deploy.local.programs import cached
-from tests.deploy.checkout import ROOT, UV, run
+from tests.support.checkout import ROOT, UV, run
 
 FIRST_RELEASE = "39b23b2"
 

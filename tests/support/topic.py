@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from aiokafka import AIOKafkaProducer
 
 from sendy.events.v1.events_pb2 import JobEvent
-from sendy_common import kafka
+from sendy_common.events import kafka
 from sendy_common.fields import new_id
 
 

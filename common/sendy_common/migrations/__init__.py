@@ -16,7 +16,7 @@ from alembic.config import Config
 from sqlalchemy import Connection, NullPool, create_engine, func, select, text
 from sqlalchemy.exc import DBAPIError
 
-from sendy_common.database_session import SET_SESSION, read_url
+from sendy_common.db.session import SET_SESSION, read_url
 
 _LOCK_ID = 0x53454E4459
 # While a revision waits for a table, every other query on that table waits behind it.

@@ -48,8 +48,8 @@ def chosen_key() -> str:
 
 async def adopt_key(home: Home, key: str) -> None:
     """Gives the key to the first account, unless an account has it. By SQL, since no API takes a chosen key."""
-    from sendy_common.auth import hash_key
     from sendy_common.fields import new_id
+    from sendy_common.rpc.auth import hash_key
 
     async with await psycopg.AsyncConnection.connect(database_url(home, "intake")) as intake:
         await intake.execute(

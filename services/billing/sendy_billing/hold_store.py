@@ -6,7 +6,7 @@ from datetime import UTC
 from psycopg.types.json import Json, Jsonb
 
 from sendy.billing.v1.internal_pb2 import Reservation, Settlement
-from sendy_common.database import Queries, Row, records
+from sendy_common.db.database import Queries, Row, records
 
 
 async def open_balances(db: Queries, account_ids: Iterable[str]) -> None:

@@ -13,12 +13,12 @@ from sendy.billing.v1.internal_pb2 import (
 )
 from sendy.events.v1.events_pb2 import JobEvent
 from sendy_billing import hold_store, low_credits, store
-from sendy_common import account_events
-from sendy_common.auth import Caller
-from sendy_common.database import Database, Row
+from sendy_common.db.database import Database, Row
 from sendy_common.errors import SendyError, invalid
+from sendy_common.events import account_events
 from sendy_common.fields import first_id_at
-from sendy_common.logs import log
+from sendy_common.rpc.auth import Caller
+from sendy_common.runtime.logs import log
 
 # Balances are 32-bit on the wire, because JSON prints wider integers as text.
 MAX_BALANCE = 2**31 - 1

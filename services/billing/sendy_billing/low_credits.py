@@ -6,10 +6,10 @@ from prometheus_client import Gauge
 from sendy.common.v1.types_pb2 import IdRequest
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
 from sendy_billing import hold_store, store
-from sendy_common import account_events
-from sendy_common.auth import Caller
-from sendy_common.database import Database, Queries, Row
+from sendy_common.db.database import Database, Queries, Row
 from sendy_common.errors import invalid
+from sendy_common.events import account_events
+from sendy_common.rpc.auth import Caller
 
 LOW = Gauge("sendy_low_credits_available", "The credits of an account that is under its `low_at`.", ["account_id"])
 

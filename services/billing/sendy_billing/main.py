@@ -6,13 +6,13 @@ from sendy.billing.v1 import credits_pb2, internal_pb2, set_aside_pb2
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
 from sendy_billing import ledger, low_credits, retention, servicers, store, tables
 from sendy_billing.settings import Settings
-from sendy_common import account_events
-from sendy_common.auth import KeyCache
-from sendy_common.database import Database
-from sendy_common.events import ACCOUNT_EVENTS, topic_of
-from sendy_common.kafka import EventConsumer, handle_alone, publish_alone
-from sendy_common.process import Process
-from sendy_common.set_aside import SetAside
+from sendy_common.db.database import Database
+from sendy_common.events import account_events
+from sendy_common.events.kafka import EventConsumer, handle_alone, publish_alone
+from sendy_common.events.set_aside import SetAside
+from sendy_common.events.topics import ACCOUNT_EVENTS, topic_of
+from sendy_common.rpc.auth import KeyCache
+from sendy_common.rpc.process import Process
 
 OLDEST_HOLD = Gauge("sendy_oldest_open_hold_seconds", "Age of the oldest credit that is still held.")
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from sendy_billing import store
 from sendy_billing.ledger import RESERVE_WITHIN
-from sendy_common.database import Database
+from sendy_common.db.database import Database
 from sendy_common.fields import LOWEST_ID, first_id_at
 
 # Far longer than a Reserve may be late, so that replicas' clocks need not agree.

@@ -9,11 +9,11 @@ from sendy.billing.v1 import internal_pb2
 from sendy.common.v1.types_pb2 import IdRequest, PageRequest
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
 from sendy_billing import ledger, low_credits, store
-from sendy_common.auth import Caller
-from sendy_common.database import Database
-from sendy_common.days import DayPage, day_range
+from sendy_common.db.database import Database
+from sendy_common.db.days import DayPage, day_range
 from sendy_common.errors import invalid, not_found
 from sendy_common.fields import LOWEST_ID, MAX_PAGE_SIZE, Page, field_id, first_id_at, one_line, path_id
+from sendy_common.rpc.auth import Caller
 
 RECOUNT_SECONDS = 25
 

@@ -6,8 +6,8 @@ from sqlalchemy import BigInteger, ColumnElement, Label, Table, cast, delete, ex
 from sqlalchemy.dialects.postgresql import insert
 
 from sendy_billing.tables import balances, daily_usage, grants, holds, low_levels, reservations
-from sendy_common.database import Queries, Row
-from sendy_common.days import DayPage
+from sendy_common.db.database import Queries, Row
+from sendy_common.db.days import DayPage
 from sendy_common.fields import Page, new_id
 
 _HOLD = (holds.c.job_id, holds.c.account_id, holds.c.state, holds.c.created_at)

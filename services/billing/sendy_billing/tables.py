@@ -19,8 +19,8 @@ from sqlalchemy import (
     text,
 )
 
-from sendy_common import account_events, set_aside
-from sendy_common.column_types import Id, Time
+from sendy_common.db.column_types import Id, Time
+from sendy_common.events import account_events, set_aside
 
 metadata = MetaData()
 

@@ -12,7 +12,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from sendy_common.errors import SendyError, invalid, is_outage, not_found
-from sendy_common.serving import as_refusal
+from sendy_common.rpc.serving import as_refusal
 from sendy_console.backend import Backend
 from sendy_console.context import MAX_FORM_BYTES, Context, Page, Site
 from sendy_console.forms import Form

@@ -21,7 +21,7 @@ from sendy.intake.v1 import (
 from sendy.suppression.v1 import suppressions_pb2_grpc
 from sendy.webhooks.v1 import webhooks_pb2_grpc
 from sendy_common.errors import from_rpc
-from sendy_common.process import Process
+from sendy_common.rpc.process import Process
 from sendy_console.settings import Settings
 
 Sent = TypeVar("Sent")
@@ -68,6 +68,3 @@ async def call_with_key(
         return await method(request, metadata=(("authorization", f"Bearer {key}"), *metadata))
     except grpc.aio.AioRpcError as error:
         raise from_rpc(error) from None
-
-
-ask = call_with_key  # until sites.py has the new name

@@ -12,9 +12,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from sendy.common.v1.types_pb2 import IdRequest, PageRequest
-from sendy_common.creations import REQUEST_ID_HEADER
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import quoted
+from sendy_common.rpc.creations import REQUEST_ID_HEADER
 from sendy_console import forms, protection
 from sendy_console.backend import Backend, call_with_key
 from sendy_console.rendering import templates

@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from starlette.requests import Request
 from starlette.responses import Response
 
-from sendy_common.sealing import Sealer
+from sendy_common.secrets.sealing import Sealer
 
 # What is left of a browser's 4 KB after encryption.
 MAX_CONTENT_BYTES = 2800

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 
 from starlette.responses import Response, StreamingResponse
 
-from sendy_common.spreadsheet import safe_cell
+from sendy_common.address_lists.spreadsheet import safe_cell
 
 Rows = Iterable[Sequence[str | int]]
 

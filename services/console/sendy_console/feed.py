@@ -5,9 +5,9 @@ import math
 import time
 from typing import Any
 
-from sendy_common.kafka import EventConsumer
-from sendy_common.process import Process
-from sendy_common.settings import KafkaSettings
+from sendy_common.events.kafka import EventConsumer
+from sendy_common.rpc.process import Process
+from sendy_common.runtime.settings import KafkaSettings
 from sendy_console.activity import TABLE_MINUTES, Activity
 
 # Between batches. A fetch costs about as much CPU for one event as for a hundred.

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
-from sendy_common.process import GRACE_SECONDS
-from sendy_common.settings import MutualTlsSettings, split_host_port
+from sendy_common.rpc.process import GRACE_SECONDS
+from sendy_common.runtime.settings import MutualTlsSettings, split_host_port
 
 # Longer than Envoy keeps an idle connection, so that it never sends on one that is being closed.
 KEEP_ALIVE_SECONDS = 3700

@@ -1,4 +1,4 @@
-from sendy_common.process import Process
+from sendy_common.rpc.process import Process
 from sendy_console.app import build_app
 from sendy_console.backend import Backend
 from sendy_console.feed import Feed

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from starlette.datastructures import FormData
 from starlette.responses import RedirectResponse, Response
 
-from sendy_common.auth import unknown_key
 from sendy_common.errors import SendyError
-from sendy_common.failed_logins import FailedLogins
+from sendy_common.fairness.failed_logins import FailedLogins
+from sendy_common.rpc.auth import unknown_key
 from sendy_console import cookies
 from sendy_console.context import Context, Flash, Page, Site
 from sendy_console.forms import Form

@@ -1,6 +1,6 @@
 from pydantic import Field
 
-from sendy_common.settings import (
+from sendy_common.runtime.settings import (
     BillingAddress,
     HostPort,
     IntakeAddress,

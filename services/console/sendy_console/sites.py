@@ -1,9 +1,9 @@
 """The two sites: their pages, and the keys that open them."""
 
 from sendy.common.v1.types_pb2 import PageRequest
-from sendy_common.auth import KeyCache
 from sendy_common.errors import SendyError
-from sendy_common.serving import as_refusal
+from sendy_common.rpc.auth import KeyCache
+from sendy_common.rpc.serving import as_refusal
 from sendy_console.backend import Backend, call_with_key
 from sendy_console.context import Identity, Site
 from sendy_console.feed import Feed

@@ -13,9 +13,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from sendy.common.v1.types_pb2 import IdRequest
 from sendy.intake.v1.subscriptions_pb2 import Subscription
 from sendy.intake.v1.subscriptions_pb2_grpc import SubscriptionServiceStub
-from sendy_common.process import Process
-from sendy_common.serving import as_refusal
-from sendy_common.unsubscribe_links import PATH, UnsubscribeLinks
+from sendy_common.rpc.process import Process
+from sendy_common.rpc.serving import as_refusal
+from sendy_common.secrets.unsubscribe_links import PATH, UnsubscribeLinks
 from sendy_console.protection import with_security_headers
 from sendy_console.rendering import templates
 from sendy_console.settings import Settings

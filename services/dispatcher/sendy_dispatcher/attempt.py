@@ -10,12 +10,12 @@ from sendy.common.v1.types_pb2 import JobError
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy.suppression.v1.internal_pb2 import CheckRequest, Recipient
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
-from sendy_common.chores import SET_ASIDE
 from sendy_common.errors import is_unavailable
 from sendy_common.fields import storable
-from sendy_common.logs import log
-from sendy_common.streams import DEFAULT_STREAM
-from sendy_common.unsubscribe_links import UnsubscribeLinks
+from sendy_common.fields.streams import DEFAULT_STREAM
+from sendy_common.runtime.chores import SET_ASIDE
+from sendy_common.runtime.logs import log
+from sendy_common.secrets.unsubscribe_links import UnsubscribeLinks
 from sendy_dispatcher.keys import Keys
 from sendy_dispatcher.marks import Marks
 from sendy_dispatcher.messages import Messages

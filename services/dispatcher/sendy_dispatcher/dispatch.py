@@ -7,9 +7,9 @@ from typing import Any
 
 from sendy.events.v1.events_pb2 import JobEvent
 from sendy.intake.v1 import internal_pb2 as pb
-from sendy_common.chores import Chore
-from sendy_common.logs import log
-from sendy_common.pacing import Pacer
+from sendy_common.runtime.chores import Chore
+from sendy_common.runtime.logs import log
+from sendy_common.runtime.pacing import Pacer
 from sendy_dispatcher.attempt import Attempts, report_of_failure
 from sendy_dispatcher.flow import LOOK_AHEAD_SECONDS, FlowControl
 from sendy_dispatcher.leases import Lease, Leases

@@ -93,11 +93,6 @@ class Signable:
         return Unsigned(key, header, digest.digest(), added)
 
 
-def prepare(message: bytes, key: Key, leave_out: Collection[str] = ()) -> Unsigned:
-    """For a message with one recipient."""
-    return Signable(message, leave_out).unsigned(key)
-
-
 def _cover(update: Callable[[bytes], None], wanted: re.Pattern[bytes], block: bytes) -> bytes:
     """Hashes the wanted fields, and returns their names for `h=`, each with a colon after it."""
     names = bytearray()

@@ -7,7 +7,7 @@ from collections.abc import MutableMapping, Sequence
 from typing import NamedTuple
 
 from sendy.intake.v1 import internal_pb2 as pb
-from sendy_common.limits import LARGE_MESSAGE_BYTES
+from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
 from sendy_dispatcher.providers.routing import Router
 
 MAX_LEASE_JOBS = 500

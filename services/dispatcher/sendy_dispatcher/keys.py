@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from sendy.intake.v1.internal_pb2 import SigningKey
-from sendy_common.sealing import Sealer, opens
+from sendy_common.secrets.sealing import Sealer, opens
 from sendy_dispatcher import dkim
 
 WRONG_SECRET = "SENDY_SECRET_KEY: does not open the stored DKIM keys. Give it the value that intake has"

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
-from sendy_common.batcher import Batcher
-from sendy_common.chores import SET_ASIDE
-from sendy_common.delivery import SUPPRESSION_REASONS
 from sendy_common.errors import is_outage, is_unavailable
-from sendy_common.logs import log
-from sendy_common.pacing import Pacer
+from sendy_common.fairness.batcher import Batcher
+from sendy_common.fields.delivery import SUPPRESSION_REASONS
+from sendy_common.runtime.chores import SET_ASIDE
+from sendy_common.runtime.logs import log
+from sendy_common.runtime.pacing import Pacer
 
 REPORT_RETRY_SECONDS = 0.5
 # A job that has waited this long for a provider is handed back.

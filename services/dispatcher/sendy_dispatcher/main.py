@@ -9,13 +9,13 @@ from sendy.dispatcher.v1 import feedback_pb2
 from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
 from sendy.intake.v1.providers_pb2_grpc import ProviderReportServiceStub
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
-from sendy_common.kafka import EventConsumer
-from sendy_common.limits import MAX_MESSAGE_BYTES
-from sendy_common.process import GRACE_SECONDS, Process
-from sendy_common.sealing import sealer
-from sendy_common.settings import refuse
-from sendy_common.smtp_server import Port
-from sendy_common.unsubscribe_links import UnsubscribeLinks
+from sendy_common.events.kafka import EventConsumer
+from sendy_common.fields.limits import MAX_MESSAGE_BYTES
+from sendy_common.mail.smtp_server import Port
+from sendy_common.rpc.process import GRACE_SECONDS, Process
+from sendy_common.runtime.settings import refuse
+from sendy_common.secrets.sealing import sealer
+from sendy_common.secrets.unsubscribe_links import UnsubscribeLinks
 from sendy_dispatcher.attempt import Attempts
 from sendy_dispatcher.dispatch import Dispatcher
 from sendy_dispatcher.feedback.inbound import ReportDialogue

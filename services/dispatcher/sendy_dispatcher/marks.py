@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from pydantic import SecretStr
 
-from sendy_common.sealing import derive_key
+from sendy_common.secrets.sealing import derive_key
 
 HEADER = "X-Sendy-Job"
 

@@ -13,12 +13,12 @@ from cachetools import TTLCache
 
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
-from sendy_common.batcher import Batcher
 from sendy_common.errors import not_found
-from sendy_common.limits import LARGE_MESSAGE_BYTES, MAX_MESSAGE_BYTES
+from sendy_common.fairness.batcher import Batcher
+from sendy_common.fairness.quotas import Turns
+from sendy_common.fields.limits import LARGE_MESSAGE_BYTES, MAX_MESSAGE_BYTES
 from sendy_common.mail.headers import read_head, without_fields
 from sendy_common.mail.transport import make_sendable
-from sendy_common.shares import Turns
 from sendy_dispatcher import dkim
 from sendy_dispatcher.kinds import Kind
 

@@ -2,7 +2,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from sendy_common.settings import (
+from sendy_common.runtime.settings import (
     HostPort,
     IntakeAddress,
     KafkaSettings,

@@ -1,7 +1,7 @@
 """The gRPC method behind `/healthz`."""
 
 from sendy.intake.v1 import health_pb2 as pb
-from sendy_common.auth import Caller
+from sendy_common.rpc.auth import Caller
 
 
 class Health:

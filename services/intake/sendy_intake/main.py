@@ -23,20 +23,19 @@ from sendy.intake.v1 import (
     templates_pb2,
 )
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
-from sendy_common import account_events, kafka
-from sendy_common.auth import KeyCache
-from sendy_common.call_streams import StreamedCall
-from sendy_common.database import Database
-from sendy_common.key_check import check_secret_key
-from sendy_common.process import Process
-from sendy_common.sealing import sealer
-from sendy_common.set_aside import SetAside
-from sendy_common.unsubscribe_links import UnsubscribeLinks
+from sendy_common.db.database import Database
+from sendy_common.events import account_events, kafka
+from sendy_common.events.set_aside import SetAside
+from sendy_common.rpc.auth import KeyCache
+from sendy_common.rpc.call_streams import StreamedCall
+from sendy_common.rpc.process import Process
+from sendy_common.secrets.key_check import check_secret_key
+from sendy_common.secrets.sealing import sealer
+from sendy_common.secrets.unsubscribe_links import UnsubscribeLinks
 from sendy_intake import tables
 from sendy_intake.accounts.identity import Identity
 from sendy_intake.accounts.keys import ApiKeys
 from sendy_intake.accounts.servicers import AccountAdmin
-from sendy_intake.api_documents import OpenApi
 from sendy_intake.domains import metrics as domain_metrics
 from sendy_intake.domains.ownership import Ownership
 from sendy_intake.domains.records import Dns
@@ -46,8 +45,8 @@ from sendy_intake.domains.store import sample_sealed_keys
 from sendy_intake.figures.counting import Counting
 from sendy_intake.figures.servicers import Stats
 from sendy_intake.health import Health
-from sendy_intake.jobs import retention, search_store, stops
-from sendy_intake.jobs.erasure import Erasures
+from sendy_intake.job_servicers import JobAdmin, Jobs
+from sendy_intake.jobs import stops
 from sendy_intake.jobs.leaks import drain_leaks
 from sendy_intake.jobs.leases import LeaseExpiry
 from sendy_intake.jobs.lifecycle import RetryPolicy
@@ -56,8 +55,11 @@ from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.queue_servicer import Dispatching
 from sendy_intake.jobs.reconcile import Reconciler
-from sendy_intake.jobs.servicers import JobAdmin, Jobs
+from sendy_intake.openapi.servicer import OpenApi
 from sendy_intake.providers.servicers import Providers
+from sendy_intake.retention import pruning
+from sendy_intake.retention.erasure import Erasures
+from sendy_intake.search import search_store
 from sendy_intake.settings import Settings
 from sendy_intake.streams.content import Content
 from sendy_intake.streams.servicers import Streams
@@ -147,7 +149,7 @@ async def start(process: Process, settings: Settings) -> None:
     expiry = LeaseExpiry(queue, policy, settings.lease_seconds)
     sweep = partial(undo.sweep, timedelta(seconds=settings.claim_seconds))
     recheck = partial(ownership.recheck, timedelta(seconds=settings.domain_recheck_seconds))
-    prune = partial(retention.prune, db, settings.body_retention_days, settings.event_retention_days)
+    prune = partial(pruning.prune, db, settings.body_retention_days, settings.event_retention_days)
     Counting(db, settings.pause_at_bounce_rate, settings.pause_at_complaint_rate).start(process)
     process.chore("leases", expiry.run_once, expiry.every_seconds)
     process.chore("sweeper", sweep, settings.claim_seconds / 6)

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sendy_common.settings import (
+from sendy_common.runtime.settings import (
     AdminKeySettings,
     BillingAddress,
     DatabaseUrl,

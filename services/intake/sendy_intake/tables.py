@@ -3,9 +3,9 @@
 from sqlalchemy import BigInteger, Boolean, Column, Date, Integer, LargeBinary, MetaData, SmallInteger, Table, Text
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
-from sendy_common import account_events
-from sendy_common.column_types import Id, Time
-from sendy_common.set_aside import declare_table
+from sendy_common.db.column_types import Id, Time
+from sendy_common.events import account_events
+from sendy_common.events.set_aside import declare_table
 
 metadata = MetaData()
 

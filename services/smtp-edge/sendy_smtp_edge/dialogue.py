@@ -10,17 +10,17 @@ from aiosmtpd.smtp import AuthResult
 from prometheus_client import Counter
 
 from sendy.intake.v1.internal_pb2 import MimeSubmission
-from sendy_common import logs
-from sendy_common.addresses import parse_address
-from sendy_common.auth import KeyCache
 from sendy_common.errors import SendyError
-from sendy_common.failed_logins import FailedLogins
+from sendy_common.fairness.failed_logins import FailedLogins
+from sendy_common.fairness.quotas import Quota
 from sendy_common.fields import new_id
-from sendy_common.limits import MAX_RECIPIENTS
-from sendy_common.logs import log
-from sendy_common.serving import as_refusal
-from sendy_common.shares import Shares
-from sendy_common.smtp_server import Dialogue, Port, refusal_reply
+from sendy_common.fields.addresses import parse_address
+from sendy_common.fields.limits import MAX_RECIPIENTS
+from sendy_common.mail.smtp_server import Dialogue, Port, refusal_reply
+from sendy_common.rpc.auth import KeyCache
+from sendy_common.rpc.serving import as_refusal
+from sendy_common.runtime import logs
+from sendy_common.runtime.logs import log
 from sendy_smtp_edge.forwarding import Forwarder
 
 MAX_FAILED_LOGINS = 3  # on one connection
@@ -41,10 +41,10 @@ class Edge:
     keys: KeyCache
     forwarder: Forwarder
     recent_failures: FailedLogins = field(default_factory=FailedLogins)
-    logins: Shares = field(init=False)
+    logins: Quota = field(init=False)
 
     def __post_init__(self) -> None:
-        self.logins = Shares("SMTP connections", self.port.max_connections, ASSURED_CONNECTIONS)
+        self.logins = Quota("SMTP connections", self.port.max_connections, ASSURED_CONNECTIONS)
 
 
 class SenderDialogue(Dialogue):

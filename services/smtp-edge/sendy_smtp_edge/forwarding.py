@@ -10,11 +10,11 @@ from functools import partial
 from cachetools import TTLCache
 
 from sendy.intake.v1.internal_pb2 import MimeResult, MimeSubmission, SubmitMimeRequest, SubmitMimeResponse
-from sendy_common.batcher import Batcher
-from sendy_common.call_streams import Call
 from sendy_common.errors import SendyError, unavailable
-from sendy_common.limits import LARGE_MESSAGE_BYTES
-from sendy_common.shares import Turns
+from sendy_common.fairness.batcher import Batcher
+from sendy_common.fairness.quotas import Turns
+from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
+from sendy_common.rpc.call_streams import Call
 
 INTAKE_SECONDS = 25
 MAX_BATCH_BYTES = 1024 * 1024

@@ -1,11 +1,11 @@
 from functools import partial
 
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub, MimeServiceStub
-from sendy_common.auth import KeyCache
-from sendy_common.call_streams import StreamedCall
-from sendy_common.limits import MAX_MESSAGE_BYTES
-from sendy_common.process import Process
-from sendy_common.smtp_server import Port
+from sendy_common.fields.limits import MAX_MESSAGE_BYTES
+from sendy_common.mail.smtp_server import Port
+from sendy_common.rpc.auth import KeyCache
+from sendy_common.rpc.call_streams import StreamedCall
+from sendy_common.rpc.process import Process
 from sendy_smtp_edge.dialogue import Edge, SenderDialogue
 from sendy_smtp_edge.forwarding import Forwarder
 from sendy_smtp_edge.settings import Settings

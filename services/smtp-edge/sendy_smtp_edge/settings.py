@@ -2,7 +2,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from sendy_common.settings import HostPort, IntakeAddress, PublicTlsSettings, ServiceSettings, SmtpSettings
+from sendy_common.runtime.settings import HostPort, IntakeAddress, PublicTlsSettings, ServiceSettings, SmtpSettings
 
 
 class Settings(ServiceSettings, IntakeAddress, PublicTlsSettings, SmtpSettings):

@@ -1,9 +1,9 @@
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
 from sendy.intake.v1.subscriptions_pb2_grpc import SubscriptionServiceStub
 from sendy.suppression.v1 import internal_pb2, suppressions_pb2
-from sendy_common.auth import KeyCache
-from sendy_common.database import Database
-from sendy_common.process import Process
+from sendy_common.db.database import Database
+from sendy_common.rpc.auth import KeyCache
+from sendy_common.rpc.process import Process
 from sendy_suppression import servicers
 from sendy_suppression.settings import Settings
 

@@ -6,13 +6,13 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sendy.suppression.v1 import suppressions_pb2 as pb
-from sendy_common import api
-from sendy_common.addresses import parse_address
-from sendy_common.database import Queries
-from sendy_common.delivery import SUPPRESSION_REASONS, Reason
+from sendy_common.db.database import Queries
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import quoted
-from sendy_common.streams import stream_name
+from sendy_common.fields.addresses import parse_address
+from sendy_common.fields.delivery import SUPPRESSION_REASONS, Reason
+from sendy_common.fields.streams import stream_name
+from sendy_common.rpc import api
 from sendy_suppression import store
 
 REASONS = api.allowed_values(pb.Suppression.DESCRIPTOR.fields_by_name["reason"])

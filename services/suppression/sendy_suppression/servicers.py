@@ -10,13 +10,13 @@ from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
 from sendy.intake.v1.subscriptions_pb2_grpc import SubscriptionServiceStub
 from sendy.suppression.v1 import internal_pb2
 from sendy.suppression.v1 import suppressions_pb2 as pb
-from sendy_common.addresses import address_key, parse_address
-from sendy_common.auth import Caller
-from sendy_common.database import Database, Row
+from sendy_common.db.database import Database, Row
 from sendy_common.errors import SendyError, invalid, not_found
+from sendy_common.fairness.quotas import Quota, Turns
 from sendy_common.fields import MAX_PAGE_SIZE, Page, field_id, one_line, path_id
-from sendy_common.shares import Shares, Turns
-from sendy_common.streams import ALL_STREAMS, stream_name
+from sendy_common.fields.addresses import address_key, parse_address
+from sendy_common.fields.streams import ALL_STREAMS, stream_name
+from sendy_common.rpc.auth import Caller
 from sendy_suppression import new_entries, store
 
 # Counted in entries. One account can have 50 full imports waiting.
@@ -27,7 +27,7 @@ class Suppressions:
     def __init__(self, db: Database, intake: SubscriptionServiceStub) -> None:
         self.db = db
         self._intake = intake
-        self._waiting_imports = Shares("imports", MAX_WAITING_ENTRIES, assured=MAX_PAGE_SIZE)
+        self._waiting_imports = Quota("imports", MAX_WAITING_ENTRIES, assured=MAX_PAGE_SIZE)
         self._import_turns = Turns(1)
 
     async def list_suppressions(self, request: pb.ListSuppressionsRequest, caller: Caller) -> pb.SuppressionList:

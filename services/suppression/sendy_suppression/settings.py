@@ -1,6 +1,6 @@
 from pydantic import Field
 
-from sendy_common.settings import AdminKeySettings, DatabaseUrl, IntakeAddress, ServiceSettings
+from sendy_common.runtime.settings import AdminKeySettings, DatabaseUrl, IntakeAddress, ServiceSettings
 
 
 class Settings(ServiceSettings, AdminKeySettings, IntakeAddress):

@@ -7,10 +7,10 @@ from typing import Any
 from sqlalchemy import ARRAY, ColumnElement, Select, Table, Text, delete, func, literal, select
 from sqlalchemy.dialects.postgresql import insert
 
-from sendy_common.column_types import Id
-from sendy_common.database import Queries, Row, columns, records
+from sendy_common.db.column_types import Id
+from sendy_common.db.database import Queries, Row, columns, records
 from sendy_common.fields import Page, new_id
-from sendy_common.streams import ALL_STREAMS
+from sendy_common.fields.streams import ALL_STREAMS
 from sendy_suppression.tables import BLOCK_SCOPE, blocks, entries, stream_entries
 
 _ENTRY = ("id", "address", "reason", "job_id", "created_at")

@@ -2,7 +2,7 @@
 
 from sqlalchemy import CheckConstraint, Column, Index, MetaData, PrimaryKeyConstraint, Table, Text, func, text
 
-from sendy_common.column_types import Id, Time
+from sendy_common.db.column_types import Id, Time
 
 metadata = MetaData()
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy import Select, any_, delete, func, literal, or_, select, tuple_, union_all, update
 
-from sendy_common.column_types import Id
-from sendy_common.database import Queries, Row
+from sendy_common.db.column_types import Id
+from sendy_common.db.database import Queries, Row
 from sendy_common.fields import Page
 from sendy_webhooks.tables import deliveries, endpoints
 

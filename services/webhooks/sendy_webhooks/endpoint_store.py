@@ -5,9 +5,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, and_, case, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from sendy_common.database import Queries, Row
+from sendy_common.db.database import Queries, Row
 from sendy_common.fields import Page, new_id
-from sendy_common.key_check import sample_sealed
+from sendy_common.secrets.key_check import sample_sealed
 from sendy_webhooks.tables import endpoints
 
 _SHOWN = (

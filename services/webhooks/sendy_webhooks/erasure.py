@@ -5,7 +5,7 @@ remembered, and its events are blanked once more as they are posted.
 """
 
 from sendy.events.v1.events_pb2 import AccountEvent, JobEvent
-from sendy_common.database import Database
+from sendy_common.db.database import Database
 from sendy_common.fields import is_id
 from sendy_webhooks import erasure_store
 

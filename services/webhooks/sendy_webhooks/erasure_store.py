@@ -6,8 +6,8 @@ from datetime import timedelta
 from sqlalchemy import LargeBinary, any_, column, delete, func, select, update, values
 from sqlalchemy.dialects.postgresql import insert
 
-from sendy_common.column_types import Id
-from sendy_common.database import Queries, Row
+from sendy_common.db.column_types import Id
+from sendy_common.db.database import Queries, Row
 from sendy_webhooks.tables import deliveries, endpoints, erased_jobs
 
 

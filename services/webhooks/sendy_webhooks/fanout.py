@@ -7,8 +7,8 @@ from datetime import UTC
 from prometheus_client import Counter
 
 from sendy.events.v1.events_pb2 import AccountEvent, JobEvent
-from sendy_common.database import Database, Row
-from sendy_common.events import Event
+from sendy_common.db.database import Database, Row
+from sendy_common.events.topics import Event
 from sendy_common.fields import is_id, new_id
 from sendy_webhooks import erasure, queue_store
 from sendy_webhooks.queue_store import Fanout, Target

@@ -4,14 +4,14 @@ from prometheus_client import Gauge
 
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
 from sendy.webhooks.v1 import reseal_pb2, set_aside_pb2, webhooks_pb2
-from sendy_common.auth import KeyCache
-from sendy_common.database import Database
-from sendy_common.events import ACCOUNT_EVENTS, JOB_EVENTS
-from sendy_common.kafka import EventConsumer, handle_alone
-from sendy_common.key_check import check_secret_key
-from sendy_common.process import Process
-from sendy_common.sealing import sealer
-from sendy_common.set_aside import SetAside
+from sendy_common.db.database import Database
+from sendy_common.events.kafka import EventConsumer, handle_alone
+from sendy_common.events.set_aside import SetAside
+from sendy_common.events.topics import ACCOUNT_EVENTS, JOB_EVENTS
+from sendy_common.rpc.auth import KeyCache
+from sendy_common.rpc.process import Process
+from sendy_common.secrets.key_check import check_secret_key
+from sendy_common.secrets.sealing import sealer
 from sendy_webhooks import delivery_store, endpoint_store, fanout, retention, tables
 from sendy_webhooks.posting import Poster
 from sendy_webhooks.resealing import Resealing

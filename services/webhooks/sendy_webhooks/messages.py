@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from google.protobuf.json_format import MessageToDict
 from standardwebhooks.webhooks import Webhook
 
-from sendy_common.events import Event
+from sendy_common.events.topics import Event
 
 
 def new_secret(random: bytes = b"") -> str:

@@ -12,7 +12,7 @@ import dns.resolver
 import httpx
 
 from sendy_common.fields import storable
-from sendy_common.settings import split_host_port
+from sendy_common.runtime.settings import split_host_port
 from sendy_webhooks.destinations import NOT_PUBLIC, Address, Networks, fixed_addresses, may_reach
 
 # The reply's body is read only so that the connection can be used again.

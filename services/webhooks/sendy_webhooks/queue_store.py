@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from sendy_common.database import Queries, Row, records
+from sendy_common.db.database import Queries, Row, records
 
 
 @dataclass

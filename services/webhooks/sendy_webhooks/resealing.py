@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from sendy.common.v1.reseal_pb2 import ResealRequest, ResealResult
-from sendy_common.auth import Caller
-from sendy_common.database import Database
-from sendy_common.resealing import reseal_page
-from sendy_common.sealing import Sealer
+from sendy_common.db.database import Database
+from sendy_common.rpc.auth import Caller
+from sendy_common.secrets.resealing import reseal_page
+from sendy_common.secrets.sealing import Sealer
 from sendy_webhooks.tables import endpoints, retired_secrets
 
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from sendy_common.database import Database
+from sendy_common.db.database import Database
 from sendy_common.fields import LOWEST_ID, first_id_at
 from sendy_webhooks import delivery_store, endpoint_store, erasure_store, secret_store
 

@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 
-from sendy_common.database import Queries, Row
+from sendy_common.db.database import Queries, Row
 from sendy_common.errors import SendyError, not_found
-from sendy_common.sealing import Sealer, opens
+from sendy_common.secrets.sealing import Sealer, opens
 from sendy_webhooks import secret_store
 
 OVERLAP = timedelta(hours=24)

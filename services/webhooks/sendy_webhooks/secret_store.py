@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import delete, func, insert, literal_column, select, union_all, update
 
-from sendy_common.database import Queries, Row
+from sendy_common.db.database import Queries, Row
 from sendy_common.fields import new_id
 from sendy_webhooks.tables import endpoints, retired_secrets
 

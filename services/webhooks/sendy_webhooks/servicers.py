@@ -6,13 +6,13 @@ from operator import itemgetter
 
 from sendy.common.v1.types_pb2 import Deleted, IdRequest, PageRequest
 from sendy.webhooks.v1 import webhooks_pb2 as pb
-from sendy_common.auth import Caller
-from sendy_common.creations import creation
-from sendy_common.database import Database, Row
+from sendy_common.db.database import Database, Row
 from sendy_common.errors import SendyError, invalid, not_found
-from sendy_common.events import ACCOUNT_EVENT_TYPES, EVENT_TYPES
+from sendy_common.events.topics import ACCOUNT_EVENT_TYPES, EVENT_TYPES
 from sendy_common.fields import Page, path_id, quoted
-from sendy_common.sealing import Sealer
+from sendy_common.rpc.auth import Caller
+from sendy_common.rpc.creations import creation
+from sendy_common.secrets.sealing import Sealer
 from sendy_webhooks import delivery_store, endpoint_store, rotation
 from sendy_webhooks.destinations import Networks, checked_url
 from sendy_webhooks.messages import new_secret

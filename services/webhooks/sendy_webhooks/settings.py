@@ -3,7 +3,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field, IPvAnyNetwork
 from pydantic_settings import NoDecode
 
-from sendy_common.settings import (
+from sendy_common.runtime.settings import (
     DatabaseUrl,
     Days,
     HostPort,

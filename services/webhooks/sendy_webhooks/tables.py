@@ -19,8 +19,8 @@ from sqlalchemy import (
     true,
 )
 
-from sendy_common import set_aside
-from sendy_common.column_types import Id, Time
+from sendy_common.db.column_types import Id, Time
+from sendy_common.events import set_aside
 
 metadata = MetaData()
 

@@ -13,12 +13,12 @@ from cryptography.fernet import InvalidToken
 from prometheus_client import Counter, Gauge, Histogram
 
 from sendy.events.v1.events_pb2 import AccountEvent, JobEvent
-from sendy_common.database import Database, Row
+from sendy_common.db.database import Database, Row
 from sendy_common.errors import is_unavailable
-from sendy_common.events import ACCOUNT_EVENT_TYPES
-from sendy_common.logs import log
-from sendy_common.process import Process
-from sendy_common.sealing import Sealer
+from sendy_common.events.topics import ACCOUNT_EVENT_TYPES
+from sendy_common.rpc.process import Process
+from sendy_common.runtime.logs import log
+from sendy_common.secrets.sealing import Sealer
 from sendy_webhooks import delivery_store, endpoint_store, erasure, messages, queue_store
 from sendy_webhooks.posting import Poster, Reply
 from sendy_webhooks.schedule import DISABLE_AFTER_SECONDS, retry_delay_seconds

@@ -4,9 +4,9 @@ from starlette.responses import Response
 
 from sendy.intake.v1 import admin_pb2
 from sendy.intake.v1 import domains_pb2 as pb
-from sendy_common.addresses import parse_domain
 from sendy_common.errors import SendyError
 from sendy_common.fields import MAX_PAGE_SIZE
+from sendy_common.fields.addresses import parse_domain
 from sendy_console.account_lookup import find_account
 from sendy_console.context import Context, Flash, Page
 from sendy_console.lookups import account_names

@@ -4,9 +4,9 @@ from starlette.responses import Response
 
 from sendy.common.v1.types_pb2 import PageRequest
 from sendy.intake.v1 import domains_pb2 as pb
-from sendy_common.addresses import parse_domain
 from sendy_common.errors import SendyError
 from sendy_common.fields import MAX_PAGE_SIZE
+from sendy_common.fields.addresses import parse_domain
 from sendy_console import lookups
 from sendy_console.context import Context, Flash, Page
 from sendy_console.rendering import unicode_domain

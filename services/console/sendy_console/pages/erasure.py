@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from sendy.intake.v1.admin_pb2 import CreateErasureRequest
 from sendy.intake.v1.jobs_pb2 import ListJobsRequest
-from sendy_common.addresses import parse_address
+from sendy_common.fields.addresses import parse_address
 from sendy_console.account_lookup import find_account
 from sendy_console.context import Context, Flash, Page
 from sendy_console.lookups import account_names

@@ -10,10 +10,10 @@ from starlette.responses import Response
 
 from sendy.common.v1.types_pb2 import IdRequest
 from sendy.intake.v1 import jobs_pb2 as pb
-from sendy_common import api
-from sendy_common.addresses import parse_address
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import MAX_PAGE_SIZE, is_id, one_line, quoted
+from sendy_common.fields.addresses import parse_address
+from sendy_common.rpc import api
 from sendy_console import lookups, searching
 from sendy_console.context import Context, Page
 from sendy_console.pages import job

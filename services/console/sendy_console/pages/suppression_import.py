@@ -8,10 +8,10 @@ from starlette.responses import Response
 from sendy.suppression.v1 import suppressions_pb2 as pb
 from sendy_common.address_lists.entries import AddressList, BadRow, UnreadableList
 from sendy_common.address_lists.reading import read_list
-from sendy_common.delivery import Reason
 from sendy_common.errors import invalid
+from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import MAX_PAGE_SIZE
-from sendy_common.shares import Turns
+from sendy_common.fields.delivery import Reason
 from sendy_console import lookups
 from sendy_console.context import Context, Flash, Page
 from sendy_console.rendering import count

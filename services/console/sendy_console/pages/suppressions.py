@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from starlette.responses import Response
 
 from sendy.suppression.v1 import suppressions_pb2 as pb
-from sendy_common import api
 from sendy_common.fields import MAX_PAGE_SIZE
+from sendy_common.rpc import api
 from sendy_console import lookups, searching
 from sendy_console.context import Context, Flash, Page
 from sendy_console.downloads import Rows, csv_download

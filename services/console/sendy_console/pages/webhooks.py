@@ -3,8 +3,8 @@
 from starlette.responses import Response
 
 from sendy.webhooks.v1 import webhooks_pb2 as pb
-from sendy_common import api
-from sendy_common.events import ACCOUNT_EVENT_TYPES, EVENT_TYPES
+from sendy_common.events.topics import ACCOUNT_EVENT_TYPES, EVENT_TYPES
+from sendy_common.rpc import api
 from sendy_console.context import Context, Flash, Page
 
 STATUSES = api.allowed_values(pb.Delivery.DESCRIPTOR.fields_by_name["status"])

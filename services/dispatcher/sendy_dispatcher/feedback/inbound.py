@@ -6,7 +6,7 @@ from typing import Any
 from sendy.intake.v1.internal_pb2 import Feedback
 from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
 from sendy_common.fields import storable
-from sendy_common.smtp_server import Dialogue, Port
+from sendy_common.mail.smtp_server import Dialogue, Port
 from sendy_dispatcher.feedback.recording import ignore, record
 from sendy_dispatcher.feedback.reports import read_report
 from sendy_dispatcher.marks import Marks

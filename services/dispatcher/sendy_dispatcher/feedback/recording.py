@@ -6,7 +6,7 @@ from prometheus_client import Counter
 from sendy.intake.v1.internal_pb2 import Feedback
 from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
 from sendy_common.errors import from_rpc, unavailable
-from sendy_common.logs import log
+from sendy_common.runtime.logs import log
 
 FEEDBACK = Counter("sendy_feedback", "Feedback received, by what it told or `ignored`.", ["source", "result"])
 

@@ -7,9 +7,9 @@ from pydantic import ValidationError
 
 from sendy.dispatcher.v1.feedback_pb2 import ReceiveSnsResponse, ReceiveWebhookResponse
 from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
-from sendy_common.auth import Caller
 from sendy_common.errors import SendyError, invalid, is_unavailable
-from sendy_common.logs import log
+from sendy_common.rpc.auth import Caller
+from sendy_common.runtime.logs import log
 from sendy_dispatcher.feedback.recording import ignore, record
 from sendy_dispatcher.feedback.ses_events import SesEvent
 from sendy_dispatcher.feedback.sns import Post, Sns

@@ -10,7 +10,7 @@ from sendy_common.fields import is_id, storable
 from sendy_common.mail.hardness import is_hard
 from sendy_dispatcher.feedback.reports import NOT_COMPLAINTS
 from sendy_dispatcher.kinds.base import MARK_KEY
-from sendy_dispatcher.kinds.ses import JOB_TAG as JOB_TAG
+from sendy_dispatcher.kinds.ses import JOB_TAG
 from sendy_dispatcher.marks import HEADER, Marks
 
 # SES refused these itself, from lists that every account of ours shares.

@@ -4,7 +4,7 @@ import time
 
 from prometheus_client import Gauge
 
-from sendy_common.logs import log
+from sendy_common.runtime.logs import log
 
 FAULTS_TO_OPEN = 5  # with no acceptance between them
 

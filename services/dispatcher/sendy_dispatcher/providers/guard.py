@@ -11,7 +11,7 @@ from cachetools import LRUCache, TTLCache
 from prometheus_client import Counter, Gauge
 
 from sendy.intake.v1 import internal_pb2 as pb
-from sendy_common.logs import log
+from sendy_common.runtime.logs import log
 from sendy_dispatcher.providers.base import About, Outcome
 from sendy_dispatcher.providers.trouble import without_echoes
 

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Collection
 
-from sendy_common.streams import BULK_SHARE
+from sendy_common.fields.streams import BULK_SHARE
 
 
 class Precedence:

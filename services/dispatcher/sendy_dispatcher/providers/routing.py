@@ -7,7 +7,7 @@ from cachetools import TTLCache
 from prometheus_client import Counter
 
 from sendy.intake.v1 import internal_pb2 as pb
-from sendy_common.logs import log
+from sendy_common.runtime.logs import log
 from sendy_dispatcher.providers.base import Outcome, Outgoing, deferred
 from sendy_dispatcher.providers.outlet import Capacity, Outlet
 

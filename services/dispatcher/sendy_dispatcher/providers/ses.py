@@ -12,7 +12,7 @@ from botocore import exceptions
 from botocore.config import Config
 
 from sendy.intake.v1.internal_pb2 import VERDICT_RETRY
-from sendy_common.limits import LARGE_MESSAGE_BYTES
+from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
 from sendy_dispatcher.kinds.ses import JOB_TAG
 from sendy_dispatcher.providers.base import (
     About,

@@ -13,9 +13,9 @@ from botocore import exceptions
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from sendy.intake.v1.internal_pb2 import LeasedJob
+from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import first_id_at
-from sendy_common.logs import log
-from sendy_common.shares import Turns
+from sendy_common.runtime.logs import log
 from sendy_dispatcher import dkim
 
 CALL_GAP_SECONDS = 1.05

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, SecretStr
 
-from sendy_common.addresses import parse_domain
 from sendy_common.errors import SendyError
-from sendy_common.settings import CaFile, RetrySettings, Seconds, SmtpSettings
+from sendy_common.fields.addresses import parse_domain
+from sendy_common.runtime.settings import CaFile, RetrySettings, Seconds, SmtpSettings
 from sendy_dispatcher.providers.base import Provider
 from sendy_dispatcher.providers.smtp import SmtpRelay
 from sendy_dispatcher.providers.urls import ProviderUrl, parse_providers

@@ -8,7 +8,7 @@ from itertools import chain
 
 from aiosmtplib import SMTPException
 
-from sendy_common.limits import MAX_MESSAGE_BYTES
+from sendy_common.fields.limits import MAX_MESSAGE_BYTES
 from sendy_common.mail.transport import dot_stuffed
 from sendy_dispatcher.providers.base import (
     About,

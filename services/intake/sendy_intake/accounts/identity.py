@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from sendy.common.v1.types_pb2 import IdRequest
 from sendy.intake.v1.admin_pb2 import Account
 from sendy.intake.v1.internal_pb2 import KeyOwner, ResolveKeyRequest
-from sendy_common.auth import Caller, unexpired, unknown_key
-from sendy_common.database import Database
+from sendy_common.db.database import Database
+from sendy_common.rpc.auth import Caller, unexpired, unknown_key
 from sendy_intake.accounts import key_store, store
 from sendy_intake.accounts.key_limits import hidden
 

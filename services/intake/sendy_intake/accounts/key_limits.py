@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from sendy.intake.v1.admin_pb2 import CreateAccountKeyRequest
 from sendy.intake.v1.api_keys_pb2 import CreateApiKeyRequest
-from sendy_common.addresses import parse_domain
-from sendy_common.auth import Caller
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import moment
+from sendy_common.fields.addresses import parse_domain
+from sendy_common.rpc.auth import Caller
 
 MAX_DOMAINS = 100
 

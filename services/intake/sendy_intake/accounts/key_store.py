@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import ARRAY, ColumnElement, Text, any_, cast, delete, func, insert, literal, select, union_all, update
 
-from sendy_common.column_types import Id
-from sendy_common.database import Queries, Row
+from sendy_common.db.column_types import Id
+from sendy_common.db.database import Queries, Row
 from sendy_common.fields import Page
 from sendy_intake.tables import api_keys, revoked_keys
 

@@ -9,13 +9,13 @@ from prometheus_client import Counter
 from sendy.common.v1.types_pb2 import Deleted, IdRequest
 from sendy.intake.v1 import admin_pb2
 from sendy.intake.v1 import api_keys_pb2 as pb
-from sendy_common import account_events
-from sendy_common.auth import Caller, hash_key, unknown_key
-from sendy_common.creations import creation
-from sendy_common.database import Database, Queries, Row
+from sendy_common.db.database import Database, Queries, Row
 from sendy_common.errors import SendyError, invalid, not_found
+from sendy_common.events import account_events
 from sendy_common.fields import Page, PagedRequest, one_line, path_id
-from sendy_common.logs import log
+from sendy_common.rpc.auth import Caller, hash_key, unknown_key
+from sendy_common.rpc.creations import creation
+from sendy_common.runtime.logs import log
 from sendy_intake.accounts import key_store
 from sendy_intake.accounts.key_limits import Limits, refuse_misnamed_limits
 from sendy_intake.jobs import leaks

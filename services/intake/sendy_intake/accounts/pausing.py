@@ -1,8 +1,8 @@
 """Pauses and resumes an account, with an event for each real change. `by` is None when Sendy acts by itself."""
 
-from sendy_common import account_events
-from sendy_common.auth import Caller
-from sendy_common.database import Queries
+from sendy_common.db.database import Queries
+from sendy_common.events import account_events
+from sendy_common.rpc.auth import Caller
 from sendy_intake.accounts import store
 
 

@@ -9,11 +9,11 @@ from google.protobuf.struct_pb2 import ListValue
 from sendy.common.v1.types_pb2 import Deleted, IdRequest, PageRequest
 from sendy.intake.v1 import admin_pb2 as pb
 from sendy.intake.v1.api_keys_pb2 import ApiKey, ApiKeyList, Revocation
-from sendy_common.auth import Caller
-from sendy_common.creations import creation
-from sendy_common.database import Database
+from sendy_common.db.database import Database
 from sendy_common.errors import invalid
 from sendy_common.fields import Page, new_id, one_line, path_id
+from sendy_common.rpc.auth import Caller
+from sendy_common.rpc.creations import creation
 from sendy_intake.accounts import key_store, pausing, store
 from sendy_intake.accounts.keys import ApiKeys, record_revocations
 from sendy_intake.jobs import store as job_store

@@ -7,10 +7,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, case, delete, func, or_, select, true, update
 from sqlalchemy.dialects.postgresql import insert
 
-from sendy_common.addresses import parse_domain
-from sendy_common.database import Queries, Row
+from sendy_common.db.database import Queries, Row
 from sendy_common.errors import SendyError, not_found
 from sendy_common.fields import Page, is_id, new_id, path_id
+from sendy_common.fields.addresses import parse_domain
 from sendy_intake.tables import accounts, api_keys, domains, revoked_keys
 
 _ACCOUNT = (

@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.serialization import (
 )
 
 from sendy_common.errors import SendyError, invalid
-from sendy_common.sealing import Sealer
+from sendy_common.secrets.sealing import Sealer
 from sendy_intake.domains.store import DkimKey
 
 # RFC 8301 3.2: signers should use at least the first, and verifiers need not take more than the second.

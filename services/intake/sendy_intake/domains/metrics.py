@@ -2,7 +2,7 @@
 
 from prometheus_client import Counter, Gauge
 
-from sendy_common.database import Queries
+from sendy_common.db.database import Queries
 from sendy_intake.domains import shares_store, store
 
 DOMAINS = Gauge("sendy_domains", "Sender domains.", ["status"])

@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from sendy_common import account_events
-from sendy_common.auth import Caller
-from sendy_common.database import Database, Queries, Row
+from sendy_common.db.database import Database, Queries, Row
 from sendy_common.errors import SendyError, invalid, is_unavailable, not_found, unavailable
+from sendy_common.events import account_events
+from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import new_id
-from sendy_common.logs import log
-from sendy_common.sealing import Sealer
-from sendy_common.shares import Turns
+from sendy_common.rpc.auth import Caller
+from sendy_common.runtime.logs import log
+from sendy_common.secrets.sealing import Sealer
 from sendy_intake.domains import metrics, shares_store, store
 from sendy_intake.domains.keys import BroughtKey
 from sendy_intake.domains.records import NO_ANSWER, REQUIRED, Dns, Finding, new_proofs, records_of

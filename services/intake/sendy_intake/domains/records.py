@@ -5,8 +5,8 @@ import secrets
 from collections.abc import Awaitable
 from typing import NamedTuple
 
-from sendy_common.database import Row
-from sendy_common.sealing import Sealer
+from sendy_common.db.database import Row
+from sendy_common.secrets.sealing import Sealer
 from sendy_intake.domains import dkim, dmarc, spf
 from sendy_intake.domains.flaws import Flaw, seen
 from sendy_intake.domains.keys import BroughtKey, new_key

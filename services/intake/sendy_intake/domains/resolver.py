@@ -7,7 +7,7 @@ import dns.asyncresolver
 import dns.exception
 import dns.resolver
 
-from sendy_common.settings import split_host_port
+from sendy_common.runtime.settings import split_host_port
 
 DNS_SECONDS = 4
 MAX_ALIASES = 8

@@ -8,19 +8,18 @@ from sendy.common.v1.reseal_pb2 import ResealRequest, ResealResult
 from sendy.common.v1.types_pb2 import Deleted, IdRequest
 from sendy.intake.v1 import admin_pb2
 from sendy.intake.v1 import domains_pb2 as pb
-from sendy_common.addresses import parse_domain
-from sendy_common.auth import Caller
-from sendy_common.database import Database, Row
+from sendy_common.db.database import Database, Row
 from sendy_common.errors import invalid
 from sendy_common.fields import Page, PagedRequest, field_id
-from sendy_common.resealing import reseal_page
+from sendy_common.fields.addresses import parse_domain
+from sendy_common.rpc.auth import Caller
+from sendy_common.secrets.resealing import reseal_page
 from sendy_intake.accounts.servicers import as_account
 from sendy_intake.domains import store
 from sendy_intake.domains.keys import BroughtKey, brought_key
 from sendy_intake.domains.ownership import Ownership
 from sendy_intake.domains.records import NO_ANSWER, REQUIRED, records_of
-from sendy_intake.domains.tables import next_dkim_keys
-from sendy_intake.tables import domains
+from sendy_intake.tables import domains, next_dkim_keys
 
 Named = IdRequest | admin_pb2.AccountItemRequest | pb.AccountDomainRequest
 MAX_DOMAINS_IN_A_PAGE = 250  # with its problems, one can take several KB

@@ -3,10 +3,9 @@
 from sqlalchemy import ColumnElement, delete, func, select, union_all
 from sqlalchemy.dialects.postgresql import insert
 
-from sendy_common.database import Queries, Row
+from sendy_common.db.database import Queries, Row
 from sendy_common.fields import Page, new_id
-from sendy_intake.domains.tables import covering_domains, domain_shares
-from sendy_intake.tables import accounts, domains
+from sendy_intake.tables import accounts, covering_domains, domain_shares, domains
 
 _share = domain_shares.c
 _IN_FORCE = (

@@ -6,11 +6,11 @@ from operator import itemgetter
 
 from sendy.common.v1.types_pb2 import Deleted
 from sendy.intake.v1 import domains_pb2 as pb
-from sendy_common.addresses import parse_domain
-from sendy_common.auth import Caller
-from sendy_common.database import Database, Queries, Row
+from sendy_common.db.database import Database, Queries, Row
 from sendy_common.errors import SendyError, invalid, not_found
 from sendy_common.fields import Page, PagedRequest, field_id, path_id
+from sendy_common.fields.addresses import parse_domain
+from sendy_common.rpc.auth import Caller
 from sendy_intake.accounts.servicers import as_account
 from sendy_intake.domains import shares_store, store
 

@@ -8,12 +8,11 @@ from sqlalchemy import Text, cast, exists, func, select, update
 from sqlalchemy import delete as delete_from
 from sqlalchemy.dialects.postgresql import insert
 
-from sendy_common.database import Queries, Row
+from sendy_common.db.database import Queries, Row
 from sendy_common.errors import not_found
 from sendy_common.fields import Page, new_id, path_id
-from sendy_common.key_check import sample_sealed
-from sendy_intake.domains.tables import covering_domains, next_dkim_keys
-from sendy_intake.tables import dns_problems, domains
+from sendy_common.secrets.key_check import sample_sealed
+from sendy_intake.tables import covering_domains, dns_problems, domains, next_dkim_keys
 
 _NAME_LOCK_SPACE = 2
 _DOMAIN = domains.c[

@@ -5,9 +5,9 @@ from functools import partial
 
 from prometheus_client import Gauge
 
-from sendy_common.database import Database, Row
-from sendy_common.logs import log
-from sendy_common.process import Process
+from sendy_common.db.database import Database, Row
+from sendy_common.rpc.process import Process
+from sendy_common.runtime.logs import log
 from sendy_intake.accounts.pausing import pause
 from sendy_intake.figures import rates_store, store
 

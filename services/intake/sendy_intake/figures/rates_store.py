@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, ColumnElement, Double, Select, cast, delete, func, or_, select
 
-from sendy_common.database import Queries, Row
+from sendy_common.db.database import Queries, Row
 from sendy_intake.figures.store import RECENT_DAYS
 from sendy_intake.tables import accounts, recent_outcomes
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from sendy.common.v1.types_pb2 import PageRequest
 from sendy.intake.v1 import stats_pb2 as pb
-from sendy_common.auth import Caller
-from sendy_common.database import Database
-from sendy_common.days import DayPage
+from sendy_common.db.database import Database
+from sendy_common.db.days import DayPage
 from sendy_common.errors import invalid
 from sendy_common.fields import Page, field_id, page_size
-from sendy_common.streams import stream_name
+from sendy_common.fields.streams import stream_name
+from sendy_common.rpc.auth import Caller
 from sendy_intake.figures import rates_store, store
 from sendy_intake.tables import FIGURES
 

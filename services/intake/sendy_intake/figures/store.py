@@ -5,9 +5,9 @@ from typing import Any
 
 from sqlalchemy import BigInteger, ColumnElement, Date, Select, Text, cast, column, func, select, table, union_all
 
-from sendy_common.column_types import Id
-from sendy_common.database import Queries, Row
-from sendy_common.days import DayPage
+from sendy_common.db.column_types import Id
+from sendy_common.db.database import Queries, Row
+from sendy_common.db.days import DayPage
 from sendy_common.fields import MAX_PAGE_SIZE, Page
 from sendy_intake.tables import FIGURES, accounts, daily_figures, figure_changes
 

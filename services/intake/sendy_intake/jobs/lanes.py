@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sendy.intake.v1.internal_pb2 import LeaseRequest
-from sendy_common.limits import LARGE_MESSAGE_BYTES
-from sendy_common.streams import BULK_SHARE
+from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
+from sendy_common.fields.streams import BULK_SHARE
 
 ANY_SIZE = 2**31 - 1
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from psycopg.types.json import Jsonb
 
 from sendy.intake.v1.internal_pb2 import AttemptReport
-from sendy_common.database import Queries, records
-from sendy_common.limits import LARGE_MESSAGE_BYTES
+from sendy_common.db.database import Queries, records
+from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
 from sendy_intake.jobs.lanes import Lane, Room
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.store import JOB_COLUMNS, SELECT_JOB, WITH_EMAIL, as_jobs

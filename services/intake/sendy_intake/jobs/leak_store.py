@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from sqlalchemy import ARRAY, ColumnElement, and_, any_, func, literal, select, union_all, update
 
-from sendy_common.column_types import Id
-from sendy_common.database import Queries, Row
+from sendy_common.db.column_types import Id
+from sendy_common.db.database import Queries, Row
 from sendy_intake.tables import jobs, revoked_keys
 
 

@@ -9,11 +9,10 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from sendy.intake.v1 import internal_pb2 as pb
-from sendy_common.database import Queries, Row
+from sendy_common.db.database import Queries, Row
 from sendy_common.fields import new_id
-from sendy_common.limits import LARGE_MESSAGE_BYTES
-from sendy_intake.domains import senders_store
-from sendy_intake.jobs import lanes, lanes_store, leak_store, lifecycle, store
+from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
+from sendy_intake.jobs import lanes, lanes_store, leak_store, lifecycle, senders_store, store
 from sendy_intake.jobs.lifecycle import Job, RetryPolicy
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.stops import apply_stops

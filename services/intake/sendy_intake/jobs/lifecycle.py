@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from sendy.intake.v1 import internal_pb2 as pb
-from sendy_common.delivery import DELIVERY_STATUSES
 from sendy_common.fields import new_id, storable
-from sendy_common.streams import DEFAULT_STREAM
+from sendy_common.fields.delivery import DELIVERY_STATUSES
+from sendy_common.fields.streams import DEFAULT_STREAM
 
 MAX_DELAY_SECONDS = 6 * 3600
 JITTER = 0.2

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from sendy.intake.v1.internal_pb2 import AttemptReport, Feedback
 from sendy.suppression.v1.internal_pb2 import Recipient, SuppressRequest
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
-from sendy_common.delivery import SUPPRESSION_REASONS
 from sendy_common.errors import not_found
+from sendy_common.fields.delivery import SUPPRESSION_REASONS
 from sendy_intake.jobs import lanes_store, lifecycle, store
 from sendy_intake.jobs.lifecycle import Job, RetryPolicy
 from sendy_intake.jobs.queue import Queue

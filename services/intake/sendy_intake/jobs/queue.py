@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from sendy_common.database import Database, Pool, Queries
+from sendy_common.db.database import Database, Pool, Queries
 from sendy_intake.jobs import store
 from sendy_intake.jobs.lifecycle import Job
 

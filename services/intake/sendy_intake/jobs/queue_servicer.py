@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from sendy.intake.v1 import internal_pb2 as pb
-from sendy_common.auth import Caller
 from sendy_common.errors import not_found
+from sendy_common.rpc.auth import Caller
 from sendy_intake.jobs import leases, store
 from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue

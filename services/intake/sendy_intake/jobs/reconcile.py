@@ -11,9 +11,9 @@ from sqlalchemy import func, select
 
 from sendy.billing.v1.internal_pb2 import ListOpenHoldsRequest, Settlement, SettleRequest
 from sendy.billing.v1.internal_pb2_grpc import HoldServiceStub
-from sendy_common.database import Database, Row
+from sendy_common.db.database import Database, Row
 from sendy_common.fields import LOWEST_ID
-from sendy_common.logs import log
+from sendy_common.runtime.logs import log
 from sendy_intake.jobs import store
 
 FRUITLESS_PAGES_A_ROUND = 10

@@ -7,7 +7,7 @@ from email.utils import format_datetime, parsedate_to_datetime
 
 from sqlalchemy import func, update
 
-from sendy_common.database import Queries
+from sendy_common.db.database import Queries
 from sendy_common.mail.headers import MAX_HEADER_BYTES
 from sendy_intake import tables
 from sendy_intake.jobs import store

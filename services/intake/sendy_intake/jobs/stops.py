@@ -7,11 +7,11 @@ its jobs are then failed a batch at a time. To a lease, a leaked key is a stop t
 from collections.abc import Iterable
 from functools import partial
 
-from sendy_common.database import Row
-from sendy_intake.domains.senders_store import went_with
+from sendy_common.db.database import Row
 from sendy_intake.jobs import leaks, lifecycle, store
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.queue import Queue
+from sendy_intake.jobs.senders_store import went_with
 
 
 def apply_stops(stops: Iterable[Row], job: Job, *, may_send: bool = False) -> None:

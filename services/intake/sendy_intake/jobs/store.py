@@ -7,12 +7,12 @@ from typing import Any
 from sqlalchemy import Select, delete, func, select, tuple_, update
 from sqlalchemy import insert as insert_into
 
-from sendy_common.addresses import address_key
-from sendy_common.database import Blobs, Queries, Row, records
+from sendy_common.db.database import Blobs, Queries, Row, records
+from sendy_common.fields.addresses import address_key
 from sendy_intake import tables
-from sendy_intake.domains.senders_store import email_went_with
 from sendy_intake.jobs.events import outbox_rows
 from sendy_intake.jobs.lifecycle import Job
+from sendy_intake.jobs.senders_store import email_went_with
 
 BATCH_JOBS = 1000
 # One statement's worth. The event loop serves others between statements.

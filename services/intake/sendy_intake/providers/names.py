@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sendy_common.database import Queries
+from sendy_common.db.database import Queries
 from sendy_common.errors import invalid, unavailable
 from sendy_common.fields import quoted
 from sendy_intake.providers import store

@@ -3,10 +3,10 @@
 from collections import defaultdict
 
 from sendy.intake.v1 import providers_pb2 as pb
-from sendy_common.auth import Caller
-from sendy_common.database import Database, Row
+from sendy_common.db.database import Database, Row
 from sendy_common.errors import invalid
 from sendy_common.fields import moment, storable, timestamp
+from sendy_common.rpc.auth import Caller
 from sendy_intake.providers import store
 
 _WORST_FIRST = ("down", "refusing", "up")

@@ -6,7 +6,7 @@ from datetime import timedelta
 from sqlalchemy import delete, func, or_, select
 from sqlalchemy.dialects.postgresql import insert
 
-from sendy_common.database import Queries, Row
+from sendy_common.db.database import Queries, Row
 from sendy_intake.tables import domains, providers
 
 # A dispatcher reports every 10 s, so one that is silent for this long is gone.

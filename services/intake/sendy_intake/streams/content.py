@@ -6,15 +6,15 @@ from functools import partial
 
 from sendy.common.v1.types_pb2 import IdRequest
 from sendy.intake.v1.content_pb2 import EmailContent
-from sendy_common.auth import Caller
-from sendy_common.database import Database
+from sendy_common.db.database import Database
 from sendy_common.errors import SendyError
-from sendy_common.off_loop import THREADS, OffLoop
-from sendy_common.shares import Turns
-from sendy_intake.jobs import lookup
+from sendy_common.fairness.off_loop import THREADS, OffLoop
+from sendy_common.fairness.quotas import Turns
+from sendy_common.rpc.auth import Caller
 from sendy_intake.jobs import store as job_store
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.queue_servicer import BODY_CHUNK_BYTES
+from sendy_intake.search import lookup
 from sendy_intake.streams import store
 from sendy_intake.streams.content_view import content_view
 

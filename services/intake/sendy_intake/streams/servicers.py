@@ -6,11 +6,11 @@ from typing import Any
 
 from sendy.common.v1.types_pb2 import Deleted, PageRequest
 from sendy.intake.v1 import streams_pb2 as pb
-from sendy_common.auth import Caller
-from sendy_common.database import Database
+from sendy_common.db.database import Database
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import Page
-from sendy_common.streams import DEFAULT_STREAM, stream_name
+from sendy_common.fields.streams import DEFAULT_STREAM, stream_name
+from sendy_common.rpc.auth import Caller
 from sendy_intake.streams import store
 
 MAX_STREAMS = 100

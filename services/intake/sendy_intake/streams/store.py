@@ -6,10 +6,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, and_, delete, exists, func, literal, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from sendy_common.database import Queries, Row
+from sendy_common.db.database import Queries, Row
 from sendy_common.errors import not_found
 from sendy_common.fields import Page, new_id
-from sendy_common.streams import DEFAULT_STREAM, is_stream_name
+from sendy_common.fields.streams import DEFAULT_STREAM, is_stream_name
 from sendy_intake.tables import accounts, job_events, jobs, streams
 
 _SHOWN = streams.c["name", "kind", "viewable", "created_at"]

@@ -9,10 +9,10 @@ from sendy.common.v1.types_pb2 import IdRequest
 from sendy.intake.v1 import subscriptions_pb2 as pb
 from sendy.suppression.v1.internal_pb2 import Recipient, StreamEntry, StreamEntryRequest
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
-from sendy_common.auth import Caller
 from sendy_common.errors import not_found
+from sendy_common.fairness.quotas import Quota, Turns
 from sendy_common.fields import first_id_at, path_id
-from sendy_common.shares import Shares, Turns
+from sendy_common.rpc.auth import Caller
 from sendy_intake.jobs import lifecycle
 from sendy_intake.jobs import store as job_store
 from sendy_intake.jobs.lifecycle import Job
@@ -33,7 +33,7 @@ class Subscriptions:
         self._queue = queue
         self._suppression = suppression
         self._lookups = asyncio.Semaphore(2)  # until the job is found, there is no account to charge
-        self._waiting = Shares("unsubscribes", MAX_WAITING_CALLS, assured=10)
+        self._waiting = Quota("unsubscribes", MAX_WAITING_CALLS, assured=10)
         self._turns = Turns(2)
 
     async def get_subscription(self, request: IdRequest, _: Caller) -> pb.Subscription:

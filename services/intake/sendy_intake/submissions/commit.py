@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sendy_common.database import DEADLINE_SECONDS, Pool
+from sendy_common.db.database import DEADLINE_SECONDS, Pool
 from sendy_common.errors import SendyError
 from sendy_intake.jobs import lifecycle
 from sendy_intake.jobs import store as job_store

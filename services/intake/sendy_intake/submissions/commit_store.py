@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from sendy_common.database import Blobs, Connection, Queries, Row, records
-from sendy_common.database_copy import copy_blobs
-from sendy_intake.domains import senders_store
+from sendy_common.db.database import Blobs, Connection, Queries, Row, records
+from sendy_intake.jobs import senders_store
 from sendy_intake.jobs import store as job_store
 from sendy_intake.jobs.lifecycle import Job
+from sendy_intake.submissions.body_copy import copy_blobs
 from sendy_intake.submissions.store import Claim
 
 _EMAIL_COLUMNS = """id, job_ids, sender, domain, envelope_sender, subject, message_id, idempotency_key, tags,

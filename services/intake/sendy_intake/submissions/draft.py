@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from sendy_common.addresses import Address
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import one_line, quoted
-from sendy_common.limits import MAX_RECIPIENTS
-from sendy_common.streams import DEFAULT_STREAM, stream_name
+from sendy_common.fields.addresses import Address
+from sendy_common.fields.limits import MAX_RECIPIENTS
+from sendy_common.fields.streams import DEFAULT_STREAM, stream_name
 from sendy_intake.templates.choice import Choice
 from sendy_intake.templates.tasks import Rendered
 
-MAX_SUBJECT_LENGTH = 4096
 MAX_MESSAGE_ID_LENGTH = 600
 MAX_TAGS_LENGTH = 8192  # tags ride on every event
 MAX_TAGS = MAX_TAGS_LENGTH // 28  # more could not fit, however short

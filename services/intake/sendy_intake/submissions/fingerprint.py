@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 
-from sendy_common.addresses import Address
+from sendy_common.fields.addresses import Address
+from sendy_common.fields.streams import DEFAULT_STREAM
 from sendy_common.mail.headers import MAX_HEADER_BYTES
 from sendy_common.mail.parts import PARAMETER, Part, parse
 from sendy_common.mail.slicing import SLICE_BYTES, Span, joined, slices, substituted, to_crlf, to_lf
-from sendy_common.streams import DEFAULT_STREAM
 from sendy_intake.submissions.parsed_email import Mailbox, ParsedEmail
 
 VERSION = b"\x01"

@@ -6,13 +6,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from sendy.intake.v1.emails_pb2 import SendEmailRequest
-from sendy_common import logs
-from sendy_common.auth import Caller, domain_refusal
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import new_id, one_line
-from sendy_common.limits import MAX_BATCH_EMAILS
+from sendy_common.fields.limits import MAX_BATCH_EMAILS
+from sendy_common.fields.streams import DEFAULT_STREAM
 from sendy_common.mail import smtpapi
-from sendy_common.streams import DEFAULT_STREAM
+from sendy_common.rpc.auth import Caller, domain_refusal
+from sendy_common.runtime import logs
 from sendy_intake.submissions import fingerprint
 from sendy_intake.submissions.compose import compose
 from sendy_intake.submissions.draft import (

@@ -7,9 +7,9 @@ from email.errors import InvalidHeaderDefect
 from functools import lru_cache
 from typing import NamedTuple
 
-from sendy_common.addresses import parse_address
 from sendy_common.errors import invalid
 from sendy_common.fields import quoted, storable
+from sendy_common.fields.addresses import parse_address
 from sendy_common.mail.words import MAX_WORD_BYTES, split_name, with_name
 from sendy_intake.submissions.parsed_email import Mailbox
 

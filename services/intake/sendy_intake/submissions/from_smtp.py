@@ -6,19 +6,19 @@ from email.utils import formatdate
 from itertools import islice
 
 from sendy.intake.v1.internal_pb2 import MimeSubmission
-from sendy_common.addresses import Address, parse_address
-from sendy_common.auth import domain_refusal
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import new_id, quoted, storable
+from sendy_common.fields.addresses import Address, parse_address
+from sendy_common.fields.limits import MAX_SUBJECT_LENGTH
 from sendy_common.mail import smtpapi
 from sendy_common.mail.headers import Head, field_pattern, read_head, without_mbox_line
 from sendy_common.mail.slicing import joined, slices, substituted
 from sendy_common.mail.transport import make_sendable
 from sendy_common.mail.words import decode_words
+from sendy_common.rpc.auth import domain_refusal
 from sendy_intake.submissions import fingerprint
 from sendy_intake.submissions.draft import (
     MAX_MESSAGE_ID_LENGTH,
-    MAX_SUBJECT_LENGTH,
     MAX_TAGS,
     Draft,
     DraftEmail,

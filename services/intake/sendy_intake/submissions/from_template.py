@@ -7,11 +7,11 @@ from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from functools import partial
 
-from sendy_common.database import Row
+from sendy_common.db.database import Row
 from sendy_common.errors import SendyError, invalid
-from sendy_common.off_loop import OffLoop
-from sendy_common.shares import Shares
-from sendy_common.unsubscribe_links import UnsubscribeLinks
+from sendy_common.fairness.off_loop import OffLoop
+from sendy_common.fairness.quotas import Quota
+from sendy_common.secrets.unsubscribe_links import UnsubscribeLinks
 from sendy_intake.submissions.draft import Draft
 from sendy_intake.submissions.store import Claim
 from sendy_intake.templates.rendering import Order, Renderer
@@ -30,7 +30,7 @@ class Writer:
     def __init__(self, renderer: Renderer, links: UnsubscribeLinks) -> None:
         self._renderer = renderer
         self._links = links
-        self._bytes = Shares("rendered bytes", MAX_BYTES, ASSURED_BYTES)
+        self._bytes = Quota("rendered bytes", MAX_BYTES, ASSURED_BYTES)
         self._off_loop = OffLoop("templates")
 
     async def write(self, claim: Claim, found: Row, held: ExitStack) -> None:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 from cachetools import TTLCache
 
-from sendy_common.off_loop import OffLoop
-from sendy_common.shares import Shares
+from sendy_common.fairness.off_loop import OffLoop
+from sendy_common.fairness.quotas import Quota
 from sendy_intake.submissions.draft import Draft
 from sendy_intake.submissions.submit import Receipt, Submitter
 
@@ -33,8 +33,8 @@ OFF_LOOP_SECONDS = 5
 class Intake:
     def __init__(self, submitter: Submitter) -> None:
         self._submitter = submitter
-        self._jobs = Shares("intake jobs", MAX_JOBS, ASSURED_JOBS)
-        self._bytes = Shares("intake bytes", MAX_BYTES, ASSURED_BYTES)
+        self._jobs = Quota("intake jobs", MAX_JOBS, ASSURED_JOBS)
+        self._bytes = Quota("intake bytes", MAX_BYTES, ASSURED_BYTES)
         self._off_loop = OffLoop("drafts")
         self._stalled_seconds: TTLCache[str, float] = TTLCache(10_000, OFF_LOOP_SECONDS)
 

@@ -10,15 +10,13 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from sendy.intake.v1 import emails_pb2 as pb
-from sendy_common import file_types
-from sendy_common.addresses import Address, parse_address
 from sendy_common.errors import invalid
-from sendy_common.fields import has_control, moment, one_line, quoted
-from sendy_common.limits import MAX_RECIPIENTS
+from sendy_common.fields import file_types, has_control, moment, one_line, quoted
+from sendy_common.fields.addresses import Address, parse_address
+from sendy_common.fields.limits import MAX_RECIPIENTS, MAX_SUBJECT_LENGTH
+from sendy_common.fields.streams import DEFAULT_STREAM
 from sendy_common.mail.parts import MAX_PARTS
 from sendy_common.mail.words import decode_words
-from sendy_common.streams import DEFAULT_STREAM
-from sendy_intake.submissions.draft import MAX_SUBJECT_LENGTH
 from sendy_intake.templates.choice import Choice, read_choice
 
 MAX_NAME_BYTES = 700  # still fits on one line as an encoded word

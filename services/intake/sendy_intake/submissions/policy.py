@@ -3,7 +3,7 @@
 import math
 from datetime import UTC, datetime, timedelta
 
-from sendy_common.database import Row
+from sendy_common.db.database import Row
 from sendy_common.errors import SendyError, invalid
 from sendy_intake.submissions import fingerprint
 from sendy_intake.submissions.draft import Draft

@@ -9,17 +9,18 @@ from functools import partial
 from sendy.common.v1.types_pb2 import IdRequest, PageRequest
 from sendy.intake.v1 import emails_pb2 as pb
 from sendy.intake.v1 import internal_pb2
-from sendy_common import logs
-from sendy_common.auth import Caller, domain_refusal
 from sendy_common.errors import invalid
+from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import Page, field_id, moment
-from sendy_common.limits import MAX_BATCH_EMAILS, MAX_RECIPIENTS
-from sendy_common.serving import as_refusal
-from sendy_common.shares import Turns
-from sendy_intake.jobs import lifecycle, lookup
+from sendy_common.fields.limits import MAX_BATCH_EMAILS, MAX_RECIPIENTS
+from sendy_common.rpc.auth import Caller, domain_refusal
+from sendy_common.rpc.serving import as_refusal
+from sendy_common.runtime import logs
+from sendy_intake.jobs import lifecycle
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.reschedule import reschedule
-from sendy_intake.jobs.views import add_email_views, email_view
+from sendy_intake.search import lookup
+from sendy_intake.search.views import add_email_views, email_view
 from sendy_intake.submissions.draft import Draft
 from sendy_intake.submissions.from_api import draft_from_api
 from sendy_intake.submissions.from_smtp import draft_from_smtp

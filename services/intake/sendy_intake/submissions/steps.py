@@ -9,11 +9,11 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from sendy.billing.v1 import internal_pb2 as billing_pb
-from sendy_common.batcher import Batcher
-from sendy_common.call_streams import Call
-from sendy_common.database import Row
-from sendy_common.limits import LARGE_MESSAGE_BYTES
-from sendy_common.shares import Turns
+from sendy_common.db.database import Row
+from sendy_common.fairness.batcher import Batcher
+from sendy_common.fairness.quotas import Turns
+from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
+from sendy_common.rpc.call_streams import Call
 from sendy_intake.jobs import store as job_store
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.queue import Queue

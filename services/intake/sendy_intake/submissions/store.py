@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sendy_common.database import Queries, Row, records
-from sendy_intake.domains.senders_store import may_send
+from sendy_common.db.database import Queries, Row, records
+from sendy_intake.jobs.senders_store import may_send
 from sendy_intake.submissions.draft import Draft
 
 SWEEP_BATCH = 500

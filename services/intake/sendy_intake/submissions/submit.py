@@ -10,11 +10,11 @@ from typing import NamedTuple
 from prometheus_client import Counter
 
 from sendy.billing.v1.internal_pb2 import RESERVE_RESULT_CANCELLED, RESERVE_RESULT_INSUFFICIENT
-from sendy_common.database import Row
+from sendy_common.db.database import Row
 from sendy_common.errors import SendyError, unavailable
+from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import new_id
-from sendy_common.logs import log
-from sendy_common.shares import Turns
+from sendy_common.runtime.logs import log
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.submissions import policy
 from sendy_intake.submissions.draft import Draft

@@ -8,7 +8,7 @@ import grpc
 
 from sendy.billing.v1.internal_pb2 import CancelRequest, Reservation
 from sendy.billing.v1.internal_pb2_grpc import HoldServiceStub
-from sendy_common.database import Queries
+from sendy_common.db.database import Queries
 from sendy_common.errors import unavailable
 from sendy_intake.submissions import store
 

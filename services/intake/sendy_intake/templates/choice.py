@@ -8,7 +8,7 @@ from google.protobuf.struct_pb2 import Value
 from sendy.intake.v1.templates_pb2 import PreviewTemplateRequest
 from sendy_common.errors import invalid
 from sendy_common.fields import quoted
-from sendy_common.json_body.free_form import FIRST_INEXACT
+from sendy_common.rpc.json_body.free_form import FIRST_INEXACT
 from sendy_intake.templates.sources import is_name, locale_key
 
 MAX_VARIABLES_BYTES = 256 * 1024

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sendy_common.database import Database, Queries, Row
+from sendy_common.db.database import Database, Queries, Row
 from sendy_common.errors import SendyError, invalid, not_found
 from sendy_common.fields import quoted
 from sendy_intake.templates import sources, store

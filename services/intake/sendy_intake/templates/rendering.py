@@ -6,11 +6,11 @@ from typing import NamedTuple
 from cachetools import LRUCache
 from prometheus_client import Counter
 
-from sendy_common.database import Database, Row
+from sendy_common.db.database import Database, Row
 from sendy_common.errors import SendyError, invalid
+from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import quoted, storable
-from sendy_common.shares import Turns
-from sendy_intake.submissions.draft import MAX_SUBJECT_LENGTH
+from sendy_common.fields.limits import MAX_SUBJECT_LENGTH
 from sendy_intake.templates import sources, store
 from sendy_intake.templates.choice import Choice
 from sendy_intake.templates.sandbox import Sandbox

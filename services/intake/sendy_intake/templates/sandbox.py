@@ -22,7 +22,7 @@ import msgspec
 from prometheus_client import Counter, Histogram
 
 from sendy_common.errors import SendyError, invalid, unavailable
-from sendy_common.logs import log
+from sendy_common.runtime.logs import log
 from sendy_intake.templates.tasks import LENGTH, Answer, Check, Task, cpu_seconds, framed
 
 WORKERS = 4

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from sendy.common.v1.types_pb2 import Deleted, PageRequest
 from sendy.intake.v1 import templates_pb2 as pb
-from sendy_common.auth import Caller
-from sendy_common.database import Database, Row
+from sendy_common.db.database import Database, Row
 from sendy_common.errors import invalid
 from sendy_common.fields import Page, page_size, timestamp
+from sendy_common.rpc.auth import Caller
 from sendy_intake.templates import editing, sources, store
 from sendy_intake.templates.choice import MAX_VERSION, preview_choice
 from sendy_intake.templates.editing import Editor

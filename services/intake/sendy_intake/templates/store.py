@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, and_, delete, false, func, insert, select, tuple_, update
 
-from sendy_common.database import Queries, Row
+from sendy_common.db.database import Queries, Row
 from sendy_common.fields import Page, is_id, new_id
 from sendy_intake.tables import accounts, templates
 from sendy_intake.tables import template_versions as versions

@@ -1,0 +1,224 @@
+"""A service's own Postgres database, through SQLAlchemy and psycopg."""
+
+import asyncio
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from typing import Any, Self
+
+import msgspec
+import psycopg
+from psycopg.rows import dict_row
+from psycopg.types.json import Json
+from pydantic import SecretStr
+from sqlalchemy import Executable, NullPool
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from sendy_common.db.session import Blobs as Blobs
+from sendy_common.db.session import Driver, connect, is_read_only
+from sendy_common.errors import BadRecord, SendyError, unavailable
+from sendy_common.fairness.quotas import Turns
+from sendy_common.runtime.logs import log
+
+Row = dict[str, Any]
+# SQLAlchemy Core, or text with `$1` placeholders.
+Statement = Executable | str
+
+SEND_PATH_CONNECTIONS = 8
+GENERAL_CONNECTIONS = 6
+SEARCH_CONNECTIONS = 4  # of the general ones
+DEADLINE_SECONDS = 8
+# Postgres ends a statement at the deadline. If it has not by this much later, it is frozen or out of reach.
+HANG_UP_SECONDS = 0.5
+
+_SESSION = {
+    "statement_timeout": f"{DEADLINE_SECONDS}s",
+    # A frozen replica must not keep its locks.
+    "idle_in_transaction_session_timeout": "10s",
+    "jit": "off",
+}
+# The send path runs a few statements very often, on tables that swing between empty and huge. So
+# plan each once, and always by index, whatever the statistics say at that moment.
+_SEND_PATH_SESSION = _SESSION | {
+    "plan_cache_mode": "force_generic_plan",
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+}
+# Data exceptions, broken constraints and values over a limit. Any other failure is an outage.
+_FAULTS_OF_THE_RECORD = (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.ProgramLimitExceeded)
+
+
+def records(rows: Iterable[Any]) -> Json:
+    """Dicts or dataclasses as one argument for `json_to_recordset`, which costs far less than an array a column."""
+    return Json(list(rows), msgspec.json.encode)
+
+
+def columns(rows: Iterable[Sequence[Any]], width: int) -> list[list[Any]]:
+    """Rows turned on their side, as `unnest` takes them."""
+    return [list(column) for column in zip(*rows, strict=True)] or [[] for _ in range(width)]
+
+
+class Queries:
+    """A pool, where each statement commits alone, or a transaction."""
+
+    async def _run(self, statement: Statement, args: Sequence[Any]) -> tuple[list[Row], int]:
+        raise NotImplementedError
+
+    async def fetch(self, statement: Statement, /, *args: Any) -> list[Row]:
+        rows, _ = await self._run(statement, args)
+        return rows
+
+    async def fetchrow(self, statement: Statement, /, *args: Any) -> Row | None:
+        return next(iter(await self.fetch(statement, *args)), None)
+
+    async def fetchval(self, statement: Statement, /, *args: Any) -> Any:
+        """The only column of the first row, if there is a row."""
+        if row := await self.fetchrow(statement, *args):
+            [value] = row.values()
+            return value
+        return None
+
+    async def execute(self, statement: Statement, /, *args: Any) -> int:
+        """Returns how many rows it changed."""
+        _, count = await self._run(statement, args)
+        return count
+
+
+class Connection(Queries):
+    def __init__(self, core: AsyncConnection, driver: Driver) -> None:
+        self._core = core
+        self.driver = driver
+
+    async def close(self) -> None:
+        await self._core.invalidate()
+        await self._core.close()
+
+    async def _run(self, statement: Statement, args: Sequence[Any]) -> tuple[list[Row], int]:
+        if isinstance(statement, str):
+            cursor = await psycopg.AsyncRawCursor(self.driver, row_factory=dict_row).execute(statement, args)
+            return await cursor.fetchall() if cursor.rownumber is not None else [], cursor.rowcount
+        result = await self._core.execute(statement)
+        return [dict(row) for row in result.mappings()] if result.returns_rows else [], result.rowcount
+
+
+class Pool(Queries):
+    """Connects on demand. Every failure is `unavailable`, unless it is a `BadRecord`."""
+
+    def __init__(self, url: SecretStr, size: int, session: Mapping[str, str], *, prepare: bool) -> None:
+        self._room = asyncio.Semaphore(size)
+        # Kept here, since taking one from the engine's own pool costs more than a statement does.
+        self._idle: list[Connection] = []
+        self._engine = create_async_engine(
+            "postgresql+psycopg://",
+            async_creator=partial(connect, url.get_secret_value(), session, prepare=prepare),
+            isolation_level="AUTOCOMMIT",
+            use_native_hstore=False,
+            poolclass=NullPool,
+            pool_reset_on_return=None,
+        )
+        self._broke_at = 0.0
+
+    async def close(self) -> None:
+        while self._idle:
+            await self._idle.pop().close()
+
+    async def _run(self, statement: Statement, args: Sequence[Any]) -> tuple[list[Row], int]:
+        async with self._connection(DEADLINE_SECONDS) as connection:
+            return await connection._run(statement, args)
+
+    @asynccontextmanager
+    async def transaction(self, deadline_seconds: float = DEADLINE_SECONDS) -> AsyncIterator[Connection]:
+        async with self._connection(deadline_seconds) as connection, connection.driver.transaction():
+            if deadline_seconds != DEADLINE_SECONDS:
+                await connection.execute("SELECT set_config('statement_timeout', $1, true)", f"{deadline_seconds}s")
+            yield connection
+
+    @asynccontextmanager
+    async def _connection(self, deadline_seconds: float) -> AsyncIterator[Connection]:
+        loop = asyncio.get_running_loop()
+        hang_up_at = loop.time() + deadline_seconds + HANG_UP_SECONDS
+        await (_in_time(self._room.acquire()) if self._room.locked() else self._room.acquire())
+        try:
+            connection = await self._check_out()
+            hang_up = loop.call_at(hang_up_at, _hang_up, connection.driver)
+            try:
+                yield connection
+            finally:
+                hang_up.cancel()
+                await self._check_in(connection)
+        except (psycopg.Error, DBAPIError) as error:
+            raise self._refusal(error.orig if isinstance(error, DBAPIError) else error) from error
+        finally:
+            self._room.release()
+
+    async def _check_out(self) -> Connection:
+        while self._idle:
+            connection = self._idle.pop()
+            if connection.driver.opened_at > self._broke_at:
+                return connection
+            await connection.close()
+        core = await self._engine.connect()
+        driver: Any = (await core.get_raw_connection()).driver_connection
+        return Connection(core, driver)
+
+    async def _check_in(self, connection: Connection) -> None:
+        driver = connection.driver
+        if driver.broken:
+            self._broke_at = time.monotonic()  # older connections broke in the same restart or failover
+        if driver.closed or is_read_only(driver) or driver.pgconn.transaction_status:
+            await connection.close()
+        else:
+            self._idle.append(connection)
+
+    def _refusal(self, cause: BaseException | None) -> SendyError:
+        if isinstance(cause, _FAULTS_OF_THE_RECORD):
+            log.error("database refused a record", cause=repr(cause)[:300])
+            return BadRecord(cause.diag.message_primary or str(cause))
+        if isinstance(cause, psycopg.errors.ReadOnlySqlTransaction):
+            self._broke_at = time.monotonic()
+        log.warning("database unavailable", cause=repr(cause)[:300])
+        return unavailable("The database is not answering")
+
+
+class Database(Pool):
+    """Look-ups, lists and admin work. The send path has connections of its own, so they cannot hold it up."""
+
+    def __init__(self, url: SecretStr) -> None:
+        super().__init__(url, GENERAL_CONNECTIONS, _SESSION, prepare=False)
+        self.send_path = Pool(url, SEND_PATH_CONNECTIONS, _SEND_PATH_SESSION, prepare=True)
+        self._searches = asyncio.Semaphore(SEARCH_CONNECTIONS)
+        self._turns = Turns(2)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.send_path.close()
+        await self.close()
+
+    @asynccontextmanager
+    async def search(self, account_id: str, deadline_seconds: float = DEADLINE_SECONDS) -> AsyncIterator[Connection]:
+        """A transaction that may be slow, so an account gets few at a time. The operator's id is empty."""
+        async with AsyncExitStack() as exits:
+            await _in_time(exits.enter_async_context(self._turns.of(account_id)))
+            await _in_time(exits.enter_async_context(self._searches))
+            yield await exits.enter_async_context(self.transaction(deadline_seconds))
+
+
+async def _in_time(getting_room: Awaitable[object]) -> None:
+    try:
+        async with asyncio.timeout(DEADLINE_SECONDS):
+            await getting_room
+    except TimeoutError:
+        raise unavailable("The database is busy") from None
+
+
+def _hang_up(driver: Driver) -> None:
+    """Fails whatever waits on the connection. A polite cancel would wait for the same frozen server."""
+    with suppress(OSError, psycopg.Error), socket.fromfd(driver.fileno(), socket.AF_INET, socket.SOCK_STREAM) as line:
+        line.shutdown(socket.SHUT_RDWR)

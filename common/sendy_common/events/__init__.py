@@ -1,0 +1,1 @@
+"""Events on their way from an outbox table, through Kafka, to a consumer."""

@@ -1,0 +1,1 @@
+"""Keeps one account from using up what all accounts need."""

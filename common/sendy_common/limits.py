@@ -1,8 +1,0 @@
-"""Limits that more than one service enforces."""
-
-MAX_MESSAGE_BYTES = 40 * 1024 * 1024
-MAX_RECIPIENTS = 100
-MAX_BATCH_EMAILS = 100
-
-# Above this a message travels alone and is worked on off the event loop, so small ones never wait for it.
-LARGE_MESSAGE_BYTES = 256 * 1024

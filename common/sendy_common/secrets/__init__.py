@@ -1,0 +1,1 @@
+"""What is encrypted or signed under SENDY_SECRET_KEY."""

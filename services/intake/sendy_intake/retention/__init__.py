@@ -1,0 +1,1 @@
+"""Forgets: what is past its retention, and what is erased on request."""

@@ -1,0 +1,1 @@
+"""Finds jobs and emails, and shows them to callers."""
