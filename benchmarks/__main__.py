@@ -5,11 +5,12 @@ import sys
 import time
 from functools import partial
 
-from benchmarks import endurance, history, latency, neighbours, storage, streams, templates, throughput, usage
+from benchmarks import endurance, history, latency, neighbours, release, storage, streams, templates, throughput, usage
 from benchmarks.sink import Sink
 
 BENCHMARKS = {
     "throughput": throughput.against_postfix,
+    "release": release.against_release,
     "cost": throughput.steady_cost,
     "webhook": throughput.with_webhook,
     "slow": throughput.slow_provider,
@@ -25,7 +26,7 @@ BENCHMARKS = {
 }
 
 parser = argparse.ArgumentParser(prog="benchmarks")
-parser.add_argument("names", nargs="*", default=["throughput"])
+parser.add_argument("names", nargs="*", default=["throughput", "release"])
 parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes in `neighbours`, such as 0.05")
 options = parser.parse_args()
 BENCHMARKS |= {name: partial(part, scale=options.scale) for name, part in neighbours.PARTS.items()}

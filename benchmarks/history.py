@@ -33,7 +33,7 @@ COPIES = {
         "jobs": {"id": _older("id"), "email_id": _older("email_id"), "recipient_key": "n || recipient_key"},
         "job_events": {"job_id": _older("job_id")},
     },
-    "billing": {"reservations": {"submission_id": _older("submission_id")}, "holds": {"job_id": _older("job_id")}},
+    "billing": {"charges": {"job_id": _older("job_id")}},
 }
 
 

@@ -13,11 +13,12 @@ from tests.support.waiting import eventually
 
 
 @contextmanager
-def sendy(sink, concurrency=50):
+def sendy(sink, concurrency=50, command=None):
     with (
         tempfile.TemporaryDirectory(prefix="sendy-bench-") as data,
         Stack(
             data,
+            sendy=command,
             providers=f"smtp://127.0.0.1:{sink.port}?concurrency={concurrency}",
             webhook_allow_networks="127.0.0.1/32",
         ) as stack,

@@ -29,22 +29,22 @@ class Clerk(threading.Thread):
 
     def run_a_team(self):
         admin = self._stack.admin
-        team = _until_answered(admin.post, "/accounts", json={"name": "Team"})["id"]
+        team = until_answered(admin.post, "/accounts", json={"name": "Team"})["id"]
         self.account_ids.add(team)
         path, domain, address = f"/accounts/{team}", f"{team}.example", f"bounce+{team}@simulator.test"
-        key = _until_answered(admin.post, f"{path}/api-keys", json={"name": "Team", "scope": "full"})
-        _until_answered(admin.post, f"{path}/credits", json={"amount": 5, "reference": "opening"})
-        _until_answered(admin.post, f"{path}/domains", json={"name": domain}, if_repeated=409)
+        key = until_answered(admin.post, f"{path}/api-keys", json={"name": "Team", "scope": "full"})
+        until_answered(admin.post, f"{path}/credits", json={"amount": 5, "reference": "opening"})
+        until_answered(admin.post, f"{path}/domains", json={"name": domain}, if_repeated=409)
         with self._stack.client(key["secret"]) as api:
-            _until_answered(api.patch, "/credits", json={"low_at": 5})
+            until_answered(api.patch, "/credits", json={"low_at": 5})
             email = {"from": f"hi@{domain}", "to": [address, "complaint@simulator.test"], "subject": "Hi", "text": "Hi"}
-            sent = _until_answered(api.post, "/emails", json=email, headers={"Idempotency-Key": "only"})
+            sent = until_answered(api.post, "/emails", json=email, headers={"Idempotency-Key": "only"})
         self.stopping.wait(PAUSE_SECONDS)  # so that its jobs have mostly ended
-        _until_answered(admin.post, "/erasures", json={"address": address})
-        _until_answered(admin.post, f"/domains/{domain}/transfer", json={"account_id": self._heir.id})
+        until_answered(admin.post, "/erasures", json={"address": address})
+        until_answered(admin.post, f"/domains/{domain}/transfer", json={"account_id": self._heir.id})
         for paused in True, False:
-            _until_answered(admin.patch, path, json={"paused": paused})
-        _until_answered(admin.delete, f"{path}/api-keys/{key['id']}", if_repeated=404)
+            until_answered(admin.patch, path, json={"paused": paused})
+        until_answered(admin.delete, f"{path}/api-keys/{key['id']}", if_repeated=404)
         about = {
             "api_key.created": key["id"],
             "credits.granted": "opening",
@@ -59,12 +59,14 @@ class Clerk(threading.Thread):
         self.owed += [(kind, team, subject) for kind, subject in about.items()]
 
 
-def _until_answered(call, path, if_repeated=None, **request):
-    """`if_repeated` is the refusal which shows that an earlier try went through."""
+def until_answered(call, path, if_repeated=None, may_refuse=None, **request):
+    """`if_repeated` is the refusal which shows that an earlier try went through. Returns None for `may_refuse`."""
     deadline, tries = time.monotonic() + GIVE_UP_SECONDS, 0
     while time.monotonic() < deadline:
         try:
             response = call(path, timeout=5, **request)
+            if response.status_code == may_refuse:
+                return None
             if response.status_code != 503:
                 assert response.is_success or (tries and response.status_code == if_repeated), response.text
                 return response.json()

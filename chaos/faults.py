@@ -23,8 +23,9 @@ BUSY_TABLES = (
     ("intake", "submissions"),
     ("intake", "outbox"),
     ("intake", "daily_figures"),
-    ("billing", "holds"),
-    ("billing", "balances"),
+    ("intake", "balances"),
+    ("billing", "charges"),
+    ("billing", "grants"),
 )
 
 

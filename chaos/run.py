@@ -10,6 +10,7 @@ import httpx
 
 from chaos import faults
 from chaos.abuser import Abuser
+from chaos.banker import Banker
 from chaos.clerk import Clerk
 from chaos.clients import GIVE_UP_SECONDS, Client, prepare
 from tests.support.account import ok
@@ -44,6 +45,7 @@ class Run:
     faults: list
     abuser: Abuser
     clerk: Clerk
+    banker: Banker
     seconds: dict  # by phase
     credits: int = 10_000_000
 
@@ -52,7 +54,7 @@ class Run:
 def chaos_run(data, plan, report=lambda line: None):
     """Gives the finished run, with its stack still up. Load goes on until the faults and the jobs are both done."""
     settings = {"lease_seconds": faults.LEASE_SECONDS, "retry_base_seconds": 0.1, "max_attempts": 30}
-    settings |= {"claim_seconds": 5, "reconcile_seconds": 5}
+    settings |= {"reconcile_seconds": 5}
     with Provider() as provider, Stack(data, replicas=2, providers=provider.url, **settings) as stack:
         provider.default_step = faults.unreliable_steps(plan.seed)
         accounts = [stack.new_account(Run.credits) for _ in range(3)]
@@ -63,7 +65,8 @@ def chaos_run(data, plan, report=lambda line: None):
         abusive, penniless = stack.new_account(Run.credits), stack.new_account(0)
         abuser = Abuser(abusive, penniless, provider, plan.abuse_scale, plan.abuse_pause_seconds)
         clerk = Clerk(stack, heir=stack.new_account(0))
-        senders, started = [*clients, abuser, clerk], time.monotonic()
+        banker = Banker(stack, accounts, plan.seed)
+        senders, started = [*clients, abuser, clerk, banker], time.monotonic()
         room.set()
         for sender in senders:
             sender.start()
@@ -82,7 +85,8 @@ def chaos_run(data, plan, report=lambda line: None):
             eventually(lambda: _drained(stack, abuser), seconds=DRAIN_SECONDS, every=0.5)
         submissions = [each for client in clients for each in client.submissions]
         seconds = {"load": stopped - started, "drain": time.monotonic() - stopped}
-        yield Run(stack, provider, [*accounts, abusive], submissions, saboteur.inflicted, abuser, clerk, seconds)
+        everyone = [*accounts, abusive]
+        yield Run(stack, provider, everyone, submissions, saboteur.inflicted, abuser, clerk, banker, seconds)
 
 
 def _steer(stack, plan, clients, saboteur, room, report):

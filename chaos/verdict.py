@@ -54,12 +54,14 @@ def judge(run, patience_seconds=75):
     _check_figures(verdict, run.stack, all_jobs)  # after the audit, which waits for billing
     for account in run.accounts:
         accepted = sum(job["status"] == "accepted" and job["account_id"] == account.id for job in jobs.values())
-        if (account.used(), account.credits()) != (accepted, {"available": run.credits - accepted, "reserved": 0}):
+        left = run.credits + run.banker.granted[account.id] - accepted
+        if (account.used(), account.credits()) != (accepted, {"available": left, "reserved": 0}):
             verdict.problems.append(f"Credit astray: {account.id} has {account.credits()} for {accepted} accepted jobs")
     if internal_errors := run.abuser.answers[500]:
         verdict.problems.append(f"The abusive account got {internal_errors} internal errors")
     verdict.figures["abusive requests"] = run.abuser.answers.total()
     verdict.figures["abusive jobs"] = len(jobs) - len(others)
+    verdict.figures.update(run.banker.outcomes)
     verdict.figures["faults"] = len(run.faults)
     verdict.figures.update(f"faults, {fault.kind}" for fault in run.faults)
     return verdict

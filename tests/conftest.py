@@ -40,7 +40,6 @@ def stack(tmp_path_factory, provider, dns_server):
         retry_base_seconds=0.2,
         max_attempts=4,
         lease_seconds=4,
-        claim_seconds=6,
         reconcile_seconds=3,
         domain_recheck_seconds=1,
         provider_timeout_seconds=20,

@@ -48,12 +48,21 @@ def insert_emails(stack, count, jobs_each=1, tags="'[]'"):
     )
 
 
-def insert_jobs(stack, count, account_id, hold, jobs_each=1, recipient="'to-' || n || '@example.org'", **state):
-    """The jobs of those emails, with their holds."""
+def insert_jobs(stack, count, account_id, jobs_each=1, recipient="'to-' || n || '@example.org'", **state):
+    """The jobs of those emails, with their tags and charges."""
     made = {"id": id_of(2), "email_id": id_of(1, f"n - n % {jobs_each}"), "created_at": MADE_AT, "updated_at": MADE_AT}
     to = {"recipient": recipient, "recipient_key": recipient}
     insert(stack, "intake", "jobs", count, account_id=account_id, size_bytes="4000", **made, **to, **state)
-    insert(stack, "billing", "holds", count, job_id=id_of(2), account_id=account_id, state=hold, created_at=MADE_AT)
+    stack.sql(
+        "intake",
+        """
+        INSERT INTO email_tags (tag_key, last_job_id, account_id, email_id)
+        SELECT key_of_tag(tag ->> 'name', tag ->> 'value'), jobs.id, account_id, email_id
+        FROM jobs JOIN emails ON emails.id = email_id, jsonb_array_elements(tags) tag ON CONFLICT DO NOTHING
+        """,
+    )
+    if "ended_at" in state:
+        insert(stack, "billing", "charges", count, job_id=id_of(2), account_id=account_id, day=f"({MADE_AT})::date")
 
 
 def vacuum(stack):

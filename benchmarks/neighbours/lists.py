@@ -57,7 +57,6 @@ def _fill(stack, count, busy, dormant, small):
         count,
         account_id=f"""CASE WHEN n < {count // 10} THEN '{dormant.id}' WHEN n % 10007 = 0 THEN '{small.id}'
             ELSE '{busy.id}' END::uuid""",
-        hold=f"CASE WHEN {failed} THEN 'released' ELSE 'charged' END",
         recipient="CASE WHEN n % 20 = 3 THEN 'common' ELSE 'to-' || n END || '@example.org'",
         status=f"CASE WHEN {failed} THEN 'failed' ELSE 'accepted' END",
         error_code=f"CASE WHEN {failed} THEN 'provider_rejected' ELSE '' END",

@@ -14,7 +14,7 @@ from tests.support.rpc import bearer, channel
 JOBS = 500_000
 ACCOUNTS = 20_000
 JOBS_AN_EMAIL = 10
-IDLE_SECONDS = 60  # a whole number of rounds of the reconciler and of the gauges
+IDLE_SECONDS = 60  # a whole number of rounds of billing's catch-up and of the gauges
 LEASES = 31
 
 
@@ -38,12 +38,11 @@ def idle_and_leases(sink, scale):
 def _fill(stack, jobs, accounts):
     email = f"n / {JOBS_AN_EMAIL}"
     owner = filling.id_of(3, f"CASE WHEN n < {jobs // 2} THEN 0 ELSE {email} % {accounts} END")
+    filling.insert(stack, "intake", "balances", accounts, account_id=filling.id_of(3))
     filling.insert(stack, "intake", "accounts", accounts, id=filling.id_of(3), name="'Waiting'")
     filling.insert_emails(stack, jobs, JOBS_AN_EMAIL)
     later = f"{filling.MADE_AT} + interval '7 days'"
-    filling.insert_jobs(stack, jobs, owner, "'held'", JOBS_AN_EMAIL, next_attempt_at=later)
-    held = "SELECT account_id, count(*), count(*) FROM holds GROUP BY 1"
-    stack.sql("billing", f"INSERT INTO balances (account_id, granted, reserved) {held}")
+    filling.insert_jobs(stack, jobs, owner, JOBS_AN_EMAIL, next_attempt_at=later)
     filling.vacuum(stack)
 
 

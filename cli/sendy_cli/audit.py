@@ -16,10 +16,10 @@ from sendy_cli.output import Item
 if TYPE_CHECKING:
     import httpx
 
-# Longer than the sweeper and the reconciler need, at their default settings.
+# Longer than billing needs to catch up without Kafka, at its default settings.
 PATIENCE_SECONDS = 75
 HOLD_FOR_STATUS = {"queued": "held", "processing": "held", "accepted": "charged", "failed": "released"}
-RECOUNTED_AT_ONCE = 20  # accounts, since a call reads all their jobs
+LEDGERS_AT_ONCE = 100  # a call counts their unfinished jobs
 
 app = typer.Typer()
 
@@ -33,8 +33,11 @@ class Findings:
 
 
 def run_audit(admin: "httpx.Client", patience_seconds: float = PATIENCE_SECONDS) -> Findings:
-    """Only reads. On a live system a job and its hold differ for a moment, so whatever differs is looked
-    at again until it agrees or the patience is spent."""
+    """Only reads, and no call reads more than a page of jobs or one day's.
+
+    On a live system the two sides differ for a moment. So what differs is looked at again, until it agrees or the
+    patience is spent.
+    """
     listed = Api(admin).every
     findings = Findings()
     suspects = []
@@ -45,22 +48,22 @@ def run_audit(admin: "httpx.Client", patience_seconds: float = PATIENCE_SECONDS)
             suspects.append(job_id)
 
     deadline = time.monotonic() + patience_seconds
-    while suspects:
+    accounts: list[str] | None = None  # those that have differed at every look
+    while True:
         last_look = time.monotonic() >= deadline
-        remaining = {job_id: text for job_id in suspects if (text := _look_again(admin, job_id))}
-        suspects = list(remaining)
-        if last_look:
-            findings.differences += remaining.values()
+        of_jobs = {job_id: text for job_id in suspects if (text := _look_again(admin, job_id))}
+        ledgers = {each["account_id"]: [*_ledger_differences(each)] for each in listed("/ledgers", LEDGERS_AT_ONCE)}
+        suspects, accounts = (
+            list(of_jobs),
+            [each for each in (ledgers if accounts is None else accounts) if ledgers[each]],
+        )
+        if last_look or not (suspects or accounts):
             break
-        time.sleep(min(2, len(suspects)))
-
-    for ledger in listed("/ledgers"):
-        findings.accounts += 1
-        findings.differences += _ledger_differences(ledger)
-    if admin.get("/stats", params={"limit": 1}).status_code == 404:  # in the middle of an upgrade
-        output.note("This Sendy is of a release that keeps no daily figures, so those were not checked.")
-    else:
-        findings.differences += map(_figure_difference, listed("/stats/differences", RECOUNTED_AT_ONCE))
+        time.sleep(1)
+    findings.accounts = len(ledgers)
+    findings.differences += [*of_jobs.values(), *(text for each in accounts for text in ledgers[each])]
+    findings.differences += map(_usage_difference, listed("/usage/differences"))
+    findings.differences += map(_figure_difference, listed("/stats/differences"))
     return findings
 
 
@@ -104,19 +107,24 @@ def _ledger_differences(ledger: Item) -> Iterator[str]:
             sum(ledger[n] for n in ("available", "reserved", "used")),
         ),
         ("reserved", ledger["reserved"], "its count of open holds", ledger["held_holds"]),
-        ("used", ledger["used"], "its count of charged holds", ledger["charged_holds"]),
-        ("used", ledger["used"], "the sum of its daily usage", ledger["usage"]),
     )
     for name, value, other_name, other in pairs:
         if value != other:
             yield f"Account {ledger['account_id']} has {name} {value:.0f}, but {other_name} is {other:.0f}."
 
 
+def _by_how_much(found: Item) -> str:
+    return f"{abs(found['missing'])} {'under' if found['missing'] > 0 else 'over'}"
+
+
+def _usage_difference(found: Item) -> str:
+    return f"The usage of account {found['account_id']} on {found['date']} is {_by_how_much(found)} its charges."
+
+
 def _figure_difference(found: Item) -> str:
-    by_how_much = f"{abs(found['missing'])} {'under' if found['missing'] > 0 else 'over'}"
     return (
         f"The figure `{found['figure']}` of account {found['account_id']}, stream {found['stream']}, "
-        f"on {found['date']} is {by_how_much} the count of its jobs."
+        f"on {found['date']} is {_by_how_much(found)} the count of its jobs."
     )
 
 

@@ -1,5 +1,8 @@
 """Gathers the commands. Every service starts through here, so their modules import nothing heavy at the top."""
 
+from importlib.metadata import version
+from typing import Annotated
+
 import typer
 
 from sendy_cli import (
@@ -28,10 +31,25 @@ from sendy_cli import (
 )
 from sendy_cli.options import OPERATORS, USERS
 
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"sendy {version('sendy')}")
+        raise typer.Exit
+
+
+def _start(
+    _: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    output.escape_unprintable()
+
+
 app = typer.Typer(
     help="Self-hosted transactional email.",
     epilog="Accounts set SENDY_API_URL and SENDY_API_KEY. Operators set SENDY_ADMIN_URL and SENDY_ADMIN_KEY.",
-    callback=output.escape_unprintable,
+    callback=_start,
     no_args_is_help=True,
     pretty_exceptions_enable=False,  # a fancy traceback would show secrets
 )

@@ -45,21 +45,22 @@ def migrate(
     only: Annotated[list[Service] | None, typer.Argument(metavar="[SERVICE]...", help="The default is all.")] = None,
 ) -> None:
     """Bring the databases up to date. Safe to run again, or twice at once."""
-    from alembic.util import CommandError
     from pydantic import create_model
-    from sqlalchemy.exc import DBAPIError
 
     from sendy_common.runtime.settings import DatabaseUrl, Settings, load
+    from sendy_deploy.upgrade import UpgradeError, upgrade
+
+    def urls(names: list[str]) -> list[str]:
+        fields: dict[str, Any] = {f"{name}_database_url": DatabaseUrl for name in names}
+        return [url.get_secret_value() for _, url in load(create_model("DatabaseUrls", __base__=Settings, **fields))]
 
     chosen = [name for name in services.WITH_DATABASE if not only or name in only]
-    fields: dict[str, Any] = {f"{name}_database_url": DatabaseUrl for name in chosen}
-    urls = load(create_model("DatabaseUrls", __base__=Settings, **fields))
-    for name, (_, url) in zip(chosen, urls, strict=True):
-        try:
-            services.migrate(name, url.get_secret_value())
-        except (OSError, ValueError, DBAPIError, CommandError) as error:
-            sys.exit(f"Could not migrate the database in {services.variable(name, 'DATABASE_URL')}: {error}")
-        print(f"{name} is up to date")
+    urls(chosen)  # so that every setting that is missing is named at once
+    try:
+        for name in upgrade(chosen, lambda name: urls([name])[0]):
+            print(f"{name} is up to date")
+    except UpgradeError as error:
+        sys.exit(str(error))
 
 
 @app.command(rich_help_panel=PANEL)

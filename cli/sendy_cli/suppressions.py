@@ -13,9 +13,9 @@ from sendy_cli.api import RETRIES, as_account, segment
 from sendy_cli.exits import Exit, fail
 from sendy_cli.options import DEFAULT_LIMIT, AsJson, Limit, group
 from sendy_common.address_lists.entries import UnreadableList
-from sendy_common.address_lists.reading import read_list
+from sendy_common.address_lists.reading import decoded, read_list
 from sendy_common.address_lists.spreadsheet import safe_cell
-from sendy_common.fields.delivery import Reason
+from sendy_common.delivery import Reason
 
 COLUMNS = ("address", "reason", "job_id", "created_at")
 
@@ -72,7 +72,7 @@ def import_entries(
     ],
     column: Annotated[str | None, typer.Option(help="The heading above the addresses, if it is not found.")] = None,
     reason: Annotated[Reason, typer.Option(help="For rows that give no reason that Sendy knows.")] = Reason.MANUAL,
-    encoding: Annotated[str, typer.Option(help="Such as utf-16 or cp1252.")] = "utf-8",
+    encoding: Annotated[str, typer.Option(help="If it is not UTF-8, UTF-16 or Windows-1252.")] = "",
     as_json: AsJson = False,
     include_soft: Annotated[bool, typer.Option("--include-soft", help="Add soft bounces too, with --reason.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be added, and change nothing.")] = False,
@@ -82,7 +82,7 @@ def import_entries(
     if reason is Reason.UNSUBSCRIBE and not stream:
         fail(Exit.BAD_INPUT, "--reason unsubscribe needs a --stream. To block all mail to them, use --reason manual.")
     try:
-        listed = read_list(file.read().decode(encoding), column)
+        listed = read_list(file.read().decode(encoding) if encoding else decoded(file.read()), column)
     except LookupError:
         fail(Exit.BAD_INPUT, f"--encoding {encoding} is not a known encoding.")
     except UnicodeError:

@@ -9,8 +9,7 @@ from google.rpc import error_details_pb2, status_pb2
 Code = grpc.StatusCode
 _DETAILS_KEY = "grpc-status-details-bin"
 _INTERNAL = "Sendy met an unexpected fault, which is in its log. Try again."
-# Services of any release know a refused token by these words.
-SERVICE_TOKEN_REFUSED = "This method needs `Authorization: Bearer <service token>`."
+SERVICE_TOKEN = "service token"  # the `fault` when it is refused
 
 
 class Kind(NamedTuple):
@@ -42,15 +41,17 @@ KINDS = {
 
 
 class SendyError(Exception):
-    """A refusal that a caller may see. The message names the field and the cure."""
+    """A refusal that a caller may see. The message names the field and the cure, and is for people only.
 
-    fault = ""
+    `fault` tells programs what was at fault, where the name does not.
+    """
 
-    def __init__(self, name: str, message: str, retry_after_seconds: int = 0) -> None:
+    def __init__(self, name: str, message: str, retry_after_seconds: int = 0, *, fault: str = "") -> None:
         super().__init__(message)
         self.kind = KINDS[name]
         self.name = name
         self.message = message
+        self.fault = fault
         self.retry_after_seconds = retry_after_seconds
 
     def trailers(self) -> tuple[tuple[str, str | bytes], ...]:
@@ -72,10 +73,8 @@ class SendyError(Exception):
 class BadRecord(SendyError):
     """The record itself is at fault, so trying it again cannot help. `str` gives the cause, which callers never see."""
 
-    fault = "record"
-
     def __init__(self, cause: str) -> None:
-        super().__init__("internal", _INTERNAL)
+        super().__init__("internal", _INTERNAL, fault="record")
         self.args = (cause,)
 
 
@@ -87,8 +86,10 @@ def not_found(what: str) -> SendyError:
     return SendyError("not_found", f"There is no such {what}.")
 
 
-def unavailable(cause: str) -> SendyError:
-    return SendyError("unavailable", f"{cause}. Try again shortly, with the same idempotency key if any.", 1)
+def unavailable(cause: str, *, fault: str = "") -> SendyError:
+    return SendyError(
+        "unavailable", f"{cause}. Try again shortly, with the same idempotency key if any.", 1, fault=fault
+    )
 
 
 def internal() -> SendyError:
@@ -102,11 +103,12 @@ def from_rpc(error: grpc.aio.AioRpcError) -> SendyError:
         status = status_pb2.Status.FromString(details)
         info = error_details_pb2.ErrorInfo()
         if any(detail.Unpack(info) for detail in status.details) and info.reason in KINDS:
-            if info.metadata.get("fault") == BadRecord.fault:
+            fault = info.metadata.get("fault", "")
+            if fault == "record":
                 return BadRecord("Another service's database refused it.")
-            if info.reason == "unauthenticated" and status.message == SERVICE_TOKEN_REFUSED:
+            if fault == SERVICE_TOKEN:
                 return unavailable("A part of Sendy refuses this one's SENDY_SERVICE_TOKEN")
-            return SendyError(info.reason, status.message, int(info.reason == "unavailable"))
+            return SendyError(info.reason, status.message, int(info.reason == "unavailable"), fault=fault)
     return unavailable("A part of Sendy is not answering")
 
 

@@ -98,11 +98,7 @@ def _descriptors() -> str:
 
 
 def _hand_body_over(files: dict[str, FileDescriptorProto], method: MethodDescriptor) -> None:
-    """Gives the method's route to its JSON twin, whose body the transcoder passes on as it came.
-
-    Only Envoy sees this. A service too old to know the twin answers "unavailable", where under the method's own
-    name it would take the request for an empty one.
-    """
+    """Gives the method's route to its JSON twin, whose body the transcoder passes on as it came."""
     [envelope] = JsonEnvelope.DESCRIPTOR.fields
     request_file = files[method.input_type.file.name]
     [request] = (each for each in request_file.message_type if each.name == method.input_type.name)

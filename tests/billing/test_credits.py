@@ -2,18 +2,108 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.account import job_ids_in, ok, refused, unique_address
-from tests.support.holds import hold_without_a_job
+import pytest
+
+from sendy.intake.v1.internal_credits_pb2 import AppliedGrant
+from sendy.intake.v1.internal_credits_pb2_grpc import BalanceServiceStub
+from sendy_common.fields import new_id
+from tests.support.account import job_ids_in, ok, refused, tomorrow, unique_address
+from tests.support.charges import job_unknown_to_intake
+from tests.support.rpc import bearer, channel
 from tests.support.topic import made_up_event, publish
+from tests.support.waiting import eventually
 
 
-def test_events_from_kafka_alone_charge_or_release_a_hold_once(stack, account):
-    with hold_without_a_job(account) as accepted, hold_without_a_job(account) as failed:
-        assert account.credits() == {"available": 98, "reserved": 2}
-        ends = [("job.accepted", accepted), ("job.accepted", accepted), ("job.failed", failed)]
+def test_events_from_kafka_alone_charge_a_job_once(stack, account):
+    with job_unknown_to_intake(account) as accepted, job_unknown_to_intake(account) as last:
+        ends = [
+            ("job.accepted", accepted),
+            ("job.accepted", accepted),
+            ("job.failed", new_id()),
+            ("job.accepted", last),
+        ]
         publish(stack, [made_up_event(kind, job_id=job, account_id=account.id) for kind, job in ends], key="in order")
-        account.wait_for_credits(99)
-        assert account.used() == 1
+        eventually(lambda: ok(stack.admin.get(f"/holds/{last}"))["state"] == "charged")
+        assert account.used() == 2
+
+
+def test_a_hold_follows_its_job_and_a_failure_frees_its_credit_at_once(stack, account):
+    waiting, canceled = (account.send(scheduled_at=tomorrow()) for _ in range(2))
+    ok(account.api.post(f"/emails/{canceled['id']}/cancel"))
+    assert account.credits() == {"available": 99, "reserved": 1}
+    sent = account.send_job()
+    account.wait_for_credits(98, reserved=1)
+
+    holds = [each for each in ok(stack.admin.get("/holds"))["data"] if each["account_id"] == account.id]
+    expected = [(sent, "charged"), (canceled["jobs"][0]["id"], "released"), (waiting["jobs"][0]["id"], "held")]
+    assert [(each["job_id"], each["state"]) for each in holds] == expected
+    assert ok(stack.admin.get("/holds", params={"limit": 1, "cursor": sent}))["data"] == holds[1:2]
+    [ledger] = (each for each in ok(stack.admin.get("/ledgers"))["data"] if each["account_id"] == account.id)
+    sums = {"granted": 100, "available": 98, "reserved": 1, "held_holds": 1, "used": 1, "charged_holds": 1, "usage": 1}
+    assert ledger == {"account_id": account.id, **sums}
+
+
+@pytest.mark.parametrize("refusal", [402, 403, 400])
+def test_a_refusal_spends_none_of_the_rate(stack, refusal):
+    account = stack.new_account(credits=50 if refusal == 402 else 100)
+    account.update(rate_limit=1)
+    email = account.email(to=[unique_address() for _ in range(100)], scheduled_at=tomorrow())
+    fault = {402: {}, 403: {"from": "hi@unowned.example"}, 400: {"stream": "missing"}}[refusal]
+    assert account.post(email | fault, "k").status_code == refusal
+
+    account.grant(50)
+    ok(account.post(email, "k"), 202)
+
+
+def test_jobs_sent_after_a_failover_that_lost_their_cancellation_are_charged_once(stack, account):
+    email = account.send(to=[unique_address() for _ in range(10)], scheduled_at=tomorrow())
+    ok(account.api.post(f"/emails/{email['id']}/cancel"))
+    stack.kafka_events(email["jobs"][-1]["id"], 2)
+    stack.sql(
+        "intake",
+        """
+        WITH unheard AS (DELETE FROM job_events USING jobs j WHERE job_id = j.id AND account_id = $1),
+            unreturned AS (UPDATE balances SET taken = 10 WHERE account_id = $1)
+        UPDATE jobs SET status = 'queued', sequence = 1, error_code = '', ended_at = NULL, next_attempt_at = now()
+        WHERE account_id = $1
+        """,
+        account.id,
+    )
+    account.wait_for_credits(90)
+    assert account.used() == 10
+
+
+@pytest.mark.parametrize("reached_intake", [False, True])
+@pytest.mark.parametrize(("amount", "left"), [(5, 105), (-5, 95), (-500, 100)])
+def test_a_grant_that_was_cut_short_is_finished_once(stack, account, reached_intake, amount, left):
+    grant_id, path = new_id(), f"/accounts/{account.id}/credits"
+    if reached_intake:
+        with channel(stack.port("intake")) as intake:
+            request = AppliedGrant(id=grant_id, account_id=account.id, amount=amount, reference="cut")
+            BalanceServiceStub(intake).ApplyGrant(request, metadata=bearer(stack.recall("service_token")))
+    row = "INSERT INTO grants VALUES ($1, $2, $3, 'cut', now() - interval '1 minute', true)"
+    stack.sql("billing", row, grant_id, account.id, amount)
+
+    eventually(lambda: not stack.sql("billing", "SELECT FROM grants WHERE id = $1 AND pending", grant_id))
+    assert account.credits()["available"] == sum(each["amount"] for each in ok(stack.admin.get(path))["data"]) == left
+
+
+def test_a_take_back_that_was_refused_cannot_succeed_later_under_its_id(stack, account):
+    request = AppliedGrant(id=new_id(), account_id=account.id, amount=-150, reference="late")
+    with channel(stack.port("intake")) as intake:
+        for _ in range(2):
+            answer = BalanceServiceStub(intake).ApplyGrant(request, metadata=bearer(stack.recall("service_token")))
+            assert not answer.HasField("grant")
+            account.grant(100)
+    ok(stack.admin.post(f"/accounts/{account.id}/credits", json={"amount": -150, "reference": "late"}))
+    assert account.credits()["available"] == 150
+
+
+def test_a_job_whose_event_is_lost_is_charged_even_if_the_clock_went_back(stack, account):
+    job_id = account.send_job(scheduled_at=tomorrow())
+    ended = "status = 'accepted', next_attempt_at = NULL, ended_at = now() - interval '1 hour'"
+    stack.sql("intake", f"UPDATE jobs SET {ended} WHERE id = $1", job_id)
+    account.wait_for_credits(99)
 
 
 def test_forty_different_sends_on_seven_credits_make_exactly_seven_jobs(stack):

@@ -219,12 +219,12 @@ def test_an_operator_blocks_purges_and_erases(sendy, account):
 
 def test_the_audit_exits_with_1_for_a_difference(sendy, stack, account):
     job_id = account.send_job(scheduled_at=TOMORROW)
-    stack.sql("billing", "UPDATE holds SET state = 'released' WHERE job_id = $1", job_id)
+    stack.sql("billing", "INSERT INTO charges (job_id, account_id) VALUES ($1, $2)", job_id, account.id)
     try:
         findings = sendy.json("audit", "--patience=0", exits=1)
     finally:
-        stack.sql("billing", "UPDATE holds SET state = 'held' WHERE job_id = $1", job_id)
-    assert f"The job {job_id} is queued, but its hold is released." in findings["differences"]
+        stack.sql("billing", "DELETE FROM charges WHERE job_id = $1", job_id)
+    assert f"The job {job_id} is queued, but its hold is charged." in findings["differences"]
     sendy.changed(SENDY_ADMIN_KEY="wrong")("audit", exits=4)
 
 

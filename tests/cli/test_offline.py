@@ -1,5 +1,6 @@
 """What the `sendy` command does before it reaches Sendy."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import uuid
 
 import pytest
 
+from tests.support.checkout import ROOT
 from tests.support.command import Command
 
 SEND = ("send", "--from=hi@example.com", "--to=ada@example.org", "--subject=Hi", "--text=Hi")
@@ -63,3 +65,8 @@ def test_a_send_without_an_answer_tells_the_key_to_try_again_with(sendy):
 )
 def test_bad_input_is_refused_with_its_cause(sendy, arguments, cause):
     assert cause in sendy(*arguments, exits=2, stdin=b"ada@example.org").stderr
+
+
+def test_the_version_is_the_one_at_the_top_of_the_changelog():
+    newest = re.search(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
+    assert Command({})("--version").stdout == f"sendy {newest}\n"

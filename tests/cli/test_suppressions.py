@@ -45,10 +45,11 @@ def test_bad_rows_are_reported_by_line_and_the_rest_are_added(sendy, account):
     assert (again["added"], [row["line"] for row in again["rejected"]]) == (0, [5, 6])
 
 
-def test_another_encoding_must_be_named(sendy, account):
-    listed = "Email\tName\njörg@example.org\tJörg\n".encode("utf-16")
-    assert "--encoding" in sendy("suppressions", "import", "-", stdin=listed, exits=2).stderr
-    sendy("suppressions", "import", "-", "--encoding=utf-16", "--reason=complaint", stdin=listed)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252", "mac-roman"])
+def test_the_usual_encodings_are_read_and_another_can_be_named(sendy, account, encoding):
+    listed = "Email\tName\njörg@example.org\tJörg\n".encode(encoding)
+    named = ["--encoding", encoding] if encoding == "mac-roman" else []
+    sendy("suppressions", "import", "-", *named, "--reason=complaint", stdin=listed)
     assert account.suppressed() == {"jörg@example.org": "complaint"}
 
 

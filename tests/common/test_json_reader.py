@@ -81,7 +81,13 @@ def test_a_byte_order_mark_is_skipped():
 
 @pytest.mark.parametrize(
     "time",
-    ["2030-01-31 09:00:00Z", "2030-01-31t09:00:00z", "2030-01-31 10:00:00 +0100", "2030-01-31 04:00:00-05"],
+    [
+        "2030-01-31 09:00:00Z",
+        "2030-01-31t09:00:00z",
+        "2030-01-31 10:00:00 +0100",
+        "2030-01-31 04:00:00-05",
+        "2030-01-31 09:00:00 UTC",
+    ],
 )
 def test_a_time_that_leaves_no_doubt_is_taken(time):
     assert read({"scheduled_at": time})[0].scheduled_at.ToJsonString() == "2030-01-31T09:00:00Z"
@@ -107,8 +113,11 @@ def test_any_other_time_is_shown_an_example(time):
         (b'{"headers": {"a": "1", "a": "2"}}', "`headers.a` is given twice. Keep one."),
         (b'{"text": "\xe9"}', "`text` is not UTF-8. Send all text as UTF-8, and files in base64."),
         (b'{"\xe9": 1}', "The body is not UTF-8. Send all text as UTF-8, and files in base64."),
-        (b'{"to": ', "The body is not valid JSON: it ends too soon."),
+        (b'{"to": ', "The body is not valid JSON: it ends too soon (byte 7)."),
         (b'{"to" "a"}', "The body is not valid JSON: expected ':' (byte 6)."),
+        (b'{"to": "a",}', "The body is not valid JSON: trailing comma in object (byte 11)."),
+        (b"{to: 'a'}", "The body is not valid JSON: object keys must be strings (byte 1)."),
+        ({"to": ["a", ["b"]]}, "`to[1]` must be text in double quotes, not a list."),
         (b"[{}]", "The body must be a JSON object."),
         (b'{"x": ' + b"[" * 100_000, "The body is nested too deeply."),
     ],
@@ -136,7 +145,7 @@ def test_an_error_quotes_little_of_the_request(letter):
 
 def test_unknown_members_are_named_with_their_email_and_a_guess():
     _, ignored = read([{"bbc": 1}, {"Reply-To": None, "attachments": [{"fileName": "a"}], "zzz": {}}], BATCH)
-    assert ignored == (
+    assert tuple((each.position, each.warning) for each in ignored) == (
         (0, "`bbc` is not a field. Did you mean `bcc`?"),
         (1, "`Reply-To` is not a field. Did you mean `reply_to`?"),
         (1, "`attachments[0].fileName` is not a field. Did you mean `filename`?"),
@@ -146,7 +155,7 @@ def test_unknown_members_are_named_with_their_email_and_a_guess():
 
 def test_many_unknown_members_are_counted():
     _, ignored = read({f"x{n}": 1 for n in range(500)})
-    assert (len(ignored), ignored[-1]) == (21, (0, "480 more members are not fields."))
+    assert (len(ignored), ignored[-1].warning) == (21, "480 more members are not fields.")
 
 
 def test_strictness_that_is_misspelt_is_not_taken_for_lenience():

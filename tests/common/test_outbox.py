@@ -5,7 +5,7 @@ import pytest
 from sendy.events.v1.events_pb2 import JobEvent
 from sendy_common.events import outbox_store
 from sendy_intake.jobs.events import ROW_BYTES
-from sendy_intake.jobs.outbox import JOB_OUTBOX
+from sendy_intake.main import JOB_OUTBOX
 from tests.support.queue import open_queue
 
 pytestmark = pytest.mark.anyio
@@ -34,14 +34,3 @@ async def test_batches_are_bounded_in_bytes_and_another_accounts_event_goes_in_t
     heavy = [event for batch in batches for event in batch if event.job_id != light_job]
     assert [event.job_id for event in heavy] == heavy_jobs
     assert [(tag.name, tag.value) for tag in heavy[-1].tags] == HEAVY_TAGS
-
-
-async def test_no_event_overtakes_one_in_a_row_without_an_account(postgres):
-    async with open_queue(postgres) as rig:
-        await rig.add(await rig.account(), 100, tags=HEAVY_TAGS)
-        [job_id] = await rig.add(await rig.account())
-        await rig.db.execute("UPDATE outbox SET account_id = NULL")
-        await rig.lease(2)
-        batches = await drain(rig)
-
-    assert [event.sequence for batch in batches for event in batch if event.job_id == job_id] == [1, 2]

@@ -1,13 +1,14 @@
-"""A loop pauses longer as traffic grows, and stops asking for more once traffic has gone."""
+"""The dispatcher's and the relay's own pacers, on a clock that the test moves."""
 
 import asyncio
 from types import SimpleNamespace
 
 import pytest
 
+from sendy_common.events.outbox import PACE as RELAYING
 from sendy_common.runtime import pacing
-
-LONGEST_SECONDS = 0.1
+from sendy_dispatcher.dispatch import PACE as LEASING
+from sendy_dispatcher.leases import PACE as REPORTING
 
 
 @pytest.fixture
@@ -22,8 +23,8 @@ def clock(monkeypatch):
     return clock
 
 
-def after_traffic(clock, per_second):
-    pacer = pacing.Pacer(LONGEST_SECONDS, at_per_second=2500)
+def after_traffic(clock, pace, per_second):
+    pacer = pacing.Pacer(pace)
     for _ in range(3 * per_second):
         clock.now += 1 / per_second
         pacer.count(1)
@@ -36,15 +37,15 @@ def pause_of(pacer, clock):
     return clock.now - started
 
 
-def test_the_pause_is_slight_at_a_trickle_and_grows_to_its_limit(clock):
-    trickle, steady, flood = (pause_of(after_traffic(clock, rate), clock) for rate in (1, 100, 10_000))
-    assert trickle < 0.005 < steady < 0.025
-    assert flood == pytest.approx(LONGEST_SECONDS)
+@pytest.mark.parametrize("pace", [LEASING, REPORTING, RELAYING])
+def test_the_pause_is_slight_at_a_trickle_and_grows_to_its_limit(clock, pace):
+    trickle, steady, flood = (pause_of(after_traffic(clock, pace, rate), clock) for rate in (1, 30, 1000))
+    assert trickle < 0.025 < steady < flood == pytest.approx(pace.longest_seconds)
 
 
-def test_more_is_expected_only_while_traffic_lasts(clock):
-    assert not after_traffic(clock, 1).expects_more
-    pacer = after_traffic(clock, 10_000)
+def test_the_dispatcher_expects_more_jobs_only_while_traffic_lasts(clock):
+    assert not after_traffic(clock, LEASING, 1).expects_more
+    pacer = after_traffic(clock, LEASING, 1000)
     assert pacer.expects_more
     for _ in range(100):
         pacer.count(0)

@@ -1,4 +1,4 @@
-"""How admission and leases are shared among accounts."""
+"""How admission and leases are split among accounts."""
 
 import asyncio
 import threading
@@ -18,14 +18,14 @@ from sendy_intake.submissions.intake import STALL_SECONDS, Intake
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, 300))))
 def test_whatever_others_hold_is_bounded_and_a_small_request_gets_in(asked):
-    shares, held = Quota("test", 1000, assured=10), Counter()
+    quota, held = Quota("test", 1000, assured=10), Counter()
     for account, cost in asked:
         with suppress(SendyError):
-            shares.acquire(account, cost)
+            quota.acquire(account, cost)
             held[account] += cost
 
     assert max(held.values(), default=0) < 500 + 300 and held.total() <= 1000 + 300 + 3 * 10
-    shares.acquire("small", 10)
+    quota.acquire("small", 10)
 
 
 class StuckSubmitter:
@@ -90,10 +90,10 @@ def test_a_lease_keeps_within_every_room_and_wastes_none(waiting, room):
 
     for lane in lanes:
         spare = (
-            lane.waiting - lane.share,
-            room.jobs - sum(each.share for each in lanes),
+            lane.waiting - lane.dealt,
+            room.jobs - sum(each.dealt for each in lanes),
             room.accounts[lane.bulk].get(lane.account_id, room.per_account)
-            - sum(each.share for each in lanes if (each.account_id, each.bulk) == (lane.account_id, lane.bulk)),
-            room.routes.get(lane.route, room.jobs) - sum(each.share for each in lanes if each.route == lane.route),
+            - sum(each.dealt for each in lanes if (each.account_id, each.bulk) == (lane.account_id, lane.bulk)),
+            room.routes.get(lane.route, room.jobs) - sum(each.dealt for each in lanes if each.route == lane.route),
         )
         assert min(spare) == 0

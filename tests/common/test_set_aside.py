@@ -6,8 +6,8 @@ import pytest
 
 from sendy_common.fields import new_id
 from tests.support.account import ok, refused
+from tests.support.charges import job_unknown_to_intake
 from tests.support.command import Command
-from tests.support.holds import hold_without_a_job
 from tests.support.topic import made_up_event, publish
 from tests.support.waiting import eventually
 from tests.support.webhook_receiver import Receiver
@@ -23,15 +23,15 @@ def kept(sendy, service, job_id):
 
 
 def test_bad_events_are_kept_once_and_the_event_behind_them_is_still_charged(stack, account, sendy):
-    junk, poison = b"\xff" + new_id().encode(), made_up_event("job.failed", account_id="x\0")
+    junk, poison = b"\xff" + new_id().encode(), made_up_event("job.accepted", account_id="x\0")
 
-    with hold_without_a_job(account) as job_id:
+    with job_unknown_to_intake(account) as job_id:
         behind = made_up_event("job.accepted", job_id=job_id, account_id=account.id)
         publish(stack, [junk, poison, poison, behind], key="one partition")
-        account.wait_for_credits(99)
+        eventually(lambda: account.used() == 1)
 
     [listed] = eventually(lambda: kept(sendy, "billing", poison.job_id))
-    assert (listed["event_id"], listed["event_type"]) == (poison.id, "job.failed")
+    assert (listed["event_id"], listed["event_type"]) == (poison.id, "job.accepted")
     assert listed["reason"] and "payload" not in listed
     shown = [sendy.json("set-aside", "show", each["id"], "--service=billing") for each in kept(sendy, "billing", "")]
     assert [base64.b64decode(each["payload"]) for each in shown].count(junk) == 1
@@ -46,20 +46,16 @@ def test_bad_events_are_kept_once_and_the_event_behind_them_is_still_charged(sta
 
 
 def test_an_event_that_the_books_refused_is_charged_once_when_they_are_mended(stack, account, sendy):
-    def move_to_reserved(credits):
-        change = "UPDATE balances SET reserved = reserved + $2, available = available - $2 WHERE account_id = $1"
-        stack.sql("billing", change, account.id, credits)
-
-    with hold_without_a_job(account) as job_id:
-        move_to_reserved(-1)
+    with job_unknown_to_intake(account) as job_id:
+        stack.sql("billing", f"ALTER TABLE charges ADD CONSTRAINT planted CHECK (job_id <> '{job_id}')")
         publish(stack, [made_up_event("job.accepted", job_id=job_id, account_id=account.id)])
         [listed] = eventually(lambda: kept(sendy, "billing", job_id))
-        assert "balances_reserved_check" in listed["reason"]
+        assert "planted" in listed["reason"]
 
-        move_to_reserved(1)
+        stack.sql("billing", "ALTER TABLE charges DROP CONSTRAINT planted")
         assert sendy.json("set-aside", "retry", listed["id"])[0]["succeeded"]
         refused(stack.admin.post(f"/set-aside/billing/{listed['id']}/retry"), 404, "not_found")
-        assert (account.credits(), account.used()) == ({"available": 99, "reserved": 0}, 1)
+        assert account.used() == 1
 
 
 def test_an_event_that_cannot_be_queued_for_a_webhook_is_kept_and_the_next_is_posted(stack, account, sendy):
@@ -83,7 +79,9 @@ def test_an_event_that_cannot_be_queued_for_a_webhook_is_kept_and_the_next_is_po
 def test_events_that_intake_cannot_publish_are_kept_and_the_rest_of_their_row_is_published(stack, sendy):
     huge, good = made_up_event("job.queued", recipient="x" * 1_100_000), made_up_event("job.queued")
     payloads = [b"\xff" + new_id().encode(), huge.SerializeToString(), good.SerializeToString()]
-    stack.sql("intake", "INSERT INTO outbox (size, events) VALUES (3, $1::bytea[])", payloads)
+    stack.sql(
+        "intake", "INSERT INTO outbox (account_id, event_count, events) VALUES ($1, 3, $2::bytea[])", new_id(), payloads
+    )
 
     assert stack.kafka_events(good.job_id, 1) == [good]
     [listed] = eventually(lambda: kept(sendy, "intake", huge.job_id))

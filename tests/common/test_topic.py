@@ -25,10 +25,10 @@ def named(name):
 
 
 @pytest.fixture
-def own_topic(settings, monkeypatch):
-    monkeypatch.setattr(kafka, "TOPIC", f"test-{uuid.uuid4().hex}")  # where `publish` writes
-    asyncio.run(kafka.ensure_topic(settings, named(kafka.TOPIC)))
-    return kafka.TOPIC
+def own_topic(settings):
+    name = f"test-{uuid.uuid4().hex}"
+    asyncio.run(kafka.ensure_topic(settings, named(name)))
+    return name
 
 
 async def consume_until(consumer, done):
@@ -50,7 +50,7 @@ def test_a_refusal_to_create_the_topic_is_given_in_kafkas_own_words(stack, accou
     stack.kafka_events(account.send_job(), 1)  # so the real topic exists
 
     with pytest.raises(SendyError, match=r"refuses to create the topic .* collides with .*sendy\.job-events\.v1"):
-        asyncio.run(kafka.ensure_topic(settings, named(kafka.TOPIC.replace(".", "_"))))
+        asyncio.run(kafka.ensure_topic(settings, named(JOB_EVENTS.name.replace(".", "_"))))
 
 
 def test_a_new_topic_has_its_own_minimum_of_copies_in_sync(settings, own_topic):
@@ -72,7 +72,7 @@ def test_a_new_topic_has_its_own_minimum_of_copies_in_sync(settings, own_topic):
 
 def test_no_event_is_passed_over_until_it_is_handled_or_safely_set_aside(stack, settings, own_topic):
     troubled, poison = made_up_event("job.accepted"), made_up_event("job.accepted")
-    publish(stack, [troubled, poison], key="one partition")
+    publish(stack, [troubled, poison], key="one partition", topic=own_topic)
     bugs, outages = [KeyError("bug")] * 4, [unavailable("The database is not answering")]
     handled, kept, stalled = set(), [], []
 
@@ -102,7 +102,7 @@ def test_no_event_is_passed_over_until_it_is_handled_or_safely_set_aside(stack, 
 
 
 def test_a_backlog_of_large_events_is_read_in_batches_that_are_bounded_in_bytes(stack, settings, own_topic):
-    publish(stack, [made_up_event("job.queued", recipient="x" * 200_000) for _ in range(40)])
+    publish(stack, [made_up_event("job.queued", recipient="x" * 200_000) for _ in range(40)], topic=own_topic)
     batches = []
 
     async def handle(events):

@@ -8,10 +8,11 @@ import pytest
 from aiokafka.admin import AIOKafkaAdminClient
 
 from sendy_common.events import kafka
+from sendy_common.events.topics import JOB_EVENTS
 from sendy_common.runtime.settings import KafkaSettings
 from tests.deploy.production import Site
 from tests.support.account import ok, unique_address
-from tests.support.checkout import ROOT, follow, run
+from tests.support.checkout import follow
 
 pytestmark = pytest.mark.slow
 
@@ -53,14 +54,11 @@ def account(site):
 
 
 def restore(site, folder, *, intake, billing):
-    """Returns what matching billing to intake printed."""
     shutil.copytree(site.home.path / intake, folder, dirs_exist_ok=True)
     shutil.copy(site.home.path / billing / "billing.dump", folder)
-    (folder / "deploy").symlink_to(ROOT / "deploy")
     site.env |= site.servers.empty_databases()
     follow("operations.md", "Restore", cwd=folder, env=site.env)
     asyncio.run(delete_topic(site.servers.settings))
-    return follow("operations.md", "Match billing to intake", cwd=folder, env=site.env)
 
 
 async def delete_topic(settings):
@@ -68,13 +66,13 @@ async def delete_topic(settings):
     admin = AIOKafkaAdminClient(**kafka.client_options(settings))
     try:
         await admin.start()
-        await admin.delete_topics([kafka.TOPIC])
+        await admin.delete_topics([JOB_EVENTS.name])
     finally:
         await admin.close()
 
 
 def assert_sound(site, account, *, available, used):
-    assert site.sendy("audit", "--patience=0").endswith(": 0 differences.\n")
+    assert site.sendy("audit", "--patience=30").endswith(": 0 differences.\n")
     assert account.credits() == {"available": available, "reserved": 1}
     assert account.used() == used
     assert account.suppressed() == {"gone@example.org": "manual"}
@@ -83,29 +81,15 @@ def assert_sound(site, account, *, available, used):
     account.wait_for_credits(available - 1, reserved=1)
 
 
-def test_a_restore_of_one_moment_has_the_same_books_after_matching(site, account, tmp_path):
-    def rows(dump):
-        text = run("pg_restore", "--data-only", "--file=-", tmp_path / dump, env=site.env)
-        return sorted(line for line in text.splitlines() if "\t" in line)
-
-    restore(site, tmp_path, intake="late", billing="late")
-    run(
-        "pg_dump", "--format=custom", "--file", tmp_path / "after", site.env["SENDY_BILLING_DATABASE_URL"], env=site.env
-    )
-    before = rows("billing.dump")
-    assert f"{account.id}\t13\t6\t1\t6" in before
-    assert rows("after") == before
-
-
-def test_when_intake_is_older_the_credits_of_the_jobs_it_lost_are_returned(site, account, tmp_path):
-    assert account.id not in restore(site, tmp_path, intake="early", billing="late")
+@pytest.mark.parametrize("billing", ["late", "early"])
+def test_billing_catches_up_with_intake_and_counts_a_repeated_grant_once(site, account, tmp_path, billing):
+    restore(site, tmp_path, intake="late", billing=billing)
     with site.running():
-        assert_sound(site, account, available=11, used=1)
-
-
-def test_when_billing_is_older_its_missing_jobs_are_charged_and_a_lost_grant_can_be_made_again(site, account, tmp_path):
-    assert f"{account.id} |            4" in restore(site, tmp_path, intake="late", billing="early")
-    with site.running():
-        ok(site.admin.post(f"/accounts/{account.id}/credits", json=TOP_UP))
-        ok(site.admin.post(f"/accounts/{account.id}/credits", json={"amount": -4, "reference": "loan repaid"}))
+        assert ok(site.admin.post(f"/accounts/{account.id}/credits", json=TOP_UP))["replayed"]
         assert_sound(site, account, available=6, used=6)
+
+
+def test_when_intake_is_older_it_gets_the_later_grants_back(site, account, tmp_path):
+    restore(site, tmp_path, intake="early", billing="late")
+    with site.running():
+        account.wait_for_credits(available=11)

@@ -1,24 +1,35 @@
-"""The first release's data under today's code, upgraded in the order that docs/operations.md gives.
+"""Each release's data under today's code, upgraded by the steps in the changelog.
 
-The release fills one account, is migrated while it serves, and fills another. Then it crashes with work in hand.
+The release fills an account, and then crashes with work in hand: a job in mid-attempt, a submission that is half done,
+and events that billing has not read.
 """
 
 import signal
 import smtplib
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+import grpc
 import pytest
 from standardwebhooks import Webhook
 
+from sendy.common.v1.types_pb2 import IdRequest
+from sendy.intake.v1.admin_pb2 import CreateAccountRequest, UpdateAccountRequest
+from sendy.intake.v1.admin_pb2_grpc import AccountAdminServiceStub
+from sendy.intake.v1.emails_pb2 import SendEmailRequest
+from sendy.intake.v1.emails_pb2_grpc import EmailServiceStub
+from sendy.intake.v1.internal_pb2 import AttemptReport, ReportRequest
+from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
 from sendy_cli.audit import run_audit
+from sendy_deploy.local.home import is_free
 from tests.support.account import Account, job_ids_in, ok, refused, tomorrow, unique_address
-from tests.support.checkout import run
 from tests.support.database_faults import session
 from tests.support.provider import Step
-from tests.support.release import FIRST_RELEASE, sendy_at
+from tests.support.release import FIRST_RELEASE, SECOND_RELEASE, sendy_at
 from tests.support.reports import bounce_mail
+from tests.support.rpc import bearer, channel, reason_of
 from tests.support.signatures import verifies
 from tests.support.stack import SENDY, Stack
 from tests.support.waiting import eventually
@@ -27,7 +38,7 @@ from tests.support.webhook_receiver import Receiver
 pytestmark = pytest.mark.slow
 
 # Nothing that waits moves on by itself, so the tests see what the release left.
-STILL = {"retry_base_seconds": 3600, "lease_seconds": 3600, "claim_seconds": 3600}
+STILL = {"retry_base_seconds": 3600, "lease_seconds": 3600, "claim_seconds": 3600, "reconcile_seconds": 3600}
 TAG = {"name": "kind", "value": "grüße"}
 
 
@@ -38,6 +49,8 @@ class Customer:
     requests: dict = field(default_factory=dict)  # by idempotency key
     jobs: dict = field(default_factory=dict)  # the same
     pages: dict = field(default_factory=dict)  # by path, as the release showed them
+    secrets: list = field(default_factory=list)  # that the webhook has had since its first
+    read_key: str = ""
 
     def send(self, key, **fields):
         self.requests[key] = self.account.email(**fields)
@@ -51,7 +64,8 @@ class Customer:
         return job_ids_in(self.account.submit(message, [f"{name}@{self.account.domain}" for name in ("a", "B")]))
 
 
-def fill(stack, provider, receiver):
+def fill(stack, provider, receiver, later):
+    """`later`: the release is the second, which keeps more."""
     account = stack.new_account()
     hook = ok(account.api.post("/webhooks", json={"url": receiver.url, "events": ["job.accepted"]}))
     customer = Customer(account, hook)
@@ -73,12 +87,16 @@ def fill(stack, provider, receiver):
     for job_id in customer.submit():
         account.wait(job_id)
     account.wait(customer.send("bounces later"))
-    account.wait_for_credits(91, reserved=2)
+    account.grant(-10)
+    account.wait_for_credits(81, reserved=2)
 
-    paths = ["/suppressions", "/api-keys", "/webhooks", "/usage", "/credits", "/jobs", "/jobs?tag=kind:grüße"]
+    paths = ["/domains"] if later else []
+    paths += ["/suppressions", "/api-keys", "/webhooks", "/usage", "/credits", "/jobs", "/jobs?tag=kind:grüße"]
     paths += ["/jobs?tag=way:smtp", "/jobs?idempotency_key=rich", "/jobs?recipient=bounce@simulator.test"]
     paths += [f"/jobs?status={status}" for status in ("queued", "accepted", "failed")]
     paths += [f"/jobs?delivery_status={status}" for status in ("unknown", "bounced")]
+    if later:
+        paths += add_what_the_second_release_keeps(customer)
     for job in customer.jobs.values():
         paths += [f"/emails/{job['email_id']}", f"/jobs/{job['id']}/events"]
     customer.pages = {path: ok(account.api.get(path)) for path in paths}
@@ -86,8 +104,24 @@ def fill(stack, provider, receiver):
     return customer
 
 
+def add_what_the_second_release_keeps(customer):
+    """Returns the paths that show it."""
+    api = customer.account.api
+    ok(api.patch("/credits", json={"low_at": 50}))
+    ok(api.post("/streams", json={"name": "news", "kind": "bulk"}))
+    ok(api.post("/suppressions", json={"address": "left@example.org", "reason": "unsubscribe", "stream": "news"}))
+    customer.read_key = customer.account.with_new_key("read").key
+    for _ in range(2):  # after which the first secret and the second are kept in different ways
+        customer.secrets.append(ok(api.post(f"/webhooks/{customer.hook['id']}/rotate-secret"))["secret"])
+    [domain] = ok(api.get("/domains"))["data"]
+    ok(api.patch(f"/domains/{domain['id']}", json={"subdomains": True}))
+    ok(api.post(f"/domains/{domain['id']}/dkim-keys", json={}))
+    ok(api.post(f"/domains/{domain['id']}/verify"))
+    return ["/streams", "/suppressions?stream=news", "/suppressions?stream=*"]
+
+
 def crash_with_work_in_hand(stack, provider, receiver):
-    """Leaves a delivery to retry, a job in mid-attempt and a claim that has its credit."""
+    """Leaves a delivery to retry, a job in mid-attempt, two that billing does not know have ended, and a claim."""
     account = stack.new_account()
     customer = Customer(account, ok(account.api.post("/webhooks", json={"url": receiver.url})))
     receiver.status = 500
@@ -96,15 +130,22 @@ def crash_with_work_in_hand(stack, provider, receiver):
     provider.wait_for(to)
     eventually(lambda: any(post.status == 500 for post in receiver.posts))
 
+    unheard = [account.send(scheduled_at=tomorrow()) for _ in range(2)]
     customer.requests["pending"] = account.email()
     with session(stack, "intake") as operator, operator.transaction(), ThreadPoolExecutor() as pool:
         operator.execute("LOCK bodies")
         answer = pool.submit(account.post, customer.requests["pending"], "pending")
-        account.wait_for_credits(98, reserved=2)
-        for part in ("dispatcher", "intake"):
+        account.wait_for_credits(96, reserved=4)
+        stack.send_signal("billing", signal.SIGSTOP)
+        ok(account.api.post(f"/emails/{unheard[0]['id']}/cancel"))
+        ok(stack.admin.post(f"/jobs/{unheard[1]['jobs'][0]['id']}/events", json={"delivery_status": "delivered"}))
+        stack.process.send_signal(signal.SIGSTOP)  # so that it starts nothing again
+        for part in ("dispatcher", "intake", "billing"):
             stack.send_signal(part, signal.SIGKILL)
         assert answer.result().status_code == 503
+        stack.sql("intake", "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'relation'")
     assert len(stack.sql("intake", "SELECT id FROM submissions WHERE state = 'pending'")) == 1
+    assert stack.sql("billing", "SELECT reserved FROM balances WHERE account_id = $1", account.id) == [(4,)]
     return customer
 
 
@@ -114,18 +155,25 @@ def receiver():
         yield server
 
 
-@pytest.fixture(scope="module")
-def upgraded(tmp_path_factory, provider, receiver):
-    data = tmp_path_factory.mktemp("upgrade")
-    settings = {"providers": provider.url, "webhook_allow_networks": "127.0.0.0/8", **STILL}
-    with Stack(data, sendy=sendy_at(FIRST_RELEASE), **settings) as old:
-        customers = {"before the migration": fill(old, provider, receiver)}
-        run(*SENDY, "migrate", env=old.environment_of("intake"))
-        customers["after the migration"] = fill(old, provider, receiver)
-        assert run_audit(old.admin).differences == []
-        assert [part for part in ("intake", "billing", "suppression", "webhooks") if "Traceback" in old.log(part)] == []
-        customers["crashed"] = crash_with_work_in_hand(old, provider, receiver)
+@pytest.fixture(scope="module", params=[FIRST_RELEASE, SECOND_RELEASE])
+def release(request):
+    return request.param
 
+
+@pytest.fixture(scope="module")
+def upgraded(tmp_path_factory, provider, receiver, dns_server, release):
+    data = tmp_path_factory.mktemp("upgrade")
+    settings = {"providers": provider.url, "webhook_allow_networks": "127.0.0.0/8", "dns_server": dns_server.address}
+    settings |= STILL
+    with Stack(data, sendy=sendy_at(release), **settings) as old:
+        customers = {"filled": fill(old, provider, receiver, later=release != FIRST_RELEASE)}
+        too_soon = subprocess.run([*SENDY, "migrate"], env=old.environment_of("intake"), capture_output=True, text=True)
+        assert too_soon.returncode and "needs every Sendy service stopped" in too_soon.stderr and not too_soon.stdout
+        try:
+            customers["crashed"] = crash_with_work_in_hand(old, provider, receiver)
+        finally:
+            old.process.send_signal(signal.SIGINT)
+            old.process.send_signal(signal.SIGCONT)
     receiver.status = 204
     with Stack(data, **settings) as new:
         for customer in customers.values():
@@ -139,33 +187,28 @@ def upgraded(tmp_path_factory, provider, receiver):
         yield new, customers, shown
 
 
-@pytest.fixture(params=["before the migration", "after the migration"])
-def when(request):
-    return request.param
-
-
 @pytest.fixture
-def customer(upgraded, when):
-    return upgraded[1][when]
+def customer(upgraded):
+    return upgraded[1]["filled"]
 
 
 def cut_to(old, new):
     """The new answer without the members that have been added since."""
     if isinstance(old, dict):
-        return {name: cut_to(old[name], value) for name, value in new.items() if name in old}
+        return {name: cut_to(old[name], value) for name, value in new.items() if name in old and name != "last_used_at"}
     if isinstance(old, list) and len(old) == len(new):
         return [cut_to(*pair) for pair in zip(old, new, strict=True)]
     return new
 
 
-def test_everything_reads_as_it_did(upgraded, when):
+def test_everything_reads_as_it_did(upgraded):
     _, customers, shown = upgraded
-    for path, page in customers[when].pages.items():
-        assert cut_to(page, shown[when][path]) == page, path
+    for path, page in customers["filled"].pages.items():
+        assert cut_to(page, shown["filled"][path]) == cut_to(page, page), path
 
 
-def test_the_daily_figures_count_the_jobs_of_the_release(upgraded, when):
-    rows = upgraded[2][when]["/stats"]["data"]
+def test_the_daily_figures_count_the_jobs_of_the_release(upgraded):
+    rows = upgraded[2]["filled"]["/stats"]["data"]
     expected = {"accepted": 7, "failed": 3, "delivered": 1, "bounced": 1, "complained": 1, "soft_bounced": 0}
     assert {name: sum(row[name] for row in rows) for name in expected} == expected
     assert {row["stream"] for row in rows} == {"default"}
@@ -201,7 +244,8 @@ def test_a_waiting_job_goes_signed_with_the_old_key_and_is_posted_with_the_old_s
     [domain] = ok(account.api.get("/domains"))["data"]
     assert verifies(provider.wait_for(job["recipient"]).content, domain["records"])
     [post] = eventually(lambda: [post for post in receiver.posts if post.data["job_id"] == job["id"]])
-    assert Webhook(customer.hook["secret"]).verify(post.body, post.headers)["type"] == "job.accepted"
+    for secret in (customer.hook["secret"], *customer.secrets):
+        assert Webhook(secret).verify(post.body, post.headers)["type"] == "job.accepted"
 
 
 def test_work_that_was_in_hand_is_finished_once_and_the_books_agree(upgraded, provider, receiver):
@@ -209,9 +253,8 @@ def test_work_that_was_in_hand_is_finished_once_and_the_books_agree(upgraded, pr
     customer = customers["crashed"]
     account, interrupted = customer.account, customer.jobs["processing"]
 
-    [claim] = stack.sql("intake", "SELECT job_ids[1]::text AS job_id FROM submissions WHERE state = 'pending'")
+    account.wait_for_credits(98, reserved=1)
     [job] = ok(account.post(customer.requests["pending"], "pending"), 202)["jobs"]
-    assert job["id"] == claim["job_id"]
     account.wait(job["id"], attempts=1)
 
     account.wait(interrupted["id"], "processing")
@@ -221,5 +264,44 @@ def test_work_that_was_in_hand_is_finished_once_and_the_books_agree(upgraded, pr
 
     stack.sql("webhooks", "UPDATE deliveries SET next_attempt_at = now() WHERE status = 'pending'")
     eventually(lambda: (interrupted["id"], "job.queued") in receiver.taken())
-    account.wait_for_credits(98)
+    account.wait_for_credits(97)
     assert run_audit(stack.admin).differences == []
+
+
+def test_a_key_with_limits_still_works_within_them(customer):
+    if not customer.read_key:
+        pytest.skip("That release had no such keys")
+    reader = customer.account.stack.client(customer.read_key)
+    ok(reader.get("/jobs"))
+    refused(reader.post("/suppressions", json={"address": "a@example.org"}), 403, "permission_denied")
+
+
+def test_the_old_release_can_change_nothing_in_the_new_schema(upgraded, customer, release):
+    stack, account = upgraded[0], customer.account
+    waiting = account.send(scheduled_at=tomorrow())
+    own_key, admin_key = bearer(account.key), bearer(stack.env["SENDY_ADMIN_KEY"])
+    environment = stack.environment_of("intake")
+    port = int(environment["SENDY_GRPC_LISTEN"].rpartition(":")[2])
+    report = AttemptReport(job_id=waiting["jobs"][0]["id"], verdict="VERDICT_ACCEPTED")
+    token = bearer(stack.recall("service_token"))
+    tables = ("accounts", "balances", "jobs", "stops")
+    before = [stack.sql("intake", f"SELECT * FROM {table} ORDER BY 1") for table in tables]
+
+    with subprocess.Popen([*sendy_at(release), "serve", "intake"], env=environment) as old, channel(port) as line:
+        try:
+            eventually(lambda: not is_free(port))
+            accounts, emails = AccountAdminServiceStub(line), EmailServiceStub(line)
+            for method, request, metadata in (
+                (emails.SendEmail, SendEmailRequest(**account.email(to=["a@example.org"])), own_key),
+                (emails.CancelEmail, IdRequest(id=waiting["id"]), own_key),
+                (QueueServiceStub(line).Report, ReportRequest(reports=[report]), token),
+                (accounts.CreateAccount, CreateAccountRequest(name="Old"), admin_key),
+                (accounts.UpdateAccount, UpdateAccountRequest(id=account.id, paused=True), admin_key),
+                (accounts.PurgeAccount, IdRequest(id=account.id), admin_key),
+            ):
+                with pytest.raises(grpc.RpcError) as refusal:
+                    method(request, metadata=metadata, timeout=30)
+                assert reason_of(refusal.value) in ("unavailable", "internal")
+        finally:
+            old.terminate()
+    assert [stack.sql("intake", f"SELECT * FROM {table} ORDER BY 1") for table in tables] == before

@@ -321,16 +321,6 @@ async def test_an_address_fails_only_when_no_provider_can_carry_it():
 # Every lease ends
 
 
-@in_virtual_time
-async def test_an_unknown_suppression_reason_blocks():
-    rig = Rig()
-    rig.suppression.reasons_for = lambda recipients: ["from_a_later_release"] * len(recipients)
-    jobs = rig.intake.queue("a", 60)
-
-    await rig.all_become("failed", jobs, 2)
-    assert {job.reports[0].error.code for job in jobs} == {"recipient_suppressed"} and not rig.relay.tries
-
-
 @pytest.mark.parametrize("fault", ["check raises", "check is short", "provider raises", "no key", "no body"])
 @in_virtual_time
 async def test_any_exception_ends_the_lease_and_the_job_is_retried(fault):

@@ -5,7 +5,6 @@ import functools
 
 import pytest
 
-from sendy.suppression.v1.internal_pb2 import CheckResponse
 from tests.support.dispatching import MESSAGE, Rig, until
 from tests.support.virtual_time import run_in_virtual_time
 
@@ -120,21 +119,3 @@ async def test_bulk_mail_that_can_have_no_link_waits_and_says_why():
 
     assert job.status == "queued" and "SENDY_PUBLIC_URL" in job.reports[0].error.message
     assert rig.relay.tries == 1
-
-
-@in_virtual_time
-async def test_only_the_default_stream_goes_on_the_word_of_the_first_releases_suppression():
-    rig = Rig()
-    streams_checked = False
-
-    async def check(request, **_):
-        return CheckResponse(reasons=[""] * len(request.recipients), streams_checked=streams_checked)
-
-    rig.suppression.Check = check
-    digest, receipt = rig.intake.queue("a", 2)
-    digest.leased.stream, receipt.leased.stream = "digest", "default"
-
-    await rig.all_become("accepted", [receipt], 2)
-    assert (digest.status, digest.reports[0].error.code) == ("queued", "suppression_check_unavailable")
-    streams_checked = True
-    await rig.all_become("accepted", [digest], 10)

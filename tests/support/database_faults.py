@@ -50,7 +50,7 @@ def read_only(stack, databases=WITH_DATABASE):
 
 @contextmanager
 def missing_tables(stack):
-    tables = {"intake": "job_events", "billing": "holds", "webhooks": "deliveries"}
+    tables = {"intake": "job_events", "billing": "charges", "webhooks": "deliveries"}
     for database, table in tables.items():
         stack.sql(database, f"ALTER TABLE {table} RENAME TO elsewhere")
     try:

@@ -163,8 +163,8 @@ class Intake:
                 job.due_at = now() + 5 * 3 ** (job.attempts - 1)
             if job.status == "queued":
                 self._lanes[job.leased.account_id].append(job)
-            if report.hold_lane_seconds:
-                self._held_until[job.leased.account_id] = now() + report.hold_lane_seconds
+            if report.lane_back_off_seconds:
+                self._held_until[job.leased.account_id] = now() + report.lane_back_off_seconds
 
 
 class Suppression:

@@ -11,14 +11,15 @@ from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.db.database import Database
 from sendy_common.fields import new_id
 from sendy_common.fields.addresses import parse_address
+from sendy_intake.accounts import store as account_store
 from sendy_intake.jobs import leases
 from sendy_intake.jobs.lifecycle import RetryPolicy
 from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.streams import store as stream_store
-from sendy_intake.submissions import store
-from sendy_intake.submissions.commit import commit
 from sendy_intake.submissions.draft import Draft, DraftEmail
+from sendy_intake.submissions.enqueue import Enqueuer
+from sendy_intake.submissions.submit import Submitter
 
 LEASE = timedelta(seconds=60)
 
@@ -33,7 +34,9 @@ def by_account(leased):
     return Counter(job.account_id for job in leased.jobs)
 
 
-def draft_of(account_id, jobs=1, *, at=None, stream="default", tags=(), content=b"Subject: Hi\r\n\r\nHello\r\n"):
+def draft_of(
+    account_id, jobs=1, *, key="", at=None, stream="default", tags=(), content=b"Subject: Hi\r\n\r\nHello\r\n"
+):
     domain = f"{account_id}.example"
     emails = [
         DraftEmail(
@@ -51,25 +54,28 @@ def draft_of(account_id, jobs=1, *, at=None, stream="default", tags=(), content=
         )
         for start in range(0, jobs, 100)
     ]
-    return Draft(account_id, "none", "", b"fingerprint", emails, "")
+    return Draft(account_id, "api" if key else "none", key, b"fingerprint", emails, "")
 
 
 class QueueRig:
     def __init__(self, db):
         self.db = db
         self.queue = Queue(db, lambda: None)
+        self.submitter = Submitter(db.send_path, Enqueuer(self.queue), None)
         self.outcomes = Outcomes(self.queue, None, RetryPolicy(base_seconds=1e-6, max_attempts=12))
 
-    async def account(self, *providers):
-        account_id = new_id()
+    async def account(self, *providers, credits=1_000_000):
+        account_id = (await account_store.add_account(self.db, "Test"))["id"]
         await self.db.execute(
             """
-            WITH added AS (INSERT INTO accounts (id, name, providers) VALUES ($1::uuid, 'Test', $2))
+            WITH routed AS (UPDATE accounts SET providers = $2 WHERE id = $1),
+                paid AS (UPDATE balances SET granted = $3 WHERE account_id = $1)
             INSERT INTO domains (id, account_id, name, status, token, selector, public_key, sealed_private_key)
             VALUES ($1::uuid, $1::uuid, $1::uuid || '.example', 'verified', '', '', '', '')
             """,
             account_id,
             list(providers),
+            credits,
         )
         return account_id
 
@@ -79,10 +85,10 @@ class QueueRig:
 
     async def add(self, account_id, jobs=1, **facts):
         """Returns the ids of the jobs."""
-        claim = store.Claim(draft_of(account_id, jobs, **facts), new_id(), [new_id() for _ in range(jobs)])
-        await store.claim(self.db.send_path, [claim])
-        [made] = await commit(self.queue, [claim])
-        return [job.id for job in made]
+        return [job.id for job in (await self.submitter.submit(draft_of(account_id, jobs, **facts))).jobs]
+
+    async def available(self, account_id):
+        return await self.db.fetchval("SELECT granted - taken FROM balances WHERE account_id = $1", account_id)
 
     async def lease(self, max_jobs=50, **room):
         request = pb.LeaseRequest(**{"max_jobs": max_jobs, "max_large_bytes": 2**26, **room})

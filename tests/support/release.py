@@ -9,7 +9,7 @@ import pytest
 from sendy_deploy.local.programs import cached
 from tests.support.checkout import ROOT, UV, run
 
-FIRST_RELEASE = "39b23b2"
+FIRST_RELEASE, SECOND_RELEASE = "39b23b2", "5afd0c4"
 
 
 def sendy_at(commit):

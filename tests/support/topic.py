@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from aiokafka import AIOKafkaProducer
 
 from sendy.events.v1.events_pb2 import JobEvent
-from sendy_common.events import kafka
+from sendy_common.events.topics import JOB_EVENTS
 from sendy_common.fields import new_id
 
 
@@ -15,13 +15,13 @@ def made_up_event(kind, **fields):
     return JobEvent(type=kind, **usual | fields)
 
 
-def publish(stack, events, key=None):
+def publish(stack, events, key=None, topic=JOB_EVENTS.name):
     """With a key they all go to one partition, in order, and may be any bytes."""
 
     async def send():
         async with AIOKafkaProducer(bootstrap_servers=stack.env["SENDY_KAFKA"]) as producer:
             for event in events:
                 value = event if isinstance(event, bytes) else event.SerializeToString()
-                await producer.send_and_wait(kafka.TOPIC, value, (key or event.job_id).encode())
+                await producer.send_and_wait(topic, value, (key or event.job_id).encode())
 
     asyncio.run(send())

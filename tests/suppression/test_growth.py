@@ -31,28 +31,30 @@ async def test_a_check_and_a_list_by_a_rare_reason_read_only_what_they_return(db
     if analyzed_when_empty:
         await db.execute("VACUUM ANALYZE")
     await store.check(db.send_path, asked)  # plans it while the table is empty
-    await store.add_entries(db, account_id, [("rare@example.org", "complaint")])
-    await store.add_entries(db, account_id, [(f"{number}@example.org", "manual") for number in range(5000)])
-    read, reasons = await rows_read(db.send_path, "entries", lambda tx: store.check(tx, asked))
-    assert reasons == ["complaint", "", ""] and read <= 3
+    await store.add_entries(db, account_id, [("rare@example.org", "complaint", "")])
+    await store.add_entries(db, account_id, [(f"{number}@example.org", "manual", "") for number in range(5000)])
+    read, reasons = await rows_read(db.send_path, "suppressions", lambda tx: store.check(tx, asked))
+    assert reasons == ["complaint", "", ""] and read <= 2 * len(asked)
 
     await db.execute("ANALYZE")
     page = Page(HIGHEST_ID, 50)
-    read, [row] = await rows_read(db, "entries", lambda tx: store.list_entries(tx, account_id, "", "complaint", page))
+    read, [row] = await rows_read(
+        db, "suppressions", lambda tx: store.list_entries(tx, account_id, "", "complaint", page)
+    )
     assert row["address"] == "rare@example.org" and read < 10
 
 
-async def test_a_check_on_a_stream_reads_one_row_and_one_that_names_no_stream_finds_nothing(db):
+async def test_a_check_on_a_stream_reads_two_rows_and_one_that_names_no_stream_finds_nothing(db):
     account_id = new_id()
     asked = [(account_id, "7@example.org", stream) for stream in ("digest", "news", "")]
     asked += [(account_id, "free@example.org", "digest"), (LOWEST_ID, "7@example.org", "digest")]
 
     await db.execute("VACUUM ANALYZE")
     await store.check(db.send_path, asked)
-    await store.add_stream_entries(db, account_id, [(f"{n}@example.org", "unsubscribe", "digest") for n in range(5000)])
+    await store.add_entries(db, account_id, [(f"{n}@example.org", "unsubscribe", "digest") for n in range(5000)])
 
-    read, reasons = await rows_read(db.send_path, "stream_entries", lambda tx: store.check(tx, asked))
-    assert reasons == ["stream_unsubscribe", "", "", "", ""] and read <= len(asked)
+    read, reasons = await rows_read(db.send_path, "suppressions", lambda tx: store.check(tx, asked))
+    assert reasons == ["stream_unsubscribe", "", "", "", ""] and read <= 2 * len(asked)
 
 
 async def test_a_flood_of_imports_takes_turns_and_is_refused_past_its_share(db, monkeypatch):
@@ -69,7 +71,7 @@ async def test_a_flood_of_imports_takes_turns_and_is_refused_past_its_share(db, 
 
     # The flood's first import waits for this row, and the others for their turn.
     async with db.transaction() as tx:
-        await store.add_entries(tx, flooder, [("0@example.org", "manual")])
+        await store.add_entries(tx, flooder, [("0@example.org", "manual", "")])
         flood = asyncio.gather(*(run_import(flooder, request) for _ in range(20)), return_exceptions=True)
         await asyncio.create_task(run_import(other, request))
 

@@ -29,7 +29,7 @@ def test_nothing_is_lost_while_every_part_is_broken_in_turn(run):
     assert verdict.figures["faults, password"] and verdict.figures["faults, read-only"]
     assert verdict.figures["faults"] == 45 and verdict.figures["faults, dropped connections"]
     assert verdict.figures["jobs, by template"] and verdict.figures["jobs, stream news"]
-    assert verdict.figures["abusive jobs"] > 0
+    assert all(verdict.figures[each] for each in ("abusive jobs", "grants", "take-backs", "take-backs refused"))
     assert run.clerk.owed and verdict.figures["account events"] > len(run.clerk.owed)
 
 
@@ -37,13 +37,11 @@ def test_the_verdict_fails_on_a_wrong_figure_and_on_a_lost_account_event(run):
     account, sql = run.accounts[0], run.stack.sql
     sql("intake", "UPDATE daily_figures SET accepted = accepted + 1 WHERE account_id = $1", account.id)
     sql("billing", "UPDATE daily_usage SET accepted = accepted + 1 WHERE account_id = $1", account.id)
-    for database in "intake", "billing":
-        sql(database, LOSE_ACCOUNT_EVENTS)
+    sql("intake", LOSE_ACCOUNT_EVENTS)
     try:
         run.clerk.run_a_team()
     finally:
-        for database in "intake", "billing":
-            sql(database, "DROP FUNCTION lose CASCADE")
+        sql("intake", "DROP FUNCTION lose CASCADE")
 
     problems = "\n".join(judge(run, patience_seconds=0).problems)
     for figure in "default accepted", "billed":
@@ -57,7 +55,7 @@ def test_the_verdict_fails_on_a_dropped_job_a_double_charge_and_an_unexplained_d
     query = "SELECT id::text, recipient FROM jobs WHERE status = 'accepted' AND attempts = 1 AND account_id = $1"
     dropped, doubled, unsent, garbled, *_ = run.stack.sql("intake", query, run.accounts[0].id)
     run.stack.sql("intake", "DELETE FROM jobs WHERE id = $1", dropped["id"])
-    run.stack.sql("billing", "UPDATE balances SET available = available - 1, used = used + 1 WHERE available > 0")
+    run.stack.sql("billing", "UPDATE daily_usage SET accepted = accepted + 1")
     run.provider.stored[doubled["recipient"]] *= 2
     run.provider.stored[unsent["recipient"]].clear()
     run.provider.stored[garbled["recipient"]][0].content = b"Subject: Hello\r\n\r\nRendered for another\r\n"

@@ -8,7 +8,7 @@ import pytest
 
 from sendy_cli.audit import run_audit
 from tests.support.account import ok, refused, unique_address
-from tests.support.holds import clear_books, hold_without_a_job
+from tests.support.charges import clear_books, job_unknown_to_intake
 from tests.support.provider import Step
 from tests.support.topic import made_up_event, publish
 from tests.support.waiting import eventually
@@ -22,9 +22,9 @@ def assert_told_to_retry(account):
 
 def assert_billing_reads_kafka_again(stack):
     account = stack.new_account()
-    with hold_without_a_job(account) as job_id:
+    with job_unknown_to_intake(account) as job_id:
         publish(stack, [made_up_event("job.accepted", job_id=job_id, account_id=account.id)])
-        account.wait_for_credits(99, seconds=120)
+        eventually(account.used, seconds=120)
 
 
 @pytest.mark.slow
@@ -50,19 +50,19 @@ def test_a_lost_topic_loses_no_credit_and_is_made_again(stack, account):
 
 
 @pytest.mark.slow
-def test_without_billing_new_mail_is_refused_but_replays_look_ups_and_queued_mail_go_on(stack, account, provider):
+def test_without_billing_mail_is_taken_and_sent_within_the_balance_and_charged_later(stack, account, provider):
     release = threading.Event()
     body = account.email(to=provider.script(unique_address(), Step(hold=release, data="451 4.3.0 Later")))
     email = ok(account.post(body, "k"), 202)
 
     with stack.down("billing"):
-        assert_told_to_retry(account)
-        assert account.submit(account.message(), ["a@example.org"])[0] == 451
+        account.wait(account.send_job())
+        assert account.submit(account.message(), ["a@example.org"])[0] == 250
+        refused(account.post(account.email(to=[unique_address() for _ in range(98)])), 402, "insufficient_credits")
         assert ok(account.post(body, "k"), 202)["id"] == email["id"]
         release.set()
         account.wait(email["jobs"][0]["id"], attempts=2)
-    account.send(key="refused")
-    account.wait_for_credits(98)
+    account.wait_for_credits(97)
 
 
 @pytest.mark.slow
@@ -157,10 +157,23 @@ def test_the_audit_names_a_dropped_job_and_a_double_charge(stack, account):
 
     assert ours() == []
     stack.sql("intake", "DELETE FROM jobs WHERE id = $1", dropped)
-    stack.sql("billing", "UPDATE balances SET available = available - 1, used = 2 WHERE account_id = $1", account.id)
+    stack.sql("billing", "UPDATE daily_usage SET accepted = 2 WHERE account_id = $1", account.id)
     try:
-        no_job, *double_charge = ours()
+        no_job, double_charge, figure = ours()
     finally:
+        stack.sql("intake", "SELECT recount_figures()")
+        stack.sql("intake", "UPDATE balances SET taken = 0 WHERE account_id = $1", account.id)
         clear_books(account)
     assert dropped in no_job and "has no job" in no_job
-    assert double_charge[0].endswith("has used 2, but its count of charged holds is 1.")
+    assert double_charge.endswith("is 1 over its charges.") and figure.endswith("is 1 over the count of its jobs.")
+
+
+@pytest.mark.parametrize(("column", "said"), [("granted", "has granted 100"), ("taken", "has reserved 1")])
+def test_the_audit_names_a_balance_that_is_wrong(stack, account, column, said):
+    change = f"UPDATE balances SET {column} = {column} + $2 WHERE account_id = $1"
+    stack.sql("intake", change, account.id, 1)
+    try:
+        [found] = [text for text in run_audit(stack.admin, patience_seconds=0).differences if account.id in text]
+    finally:
+        stack.sql("intake", change, account.id, -1)
+    assert said in found

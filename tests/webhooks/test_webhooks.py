@@ -201,7 +201,8 @@ def test_a_replay_has_the_same_id_and_after_rotation_both_secrets_sign_it(stack,
     post = replay()
     assert Webhook(old).verify(*post) == Webhook(new).verify(*post)
 
-    [row] = stack.sql("webhooks", "UPDATE endpoints SET old_secret_until = now() WHERE id = $1 RETURNING *", hook["id"])
+    stack.sql("webhooks", "UPDATE retired_secrets SET signs_until = now() WHERE endpoint_id = $1", hook["id"])
+    [row] = stack.sql("webhooks", "SELECT * FROM endpoints WHERE id = $1", hook["id"])
     post = replay()
     Webhook(new).verify(*post)
     with pytest.raises(WebhookVerificationError):

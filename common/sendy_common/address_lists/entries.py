@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sendy_common.address_lists.reasons import SOFT_BOUNCE, DamagedReason, reason_in
 from sendy_common.address_lists.spreadsheet import cell_text
-from sendy_common.fields.delivery import SUPPRESSION_REASONS
+from sendy_common.delivery import SUPPRESSION_REASONS
 
 _LIKE_AN_ADDRESS = re.compile(r"[^\s,;|@]+@[^\s,;|@]+")
 _WITH_A_NAME = re.compile(r"[^<>@]*<([^<>]+)>")

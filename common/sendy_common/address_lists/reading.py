@@ -50,6 +50,13 @@ class _Layout(NamedTuple):
     headings: list[str]
 
 
+def decoded(content: bytes) -> str:
+    """By its byte-order mark, or else as UTF-8, or else as Excel's plain CSV."""
+    from bs4 import UnicodeDammit  # here, since every command imports this module
+
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
 def read_list(text: str, heading: str | None = None) -> AddressList:
     if "\0" in text:
         raise UnreadableList("The file is not plain text. Save it as CSV in UTF-8, or give its --encoding.")

@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import time
 from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -12,13 +11,13 @@ import msgspec
 import psycopg
 from psycopg.rows import dict_row
 from psycopg.types.json import Json
+from psycopg_pool import AsyncConnectionPool
 from pydantic import SecretStr
-from sqlalchemy import Executable, NullPool
+from sqlalchemy import Executable
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from sendy_common.db.session import Blobs as Blobs
-from sendy_common.db.session import Driver, connect, is_read_only
+from sendy_common.db.session import Driver, borrowing_engine, is_read_only, read_url, set_up
 from sendy_common.errors import BadRecord, SendyError, unavailable
 from sendy_common.fairness.quotas import Turns
 from sendy_common.runtime.logs import log
@@ -33,6 +32,9 @@ SEARCH_CONNECTIONS = 4  # of the general ones
 DEADLINE_SECONDS = 8
 # Postgres ends a statement at the deadline. If it has not by this much later, it is frozen or out of reach.
 HANG_UP_SECONDS = 0.5
+IDLE_SECONDS = 60  # each time that a connection goes unused for so long, one is closed
+# After connecting has failed, a caller waits only this long for it to succeed.
+RECONNECT_SECONDS = 1
 
 _SESSION = {
     "statement_timeout": f"{DEADLINE_SECONDS}s",
@@ -90,19 +92,15 @@ class Queries:
 
 
 class Connection(Queries):
-    def __init__(self, core: AsyncConnection, driver: Driver) -> None:
-        self._core = core
+    def __init__(self, driver: Driver) -> None:
         self.driver = driver
-
-    async def close(self) -> None:
-        await self._core.invalidate()
-        await self._core.close()
 
     async def _run(self, statement: Statement, args: Sequence[Any]) -> tuple[list[Row], int]:
         if isinstance(statement, str):
             cursor = await psycopg.AsyncRawCursor(self.driver, row_factory=dict_row).execute(statement, args)
             return await cursor.fetchall() if cursor.rownumber is not None else [], cursor.rowcount
-        result = await self._core.execute(statement)
+        assert self.driver.core
+        result = await self.driver.core.execute(statement)
         return [dict(row) for row in result.mappings()] if result.returns_rows else [], result.rowcount
 
 
@@ -110,22 +108,24 @@ class Pool(Queries):
     """Connects on demand. Every failure is `unavailable`, unless it is a `BadRecord`."""
 
     def __init__(self, url: SecretStr, size: int, session: Mapping[str, str], *, prepare: bool) -> None:
-        self._room = asyncio.Semaphore(size)
-        # Kept here, since taking one from the engine's own pool costs more than a statement does.
-        self._idle: list[Connection] = []
-        self._engine = create_async_engine(
-            "postgresql+psycopg://",
-            async_creator=partial(connect, url.get_secret_value(), session, prepare=prepare),
-            isolation_level="AUTOCOMMIT",
-            use_native_hstore=False,
-            poolclass=NullPool,
-            pool_reset_on_return=None,
+        address, options, settings = read_url(url.get_secret_value())
+        self._pool = AsyncConnectionPool(
+            address,
+            connection_class=Driver,
+            kwargs=options | {"autocommit": True, "prepare_threshold": 0 if prepare else None},
+            configure=partial(set_up, borrowing_engine(), settings | dict(session)),
+            min_size=0,
+            max_size=size,
+            max_idle=IDLE_SECONDS,
+            reconnect_timeout=RECONNECT_SECONDS,
+            reconnect_failed=self._note_failure,
+            num_workers=1,
+            open=False,
         )
-        self._broke_at = 0.0
+        self._wait_seconds: float = DEADLINE_SECONDS
 
     async def close(self) -> None:
-        while self._idle:
-            await self._idle.pop().close()
+        await self._pool.close(RECONNECT_SECONDS)
 
     async def _run(self, statement: Statement, args: Sequence[Any]) -> tuple[list[Row], int]:
         async with self._connection(DEADLINE_SECONDS) as connection:
@@ -142,51 +142,45 @@ class Pool(Queries):
     async def _connection(self, deadline_seconds: float) -> AsyncIterator[Connection]:
         loop = asyncio.get_running_loop()
         hang_up_at = loop.time() + deadline_seconds + HANG_UP_SECONDS
-        await (_in_time(self._room.acquire()) if self._room.locked() else self._room.acquire())
         try:
-            connection = await self._check_out()
-            hang_up = loop.call_at(hang_up_at, _hang_up, connection.driver)
+            if self._pool.closed:
+                await self._pool.open()
+            driver = await self._pool.getconn(self._wait_seconds)
+            self._wait_seconds = DEADLINE_SECONDS
+            hang_up = loop.call_at(hang_up_at, _hang_up, driver)
             try:
-                yield connection
+                yield Connection(driver)
             finally:
                 hang_up.cancel()
-                await self._check_in(connection)
+                await self._put_back(driver)
         except (psycopg.Error, DBAPIError) as error:
-            raise self._refusal(error.orig if isinstance(error, DBAPIError) else error) from error
+            raise _refusal(error.orig if isinstance(error, DBAPIError) else error) from error
+
+    async def _put_back(self, driver: Driver) -> None:
+        # The other connections broke, or turned read-only, in the same restart or failover.
+        all_are_spoilt = driver.closed or is_read_only(driver)
+        try:
+            if all_are_spoilt or driver.pgconn.transaction_status:
+                await driver.close()
+            if all_are_spoilt:
+                await self._pool.drain()
         finally:
-            self._room.release()
+            await self._pool.putconn(driver)
 
-    async def _check_out(self) -> Connection:
-        while self._idle:
-            connection = self._idle.pop()
-            if connection.driver.opened_at > self._broke_at:
-                return connection
-            await connection.close()
-        core = await self._engine.connect()
-        driver: Any = (await core.get_raw_connection()).driver_connection
-        return Connection(core, driver)
+    def _note_failure(self, _: object) -> None:
+        self._wait_seconds = RECONNECT_SECONDS
 
-    async def _check_in(self, connection: Connection) -> None:
-        driver = connection.driver
-        if driver.broken:
-            self._broke_at = time.monotonic()  # older connections broke in the same restart or failover
-        if driver.closed or is_read_only(driver) or driver.pgconn.transaction_status:
-            await connection.close()
-        else:
-            self._idle.append(connection)
 
-    def _refusal(self, cause: BaseException | None) -> SendyError:
-        if isinstance(cause, _FAULTS_OF_THE_RECORD):
-            log.error("database refused a record", cause=repr(cause)[:300])
-            return BadRecord(cause.diag.message_primary or str(cause))
-        if isinstance(cause, psycopg.errors.ReadOnlySqlTransaction):
-            self._broke_at = time.monotonic()
-        log.warning("database unavailable", cause=repr(cause)[:300])
-        return unavailable("The database is not answering")
+def _refusal(cause: BaseException | None) -> SendyError:
+    if isinstance(cause, _FAULTS_OF_THE_RECORD):
+        log.warning("database refused a record", cause=repr(cause)[:300])
+        return BadRecord(cause.diag.message_primary or str(cause))
+    log.warning("database unavailable", cause=repr(cause)[:300])
+    return unavailable("The database is not answering")
 
 
 class Database(Pool):
-    """Look-ups, lists and admin work. The send path has connections of its own, so they cannot hold it up."""
+    """Look-ups, lists and admin work. The send path has connections of its own, so they cannot delay it."""
 
     def __init__(self, url: SecretStr) -> None:
         super().__init__(url, GENERAL_CONNECTIONS, _SESSION, prepare=False)

@@ -29,6 +29,11 @@ def day_range(request: DaysRequest) -> tuple[date, date]:
     return start, end
 
 
+def day_of_cursor(cursor: str) -> date:
+    """For a list whose pages are whole days. The next page is the day before this one."""
+    return _day("cursor", cursor, date.max)
+
+
 def _day(field: str, text: str, default: date) -> date:
     try:
         return date.fromisoformat(text.strip()) if text.strip() else default

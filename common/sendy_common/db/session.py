@@ -1,16 +1,19 @@
-"""Opens a connection to Postgres, and sets up its session."""
+"""A connection to Postgres, and the settings of its session."""
 
 import asyncio
-import time
 from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import parse_qsl
 
 import psycopg
 from psycopg.types.array import ListBinaryDumper
 from psycopg.types.string import TextLoader
+from sqlalchemy import NullPool
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 CONNECT_SECONDS = 5
+APPLICATION_NAME = "sendy"
 
 _LIBPQ_OPTIONS = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
 # By statement, since PgBouncer refuses most settings as startup parameters.
@@ -22,7 +25,33 @@ class Blobs(list[bytes]):
 
 
 class Driver(psycopg.AsyncConnection[Any]):
-    opened_at: float
+    core: AsyncConnection | None = None  # the same connection, as SQLAlchemy sees it
+
+    async def close(self) -> None:
+        core, self.core = self.core, None
+        if core:
+            await core.invalidate()
+            await core.close()
+        await super().close()
+
+
+_lent: ContextVar[Driver] = ContextVar("lent")
+
+
+def borrowing_engine() -> AsyncEngine:
+    """It opens no connections of its own, and is lent each by `set_up`."""
+
+    async def borrow() -> Driver:
+        return _lent.get()
+
+    return create_async_engine(
+        "postgresql+psycopg://",
+        async_creator=borrow,
+        isolation_level="AUTOCOMMIT",
+        use_native_hstore=False,
+        poolclass=NullPool,
+        pool_reset_on_return=None,
+    )
 
 
 def read_url(url: str) -> tuple[str, dict[str, Any], dict[str, str]]:
@@ -33,26 +62,21 @@ def read_url(url: str) -> tuple[str, dict[str, Any], dict[str, str]]:
         given["dbname"] = given.pop("database")
     options = {name: value for name, value in given.items() if name in _LIBPQ_OPTIONS}
     settings = {name: value for name, value in given.items() if name not in _LIBPQ_OPTIONS}
-    options = {"connect_timeout": str(CONNECT_SECONDS), **options, "client_encoding": "UTF8"}
-    return address, options, settings | {"timezone": "UTC"}
+    defaults = {"connect_timeout": str(CONNECT_SECONDS), "application_name": APPLICATION_NAME}
+    return address, defaults | options | {"client_encoding": "UTF8"}, settings | {"timezone": "UTC"}
 
 
-async def connect(url: str, session: Mapping[str, str], *, prepare: bool) -> Driver:
-    address, options, settings = read_url(url)
-    settings |= session
-    driver = await Driver.connect(address, autocommit=True, prepare_threshold=0 if prepare else None, **options)
-    driver.opened_at = time.monotonic()
+async def set_up(engine: AsyncEngine, settings: Mapping[str, str], driver: Driver) -> None:
     driver.adapters.register_loader("uuid", TextLoader)
     driver.adapters.register_dumper(Blobs, ListBinaryDumper)
     try:
         async with asyncio.timeout(CONNECT_SECONDS):
             await driver.execute(SET_SESSION, [list(settings), list(settings.values())])
-    except BaseException as error:
+            _lent.set(driver)
+            driver.core = await engine.connect()
+    except BaseException:
         await driver.close()
-        if isinstance(error, TimeoutError):
-            raise psycopg.errors.ConnectionTimeout("no answer after logging in") from None
         raise
-    return driver
 
 
 def is_read_only(driver: Driver) -> bool:

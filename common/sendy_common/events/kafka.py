@@ -17,7 +17,6 @@ from sendy_common.rpc.process import Process
 from sendy_common.runtime.logs import log
 from sendy_common.runtime.settings import KafkaSettings
 
-TOPIC = JOB_EVENTS.name
 RETENTION_MS = 7 * 24 * 3600 * 1000
 MAX_COPIES = 3
 

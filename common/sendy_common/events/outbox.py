@@ -13,11 +13,12 @@ from sendy_common.events import outbox_store as store
 from sendy_common.events.outbox_store import Outbox
 from sendy_common.events.set_aside import SetAside
 from sendy_common.events.topics import BadEvent
-from sendy_common.runtime.pacing import Pacer
+from sendy_common.runtime.pacing import Pace, Pacer
 from sendy_common.runtime.settings import KafkaSettings
 
 MAX_BATCH_BYTES = 2 * 1024 * 1024
 KAFKA_SECONDS = 6
+PACE = Pace(longest_seconds=0.25, at_per_second=300)
 
 _TOO_LARGE = (MessageSizeTooLargeError, RecordListTooLargeError)
 
@@ -30,7 +31,7 @@ class Relay:
         self._settings = settings
         self._set_aside = set_aside
         self._producer: Any = None
-        self._pacer = Pacer(0.25, at_per_second=300)
+        self._pacer = Pacer(PACE)
         self._batch_bytes = MAX_BATCH_BYTES
         self._one_by_one = False  # to find which event, if any, is more than the topic takes
 

@@ -23,19 +23,14 @@ async def become_relay(tx: Queries, outbox: Outbox) -> bool:
 
 
 async def next_rows(tx: Queries, outbox: Outbox, max_bytes: int) -> list[Row]:
-    """Each account's oldest rows, with the bytes shared evenly among accounts. Every row says if `more` are left.
-
-    A row without an account may hold anybody's events, so while there is one, all go strictly in order.
-    """
+    """Each account's oldest rows, with the bytes split evenly among accounts. Every row says if `more` are left."""
     return await tx.fetch(
         f"""
         WITH seen AS MATERIALIZED (
             SELECT id, account_id, pg_column_size(events) AS bytes
             FROM {outbox.table} ORDER BY id LIMIT {LOOK_AHEAD_ROWS}
         ), turns AS (
-            SELECT id, bytes, sum(bytes) OVER (
-                PARTITION BY CASE WHEN NOT EXISTS (SELECT FROM seen WHERE account_id IS NULL) THEN account_id END
-                ORDER BY id) - bytes AS account_bytes_ahead
+            SELECT id, bytes, sum(bytes) OVER (PARTITION BY account_id ORDER BY id) - bytes AS account_bytes_ahead
             FROM seen
         ), taken AS MATERIALIZED (
             SELECT id FROM (

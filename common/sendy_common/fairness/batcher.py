@@ -12,10 +12,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Generic, TypeVar
 
+from cachetools import TTLCache
+
 from sendy_common.errors import is_unavailable, unavailable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+IDLE_SECONDS = 60
 
 
 class Batcher(Generic[Item, Result]):
@@ -25,7 +29,7 @@ class Batcher(Generic[Item, Result]):
     `max_waiting_weight` bounds each account's items apart.
 
     Callers that send again as soon as they are answered would split into two groups that take turns, and pay for twice
-    the batches. So for up to `regroup_seconds` after a batch, the next waits for as many items as were then in hand.
+    the batches. So for up to `regroup_seconds` after a batch, wait until as many items have come again.
     """
 
     def __init__(
@@ -122,3 +126,16 @@ class Batcher(Generic[Item, Result]):
         for (_, future), result in answers:
             if not future.done():
                 future.set_result(result)
+
+
+class Batchers(Generic[Item, Result]):
+    """A batcher for each account, so that what is slow or costly in one account's batch delays no other."""
+
+    def __init__(self, make: Callable[[], Batcher[Item, Result]]) -> None:
+        self._make = make
+        self._in_use: TTLCache[str, Batcher[Item, Result]] = TTLCache(10_000, IDLE_SECONDS)
+
+    def submit(self, account_id: str, item: Item) -> asyncio.Future[Result]:
+        # Stored again each time, so that only an idle one expires.
+        batcher = self._in_use[account_id] = self._in_use.get(account_id) or self._make()
+        return batcher.submit(item)

@@ -34,6 +34,11 @@ def first_id_at(moment: datetime) -> str:
     return f"{digits[:8]}-{digits[8:]}{LOWEST_ID[13:]}"
 
 
+def millisecond_of(some_id: str) -> str:
+    """The part of an id that all ids made in that millisecond have in common."""
+    return some_id[:13]
+
+
 def is_id(text: str) -> bool:
     return _ID.fullmatch(text) is not None
 

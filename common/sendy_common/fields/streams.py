@@ -7,8 +7,6 @@ from sendy_common.fields import quoted
 
 DEFAULT_STREAM = "default"
 ALL_STREAMS = "*"
-# Of the capacity, while transactional mail could use all of it.
-BULK_SHARE = 0.1
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 

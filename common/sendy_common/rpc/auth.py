@@ -20,13 +20,21 @@ KEY_CACHE_SECONDS = 2
 KEY_LOOKUP_SECONDS = 2.5
 
 
+class UnknownMember(NamedTuple):
+    """A member of a JSON body that is not a field."""
+
+    position: int  # of its item, if the body is a bare array
+    name: str
+    likely: str  # the field that may have been meant
+    warning: str
+
+
 class Caller(NamedTuple):
     account_id: str = ""
     idempotency_keys: tuple[str, ...] = ()
     request_bytes: int = 0
     headers: Mapping[str, str] = MappingProxyType({})  # by lower-case name, `authorization` among them
-    # For each member of a JSON body that was ignored: its item's position in a bare array, or 0, and a sentence.
-    ignored: tuple[tuple[int, str], ...] = ()
+    ignored: tuple[UnknownMember, ...] = ()
     key_id: str = ""  # empty for the operator and for services
     domains: tuple[str, ...] = ()  # the only ones that its key may send from; none means all
 
@@ -60,7 +68,7 @@ def require_secret(presented: str, current: SecretStr | None, earlier: Iterable[
     """Earlier values are honoured only beside a current one."""
     digest, honoured = hash_key(presented), () if current is None else (current, *earlier)
     if not any(hmac.compare_digest(digest, hash_key(each.get_secret_value())) for each in honoured):
-        raise SendyError("unauthenticated", f"This method needs `Authorization: Bearer <{what}>`.")
+        raise SendyError("unauthenticated", f"This method needs `Authorization: Bearer <{what}>`.", fault=what)
 
 
 class KeyCache:
@@ -74,7 +82,7 @@ class KeyCache:
     @classmethod
     def through(cls, intake: IdentityServiceStub) -> "KeyCache":
         def look_up(sha256: bytes) -> Awaitable[KeyOwner]:
-            return intake.ResolveKey(ResolveKeyRequest(sha256=sha256, enforces_limits=True), timeout=KEY_LOOKUP_SECONDS)
+            return intake.ResolveKey(ResolveKeyRequest(sha256=sha256), timeout=KEY_LOOKUP_SECONDS)
 
         return cls(look_up)
 

@@ -2,10 +2,9 @@
 
 The rpc `SendEmail` is served by `async def send_email(self, request, caller)`. It raises `SendyError`
 to refuse. An HTTP request with a body arrives as `SendEmailJson`, and is read into the same request. A streaming
-rpc `ReserveStream` is served by `reserve`, one request after another.
+rpc `SubmitMimeStream` is served by `submit_mime`, one request after another.
 """
 
-import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -22,9 +21,8 @@ from pydantic import SecretStr
 
 from sendy.common.v1 import options_pb2
 from sendy.intake.v1.internal_pb2 import KeyOwner
-from sendy_common.errors import SendyError, from_rpc, internal, invalid
+from sendy_common.errors import SERVICE_TOKEN, SendyError, from_rpc, internal, invalid
 from sendy_common.fields import quoted
-from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
 from sendy_common.rpc import api
 from sendy_common.rpc.auth import Caller, KeyCache, require_secret
 from sendy_common.rpc.call_quotas import CallQuotas
@@ -38,7 +36,6 @@ RPC_SECONDS = Histogram(
 RPC_ERRORS = Counter("sendy_rpc_errors", "Calls that were refused or failed.", ["method", "name"])
 IGNORING = Counter("sendy_requests_with_unknown_members", "JSON bodies of which a member was ignored.", ["method"])
 
-CATCH_UP_BYTES_PER_SECOND = 500_000_000
 
 _REQUEST_ID = re.compile(r"[!-~]{1,64}")
 _NO_KEY = KeyOwner()
@@ -72,7 +69,7 @@ class Guard:
         if audience == options_pb2.AUDIENCE_OPERATOR:
             require_secret(bearer, self.admin_key, self.admin_key_old, "admin key")
         elif audience != options_pb2.AUDIENCE_ANYONE:
-            require_secret(bearer, self.service_token, self.service_token_old, "service token")
+            require_secret(bearer, self.service_token, self.service_token_old, SERVICE_TOKEN)
         return _NO_KEY
 
 
@@ -167,7 +164,6 @@ def _parser(method: MethodDescriptor, *, from_json: bool) -> Parser:
     choices = {each.name: values for each in method.input_type.fields if (values := api.allowed_values(each))}
 
     async def parse(raw: bytes, caller: Caller) -> tuple[Message, Caller]:
-        await _catch_up_after_copying(raw)
         try:
             if from_json:
                 strict = caller.headers.get("sendy-strict", "")
@@ -182,13 +178,6 @@ def _parser(method: MethodDescriptor, *, from_json: bool) -> Parser:
         for name, values in choices.items():
             if (value := getattr(request, name)) and value not in values:
                 raise invalid(f"`{name}` must be one of {', '.join(values)}, not {quoted(value)}.")
-        await _catch_up_after_copying(raw)
         return request, caller
 
     return parse
-
-
-async def _catch_up_after_copying(raw: bytes) -> None:
-    """Each copy of a large request stalls the event loop. With a gap between them, no other call waits for two."""
-    if len(raw) > LARGE_MESSAGE_BYTES:
-        await asyncio.sleep(len(raw) / CATCH_UP_BYTES_PER_SECOND)

@@ -7,15 +7,21 @@ in a flood the loop waits a little and takes many at once.
 import asyncio
 import math
 import time
+from typing import NamedTuple
 
 MEMORY_SECONDS = 0.5
 
 
+class Pace(NamedTuple):
+    """The pause grows with the square root of the rate of items, and is longest at the rate given."""
+
+    longest_seconds: float
+    at_per_second: float
+
+
 class Pacer:
-    def __init__(self, longest_seconds: float, at_per_second: float) -> None:
-        """The pause grows with the square root of the rate of items, and is longest at the rate given."""
-        self._longest_seconds = longest_seconds
-        self._at_per_second = at_per_second
+    def __init__(self, pace: Pace) -> None:
+        self._pace = pace
         self._per_second = 0.0
         self._counted_at = time.monotonic()
 
@@ -36,4 +42,4 @@ class Pacer:
 
     @property
     def _seconds(self) -> float:
-        return self._longest_seconds * min(1, math.sqrt(self._per_second / self._at_per_second))
+        return self._pace.longest_seconds * min(1, math.sqrt(self._per_second / self._pace.at_per_second))

@@ -49,14 +49,14 @@ def require_key_opens(cipher: Sealer, samples: Mapping[str, bytes], what: str) -
 
     `samples` is by the id of each secret's owner. One that is damaged says nothing about the key.
     """
-    if closed := [owner for owner, sealed in samples.items() if _is_whole(sealed) and not opens(cipher, sealed)]:
+    if closed := [owner for owner, sealed in samples.items() if is_whole(sealed) and not opens(cipher, sealed)]:
         refuse(
             f"SENDY_SECRET_KEY: does not open the stored {what}, such as those of {', '.join(closed[:3])}. "
             "Use the key that they were stored under, or list it in SENDY_SECRET_KEY_OLD"
         )
 
 
-def _is_whole(sealed: bytes) -> bool:
+def is_whole(sealed: bytes) -> bool:
     """It has the form of a Fernet token: the version 0x80, 56 bytes of time, IV and HMAC, and blocks of 16."""
     try:
         token = base64.urlsafe_b64decode(sealed)

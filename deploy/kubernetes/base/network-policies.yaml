@@ -53,7 +53,7 @@ spec:
     from:
     - podSelector:
         matchExpressions:
-        - {key: app.kubernetes.io/name, operator: In, values: [envoy, intake, console]}
+        - {key: app.kubernetes.io/name, operator: In, values: [envoy, console]}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

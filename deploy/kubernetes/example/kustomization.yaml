@@ -5,7 +5,7 @@ namespace: sendy
 resources: [../base]
 components: [../mutual-tls]
 images:
-- {name: sendy, newName: images.example.com/sendy, newTag: 0.1.0}
+- {name: sendy, newName: images.example.com/sendy, newTag: 0.2.0}
 configMapGenerator:
 - name: settings
   behavior: merge

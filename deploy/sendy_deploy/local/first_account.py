@@ -53,7 +53,7 @@ async def adopt_key(home: Home, key: str) -> None:
 
     async with await psycopg.AsyncConnection.connect(database_url(home, "intake")) as intake:
         await intake.execute(
-            "INSERT INTO api_keys (id, account_id, name, scope, sha256) VALUES (%s, %s, 'SENDY_API_KEY', 'full', %s)"
-            " ON CONFLICT (sha256) DO NOTHING",
+            "INSERT INTO api_keys (id, account_id, name, scope, secret_sha256)"
+            " VALUES (%s, %s, 'SENDY_API_KEY', 'full', %s) ON CONFLICT (secret_sha256) DO NOTHING",
             (new_id(), home.recall("account_id"), hash_key(key)),
         )

@@ -1,5 +1,5 @@
-"""Billing owns grants, holds, balances, usage, and the account events about credits.
+"""Billing owns the money: grants, one charge for each accepted job, and usage.
 
-Intake calls it to hold a credit for each job. It settles holds from the job events in Kafka, and from
-intake's reconciler when those are late or lost. It calls intake only to learn who a caller is.
+It hands each grant to intake, which keeps the balance that sending needs, so mail is taken while billing is down. It
+charges from the job events in Kafka, and asks intake for those that are late or lost.
 """

@@ -114,7 +114,7 @@ def record_state(record: DnsRecord) -> str:
         return "found"
     if not record.problem:
         return "not_checked"
-    return "not_found" if record.problem.startswith("There is no ") else "wrong"
+    return "not_found" if record.missing else "wrong"
 
 
 def webhook_state(webhook: Webhook) -> str:

@@ -77,8 +77,7 @@ def is_about_the_address(job: Job) -> bool:
 
 
 def is_operators_block(job: Job) -> bool:
-    """The API tells it from an account's own entry only by this advice."""
-    return job.error.code == "recipient_suppressed" and "contact support" in job.error.message.lower()
+    return job.error.cause == "block"
 
 
 def _paused(advice: str) -> Verdict:

@@ -12,7 +12,6 @@ from sendy.suppression.v1.internal_pb2 import CheckRequest, Recipient
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
 from sendy_common.errors import is_unavailable
 from sendy_common.fields import storable
-from sendy_common.fields.streams import DEFAULT_STREAM
 from sendy_common.runtime.chores import SET_ASIDE
 from sendy_common.runtime.logs import log
 from sendy_common.secrets.unsubscribe_links import UnsubscribeLinks
@@ -39,7 +38,6 @@ _WHY_BLOCKED = {
     "stream_unsubscribe": "The recipient unsubscribed from the stream `{stream}`.",
     "stream_manual": "The address was added to the suppression list of the stream `{stream}`.",
 }
-_BLOCKED = "The address is on a suppression list."  # for a reason that a later release brings
 _UNCHECKED = "The suppression list could not be checked, and nothing is sent unchecked."
 _NO_LINK = "Bulk mail needs an unsubscribe link, and the dispatcher has no SENDY_PUBLIC_URL. Contact support."
 
@@ -67,7 +65,7 @@ class Attempts:
             recipients = [Recipient(account_id=j.account_id, address=j.recipient, stream=j.stream) for j in jobs]
             request = CheckRequest(recipients=recipients)
             answer = await self._suppression.Check(request, timeout=CHECK_SECONDS, wait_for_ready=True)
-            return [_stop(job, why, answer.streams_checked) for job, why in zip(jobs, answer.reasons, strict=True)]
+            return [_stop(job, why) for job, why in zip(jobs, answer.reasons, strict=True)]
         except Exception as error:
             log.warning("suppression check failed", cause=str(error)[:300])
             return [_stopped(pb.VERDICT_RETRY, "suppression_check_unavailable", _UNCHECKED) for _ in jobs]
@@ -89,7 +87,7 @@ class Attempts:
                 outgoing.unsubscribe_link = link
             tried = await self._router.send(outgoing, may_start)
         report = _report(*tried) if tried else pb.AttemptReport(verdict=pb.VERDICT_HANDED_BACK)
-        report.hold_lane_seconds = self._router.hold_seconds(job.route, job.account_id)
+        report.lane_back_off_seconds = self._router.hold_seconds(job.route, job.account_id)
         return report
 
 
@@ -97,7 +95,7 @@ async def report_of_failure(job: pb.LeasedJob, error: Exception) -> pb.AttemptRe
     """For an attempt that raised. None of these fails the job."""
     if isinstance(error, InvalidToken):
         log.error("SENDY_SECRET_KEY does not open a DKIM key", job_id=job.id, domain_id=job.domain_id)
-        return pb.AttemptReport(verdict=pb.VERDICT_HANDED_BACK, hold_lane_seconds=SEALED_KEY_HOLD_SECONDS)
+        return pb.AttemptReport(verdict=pb.VERDICT_HANDED_BACK, lane_back_off_seconds=SEALED_KEY_HOLD_SECONDS)
     if isinstance(error, TimeoutError):
         return _report("", unconfirmed("the attempt ran out of time"))
     if is_unavailable(error):
@@ -109,14 +107,13 @@ async def report_of_failure(job: pb.LeasedJob, error: Exception) -> pb.AttemptRe
     return _report("", deferred("Sendy could not prepare the message. The cause is in its log."))
 
 
-def _stop(job: pb.LeasedJob, reason: str, streams_checked: bool) -> pb.AttemptReport | None:
-    if reason:
-        message = _WHY_BLOCKED.get(reason, _BLOCKED).format(stream=job.stream)
-        return _stopped(pb.VERDICT_FAILED, "recipient_suppressed", message)
-    # During an upgrade, the first release may have answered. It can speak only for the mail that it knew.
-    if not streams_checked and job.stream not in ("", DEFAULT_STREAM):
-        return _stopped(pb.VERDICT_RETRY, "suppression_check_unavailable", _UNCHECKED)
-    return None
+def _stop(job: pb.LeasedJob, reason: str) -> pb.AttemptReport | None:
+    if not reason:
+        return None
+    report = _stopped(pb.VERDICT_FAILED, "recipient_suppressed", _WHY_BLOCKED[reason].format(stream=job.stream))
+    if reason == "block":
+        report.error.cause = reason
+    return report
 
 
 def _stopped(verdict: pb.Verdict.ValueType, code: str, message: str) -> pb.AttemptReport:

@@ -9,13 +9,14 @@ from sendy.events.v1.events_pb2 import JobEvent
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.runtime.chores import Chore
 from sendy_common.runtime.logs import log
-from sendy_common.runtime.pacing import Pacer
+from sendy_common.runtime.pacing import Pace, Pacer
 from sendy_dispatcher.attempt import Attempts, report_of_failure
 from sendy_dispatcher.flow import LOOK_AHEAD_SECONDS, FlowControl
 from sendy_dispatcher.leases import Lease, Leases
 
 # Every job sent and not yet reported would be sent again after a crash.
 MAX_UNREPORTED_JOBS = 500
+PACE = Pace(longest_seconds=0.06, at_per_second=100)
 
 
 class Dispatcher:
@@ -32,7 +33,7 @@ class Dispatcher:
         self._chore = Chore("dispatch", self._lease_once, poll_seconds)
         self._tasks: set[asyncio.Task[None]] = set()
         self._room_freed = asyncio.Event()
-        self._pacer = Pacer(0.06, at_per_second=100)
+        self._pacer = Pacer(PACE)
         self._stopping = False
 
     def start(self) -> None:

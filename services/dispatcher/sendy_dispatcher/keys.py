@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from sendy.intake.v1.internal_pb2 import SigningKey
-from sendy_common.secrets.sealing import Sealer, opens
+from sendy_common.secrets.sealing import Sealer, is_whole, opens
 from sendy_dispatcher import dkim
 
 WRONG_SECRET = "SENDY_SECRET_KEY: does not open the stored DKIM keys. Give it the value that intake has"
@@ -22,9 +22,9 @@ class Keys:
         return self._load(key.domain, key.selector, key.sealed_private_key)
 
     def try_secret_on(self, samples: Sequence[bytes]) -> None:
-        """One key that opens clears the secret for good, so that a damaged key cannot stop all the mail."""
+        """One key that opens clears the secret for good, and a damaged key says nothing about it."""
         self.secret_is_proven |= any(opens(self._sealer, sealed) for sealed in samples)
-        self.secret_is_wrong = bool(samples) and not self.secret_is_proven
+        self.secret_is_wrong = any(map(is_whole, samples)) and not self.secret_is_proven
 
     def _unseal(self, domain: str, selector: str, sealed: bytes) -> dkim.Key:
         key = dkim.Key.load(domain, selector, self._sealer.decrypt(sealed))

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
+from sendy_common.delivery import SUPPRESSION_REASONS
 from sendy_common.errors import is_outage, is_unavailable
 from sendy_common.fairness.batcher import Batcher
-from sendy_common.fields.delivery import SUPPRESSION_REASONS
 from sendy_common.runtime.chores import SET_ASIDE
 from sendy_common.runtime.logs import log
-from sendy_common.runtime.pacing import Pacer
+from sendy_common.runtime.pacing import Pace, Pacer
 
 REPORT_RETRY_SECONDS = 0.5
+PACE = Pace(longest_seconds=0.1, at_per_second=100)
 # A job that has waited this long for a provider is handed back.
 START_WITHIN_SECONDS = 600
 # Room for a send to get under way, so that it does not start just as the lease runs out.
@@ -40,7 +41,7 @@ class Leases:
         self._held: set[Lease] = set()
         self._any_held = asyncio.Event()
         self._period_seconds = 0.0
-        self._pacer = Pacer(0.1, at_per_second=100)
+        self._pacer = Pacer(PACE)
         self._reports = Batcher(self._send_reports, ready=self._pacer.pause, max_waiting_weight=100_000)
 
     def __len__(self) -> int:

@@ -1,5 +1,5 @@
-"""Intake owns accounts, API keys, domains, submissions, messages and the one job state machine.
+"""Intake owns accounts, API keys, domains, balances, messages and the one job state machine.
 
-Envoy and smtp-edge bring it mail, and dispatchers lease jobs from it. It calls billing to hold credits
-and suppression to record bounces, and publishes every change to a job on Kafka.
+Envoy and smtp-edge bring it mail, dispatchers lease jobs from it, and billing hands it grants. It calls suppression to
+record bounces, and publishes every change to a job on Kafka.
 """

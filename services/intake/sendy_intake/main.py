@@ -3,7 +3,6 @@ from functools import partial
 
 from prometheus_client import Gauge
 
-from sendy.billing.v1.internal_pb2_grpc import HoldServiceStub
 from sendy.intake.v1 import (
     admin_pb2,
     api_keys_pb2,
@@ -12,6 +11,7 @@ from sendy.intake.v1 import (
     emails_pb2,
     erasures_pb2,
     health_pb2,
+    internal_credits_pb2,
     internal_pb2,
     jobs_pb2,
     openapi_pb2,
@@ -24,18 +24,22 @@ from sendy.intake.v1 import (
 )
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
 from sendy_common.db.database import Database
-from sendy_common.events import account_events, kafka
+from sendy_common.events import kafka
+from sendy_common.events.outbox import Relay
+from sendy_common.events.outbox_store import Outbox
 from sendy_common.events.set_aside import SetAside
+from sendy_common.events.topics import JOB_EVENTS
 from sendy_common.rpc.auth import KeyCache
-from sendy_common.rpc.call_streams import StreamedCall
 from sendy_common.rpc.process import Process
 from sendy_common.secrets.key_check import check_secret_key
 from sendy_common.secrets.sealing import sealer
 from sendy_common.secrets.unsubscribe_links import UnsubscribeLinks
-from sendy_intake import tables
+from sendy_intake import account_events, tables
 from sendy_intake.accounts.identity import Identity
 from sendy_intake.accounts.keys import ApiKeys
+from sendy_intake.accounts.leaks import finish_tracing
 from sendy_intake.accounts.servicers import AccountAdmin
+from sendy_intake.credits.servicer import Balances
 from sendy_intake.domains import metrics as domain_metrics
 from sendy_intake.domains.ownership import Ownership
 from sendy_intake.domains.records import Dns
@@ -47,14 +51,11 @@ from sendy_intake.figures.servicers import Stats
 from sendy_intake.health import Health
 from sendy_intake.job_servicers import JobAdmin, Jobs
 from sendy_intake.jobs import stops
-from sendy_intake.jobs.leaks import drain_leaks
 from sendy_intake.jobs.leases import LeaseExpiry
 from sendy_intake.jobs.lifecycle import RetryPolicy
-from sendy_intake.jobs.outbox import Relay
 from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.queue_servicer import Dispatching
-from sendy_intake.jobs.reconcile import Reconciler
 from sendy_intake.openapi.servicer import OpenApi
 from sendy_intake.providers.servicers import Providers
 from sendy_intake.retention import pruning
@@ -64,17 +65,17 @@ from sendy_intake.settings import Settings
 from sendy_intake.streams.content import Content
 from sendy_intake.streams.servicers import Streams
 from sendy_intake.streams.subscriptions import Subscriptions
+from sendy_intake.submissions.enqueue import Enqueuer
 from sendy_intake.submissions.from_template import Writer
 from sendy_intake.submissions.intake import Intake
 from sendy_intake.submissions.servicers import Emails, Mime
-from sendy_intake.submissions.steps import Steps
 from sendy_intake.submissions.submit import Submitter
-from sendy_intake.submissions.undo import Undo
 from sendy_intake.templates.editing import Editor
 from sendy_intake.templates.rendering import Renderer
 from sendy_intake.templates.sandbox import Sandbox
 from sendy_intake.templates.servicers import Templates
 
+JOB_OUTBOX = Outbox("outbox", JOB_EVENTS, lock_id=1)
 GAUGES = {
     "queued": Gauge("sendy_queue_jobs", "Jobs waiting for an attempt."),
     "due": Gauge("sendy_queue_due_jobs", "Queued jobs whose time has come."),
@@ -88,24 +89,21 @@ async def start(process: Process, settings: Settings) -> None:
     db = await process.exits.enter_async_context(Database(settings.intake_database_url))
     cipher = sealer(*settings.secret_keys)
     await check_secret_key(process, cipher, partial(sample_sealed_keys, db), "DKIM keys")
-    billing = HoldServiceStub(process.channel(settings.billing_address))
     suppression = CheckServiceStub(process.channel(settings.suppression_address))
 
     set_aside = SetAside("intake", db, tables.set_aside_events, partial(kafka.publish_alone, settings))
     set_aside.start(process, set_aside_pb2.DESCRIPTOR)
-    relay = Relay(db.send_path, settings, set_aside)
+    relay = Relay(db.send_path, settings, set_aside, JOB_OUTBOX)
     process.exits.push_async_callback(relay.close)
     account_events.start_relay(process, db, settings, set_aside)
     queue = Queue(db, process.chore("relay", relay.run_once, every_seconds=2).wake)
     policy = RetryPolicy(settings.retry_base_seconds, settings.max_attempts)
     outcomes = Outcomes(queue, suppression, policy)
-    undo = Undo(db.send_path, billing)
     sandbox = Sandbox()
     process.exits.push_async_callback(sandbox.close)
     renderer = Renderer(db, sandbox)
     writer = Writer(renderer, UnsubscribeLinks(settings.secret_key, settings.public_url))
-    reserve = StreamedCall(billing.ReserveStream, billing.Reserve, settings.service_token.get_secret_value())
-    intake = Intake(Submitter(Steps(queue, reserve, undo), writer))
+    intake = Intake(Submitter(db.send_path, Enqueuer(queue), writer))
     ownership = Ownership(db, queue, Dns(settings.dns_server, settings.spf_include), cipher)
     identity, keys, domains = Identity(db), ApiKeys(db, queue), Domains(db, ownership, settings.spf_include)
 
@@ -126,6 +124,7 @@ async def start(process: Process, settings: Settings) -> None:
     process.serve(subscriptions_pb2.DESCRIPTOR, SubscriptionService=Subscriptions(queue, suppression))
     process.serve(templates_pb2.DESCRIPTOR, TemplateService=Templates(db, Editor(db, sandbox), renderer))
     process.serve(stats_pb2.DESCRIPTOR, StatsService=Stats(db), StatsAdminService=Stats(db))
+    process.serve(internal_credits_pb2.DESCRIPTOR, BalanceService=Balances(db))
     process.serve(health_pb2.DESCRIPTOR, HealthService=Health())
     process.serve(providers_pb2.DESCRIPTOR, ProviderAdminService=Providers(db), ProviderReportService=Providers(db))
     process.serve(openapi_pb2.DESCRIPTOR, OpenApiService=OpenApi(), OpenApiAdminService=OpenApi())
@@ -147,19 +146,14 @@ async def start(process: Process, settings: Settings) -> None:
             GAUGES[name].set(value)
 
     expiry = LeaseExpiry(queue, policy, settings.lease_seconds)
-    sweep = partial(undo.sweep, timedelta(seconds=settings.claim_seconds))
     recheck = partial(ownership.recheck, timedelta(seconds=settings.domain_recheck_seconds))
     prune = partial(pruning.prune, db, settings.body_retention_days, settings.event_retention_days)
     Counting(db, settings.pause_at_bounce_rate, settings.pause_at_complaint_rate).start(process)
     process.chore("leases", expiry.run_once, expiry.every_seconds)
-    process.chore("sweeper", sweep, settings.claim_seconds / 6)
     process.chore("expiry", partial(stops.expire_jobs, queue), every_seconds=1)
     process.chore("stops", partial(stops.drain_stops, queue), every_seconds=2)
-    process.chore("leaks", partial(drain_leaks, queue), every_seconds=2)
+    process.chore("leaks", partial(finish_tracing, queue), every_seconds=2)
     process.chore("key-uses", identity.save_uses, every_seconds=2)
-    process.chore(
-        "reconciler", Reconciler(db, billing, settings.reconcile_seconds).run_once, settings.reconcile_seconds
-    )
     process.chore("recheck", recheck, min(60, settings.domain_recheck_seconds))
     process.chore("domains", partial(domain_metrics.measure, db), every_seconds=60)
     process.chore("prune", prune, settings.prune_seconds)

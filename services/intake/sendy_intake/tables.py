@@ -4,7 +4,6 @@ from sqlalchemy import BigInteger, Boolean, Column, Date, Integer, LargeBinary, 
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from sendy_common.db.column_types import Id, Time
-from sendy_common.events import account_events
 from sendy_common.events.set_aside import declare_table
 
 metadata = MetaData()
@@ -15,17 +14,38 @@ accounts = Table(
     Column("id", Id, primary_key=True),
     Column("name", Text, nullable=False),
     Column("paused", Boolean, nullable=False),
-    Column("rate_limit", Integer, nullable=False),
-    Column("rate_clear_at", Time, nullable=False),
     Column("created_at", Time, nullable=False),
     Column("closed_at", Time),
     Column("providers", ARRAY(Text), nullable=False),
     Column("bulk_providers", ARRAY(Text), nullable=False),
-    Column("bulk_rate_clear_at", Time, nullable=False),
     Column("templates_revision", Id),
     Column("pause_reason", Text, nullable=False),
     Column("counted_since", Time, nullable=False),
-    Column("resumed_at", Time),
+    Column("auto_paused", Boolean, nullable=False),
+)
+
+balances = Table(
+    "balances",
+    metadata,
+    Column("account_id", Id, primary_key=True),
+    Column("granted", BigInteger),
+    Column("taken", BigInteger, nullable=False),
+    Column("low_at", Integer),
+    Column("rate_limit", Integer, nullable=False),
+    Column("rate_clear_at", Time, nullable=False),
+    Column("bulk_rate_clear_at", Time, nullable=False),
+    Column("stop_count", Integer, nullable=False),
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("account_id", Id, nullable=False),
+    Column("amount", Integer, nullable=False),
+    Column("reference", Text, nullable=False),
+    Column("refused", Boolean, nullable=False),
+    Column("created_at", Time, nullable=False),
 )
 
 api_keys = Table(
@@ -35,7 +55,7 @@ api_keys = Table(
     Column("account_id", Id, nullable=False),
     Column("name", Text, nullable=False),
     Column("scope", Text, nullable=False),
-    Column("sha256", LargeBinary, nullable=False),
+    Column("secret_sha256", LargeBinary, nullable=False),
     Column("created_at", Time, nullable=False),
     Column("expires_at", Time),
     Column("domains", ARRAY(Text), nullable=False),
@@ -54,7 +74,7 @@ revoked_keys = Table(
     Column("created_by", Text, nullable=False),
     Column("revoked_at", Time, nullable=False),
     Column("leaked_at", Time),
-    Column("canceling", Boolean, nullable=False),
+    Column("tracing", Boolean, nullable=False),
 )
 
 domains = Table(
@@ -73,16 +93,13 @@ domains = Table(
     Column("created_at", Time, nullable=False),
     Column("checked_at", Time),
     Column("recheck_started_at", Time, nullable=False),
-)
-
-dns_problems = Table(
-    "dns_problems",
-    metadata,
-    Column("domain_id", Id, primary_key=True),
+    Column("subdomains", Boolean, nullable=False),
     Column("problems", JSONB, nullable=False),
+    Column("next_selector", Text),
+    Column("next_public_key", Text),
+    Column("sealed_next_private_key", LargeBinary),
 )
 
-covering_domains = Table("covering_domains", metadata, Column("domain_id", Id, primary_key=True))
 
 domain_shares = Table(
     "domain_shares",
@@ -93,14 +110,6 @@ domain_shares = Table(
     Column("created_at", Time, nullable=False),
 )
 
-next_dkim_keys = Table(
-    "next_dkim_keys",
-    metadata,
-    Column("domain_id", Id, primary_key=True),
-    Column("selector", Text, nullable=False),
-    Column("public_key", Text, nullable=False),
-    Column("sealed_private_key", LargeBinary, nullable=False),
-)
 
 providers = Table(
     "providers",
@@ -157,7 +166,6 @@ submissions = Table(
     Column("key_sha256", LargeBinary, nullable=False),
     Column("fingerprint", LargeBinary, nullable=False),
     Column("job_ids", ARRAY(Id), nullable=False),
-    Column("state", Text, nullable=False),
     Column("created_at", Time, nullable=False),
 )
 
@@ -176,6 +184,7 @@ emails = Table(
     Column("request_id", Text, nullable=False),
     Column("scheduled_at", Time),
     Column("to_count", SmallInteger),
+    Column("redated_to", Time),
 )
 
 bodies = Table(
@@ -211,6 +220,8 @@ jobs = Table(
     Column("unsubscribed", Boolean, nullable=False),
     Column("stream", Text, nullable=False),
     Column("api_key_id", Id),
+    Column("stops_before", Integer, nullable=False),
+    Column("error_cause", Text),
 )
 
 job_events = Table(
@@ -242,19 +253,20 @@ outbox = Table(
     "outbox",
     metadata,
     Column("id", BigInteger, primary_key=True),
-    Column("size", Integer, nullable=False),
+    Column("event_count", Integer, nullable=False),
     Column("events", ARRAY(LargeBinary), nullable=False),
     Column("created_at", Time, nullable=False),
-    Column("account_id", Id),
+    Column("account_id", Id, nullable=False),
 )
 
 stops = Table(
     "stops",
     metadata,
-    Column("id", Id, primary_key=True),
-    Column("account_id", Id, nullable=False),
+    Column("account_id", Id, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("reason", Text, nullable=False),
     Column("domain", Text),
-    Column("stopped_at", Time, nullable=False),
+    Column("in_flight", ARRAY(Id), nullable=False),
 )
 
 lanes = Table(
@@ -266,6 +278,7 @@ lanes = Table(
     Column("held_until", Time, nullable=False),
     Column("served_at", Time, nullable=False),
     Column("version", BigInteger, nullable=False),
+    Column("bulk", Boolean, nullable=False),
 )
 
 lane_wakeups = Table(
@@ -307,4 +320,11 @@ recent_outcomes = Table(
 )
 
 set_aside_events = declare_table(metadata)
-account_outbox = account_events.declare_table(metadata)
+
+account_outbox = Table(
+    "account_outbox",
+    metadata,
+    Column("id", BigInteger, primary_key=True),
+    Column("account_id", Id, nullable=False),
+    Column("events", ARRAY(LargeBinary), nullable=False),
+)

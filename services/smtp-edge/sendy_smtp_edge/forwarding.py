@@ -7,14 +7,12 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from cachetools import TTLCache
-
 from sendy.intake.v1.internal_pb2 import MimeResult, MimeSubmission, SubmitMimeRequest, SubmitMimeResponse
 from sendy_common.errors import SendyError, unavailable
-from sendy_common.fairness.batcher import Batcher
+from sendy_common.fairness.batcher import Batcher, Batchers
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
-from sendy_common.rpc.call_streams import Call
+from sendy_smtp_edge.call_streams import Call
 
 INTAKE_SECONDS = 25
 MAX_BATCH_BYTES = 1024 * 1024
@@ -23,7 +21,6 @@ RECIPIENT_BYTES = 1024  # what a recipient weighs, which keeps a batch to about 
 LARGE_AT_ONCE = 3
 LARGE_AT_ONCE_FOR_AN_ACCOUNT = 2
 REGROUP_SECONDS = 0.008
-BATCHER_SECONDS = 60
 
 Message = tuple[MimeSubmission, bytes]  # the envelope and the content, apart until they are sent to spare a copy
 Submit = Call[SubmitMimeRequest, SubmitMimeResponse]
@@ -31,11 +28,19 @@ Submit = Call[SubmitMimeRequest, SubmitMimeResponse]
 
 class Forwarder:
     def __init__(self, submit_small: Submit, submit_large: Submit) -> None:
-        self._submit_small = submit_small
         self._submit_large = submit_large
         self._large_turns = asyncio.Semaphore(LARGE_AT_ONCE)
         self._own_large_turns = Turns(LARGE_AT_ONCE_FOR_AN_ACCOUNT)
-        self._batchers: TTLCache[str, Batcher[Message, MimeResult]] = TTLCache(10_000, BATCHER_SECONDS)
+        self._batchers: Batchers[Message, MimeResult] = Batchers(
+            partial(
+                Batcher,
+                partial(_submit, submit_small),
+                weigh=_weight,
+                max_batch_weight=MAX_BATCH_BYTES,
+                max_waiting_weight=64 * MAX_BATCH_BYTES,
+                regroup_seconds=REGROUP_SECONDS,
+            )
+        )
 
     async def forward(self, envelope: MimeSubmission, content: bytes) -> Sequence[str]:
         """Returns the job ids."""
@@ -43,22 +48,10 @@ class Forwarder:
             async with self._own_large_turns.of(envelope.account_id), self._large_turns:
                 [result] = await _submit(self._submit_large, [(envelope, content)])
         else:
-            result = await self._batcher_of(envelope.account_id).submit((envelope, content))
+            result = await self._batchers.submit(envelope.account_id, (envelope, content))
         if result.error_name:
             raise SendyError(result.error_name, result.error_message)
         return result.job_ids
-
-    def _batcher_of(self, account_id: str) -> Batcher[Message, MimeResult]:
-        if (batcher := self._batchers.get(account_id)) is None:
-            batcher = Batcher(
-                partial(_submit, self._submit_small),
-                weigh=_weight,
-                max_batch_weight=MAX_BATCH_BYTES,
-                max_waiting_weight=64 * MAX_BATCH_BYTES,
-                regroup_seconds=REGROUP_SECONDS,
-            )
-        self._batchers[account_id] = batcher  # again, so that only an idle one expires
-        return batcher
 
 
 async def _submit(submit: Submit, messages: list[Message]) -> Sequence[MimeResult]:

@@ -4,8 +4,8 @@ from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub, MimeServiceSt
 from sendy_common.fields.limits import MAX_MESSAGE_BYTES
 from sendy_common.mail.smtp_server import Port
 from sendy_common.rpc.auth import KeyCache
-from sendy_common.rpc.call_streams import StreamedCall
 from sendy_common.rpc.process import Process
+from sendy_smtp_edge.call_streams import StreamedCall
 from sendy_smtp_edge.dialogue import Edge, SenderDialogue
 from sendy_smtp_edge.forwarding import Forwarder
 from sendy_smtp_edge.settings import Settings
@@ -17,7 +17,7 @@ async def start(process: Process, settings: Settings) -> None:
     intake = process.channel(settings.intake_address)
     port = Port(settings.hostname, MAX_MESSAGE_BYTES, settings.smtp_timeout_seconds, settings.smtp_max_connections)
     mime = MimeServiceStub(intake)
-    streamed = StreamedCall(mime.SubmitMimeStream, mime.SubmitMime, settings.service_token.get_secret_value())
+    streamed = StreamedCall(mime.SubmitMimeStream, settings.service_token.get_secret_value())
     edge = Edge(port, KeyCache.through(IdentityServiceStub(intake)), Forwarder(streamed, mime.SubmitMime))
     tls = settings.tls_context()
 

@@ -6,14 +6,12 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sendy.suppression.v1 import suppressions_pb2 as pb
-from sendy_common.db.database import Queries
+from sendy_common.delivery import SUPPRESSION_REASONS, Reason
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import quoted
 from sendy_common.fields.addresses import parse_address
-from sendy_common.fields.delivery import SUPPRESSION_REASONS, Reason
 from sendy_common.fields.streams import stream_name
 from sendy_common.rpc import api
-from sendy_suppression import store
 
 REASONS = api.allowed_values(pb.Suppression.DESCRIPTOR.fields_by_name["reason"])
 # An address in another script takes up to milliseconds to check, and the dispatcher's checks share this event loop.
@@ -59,9 +57,3 @@ async def sort_out(
             await asyncio.sleep(0)
             slice_started = time.monotonic()
     return good, rejected
-
-
-async def add(db: Queries, account_id: str, new: Sequence[NewEntry]) -> int:
-    """Returns how many were new."""
-    added = await store.add_entries(db, account_id, [(each.address, each.reason) for each in new if not each.stream])
-    return added + await store.add_stream_entries(db, account_id, [each for each in new if each.stream])

@@ -43,20 +43,20 @@ class Suppressions:
 
     async def create_suppression(self, request: pb.NewSuppression, caller: Caller) -> pb.Suppression:
         entry = new_entries.checked(request, await self._streams_if_named(caller, [request.stream]))
-        await new_entries.add(self.db, caller.account_id, [entry])
+        await store.add_entries(self.db, caller.account_id, [entry])
         return await self.get_suppression(pb.AddressRequest(address=request.address, stream=entry.stream), caller)
 
     async def import_suppressions(self, request: pb.ImportSuppressionsRequest, caller: Caller) -> pb.ImportResult:
         if not 1 <= len(request.entries) <= MAX_PAGE_SIZE:
             raise invalid(f"`entries` must hold 1 to {MAX_PAGE_SIZE} entries. Send a longer list in parts.")
-        # A request that is padded out counts for the memory that it holds while it waits.
+        # A request that is padded out counts for the memory that it takes while it waits.
         cost = max(len(request.entries), caller.request_bytes // 1024)
         with self._waiting_imports.take(caller.account_id, cost):
             async with self._import_turns.of(caller.account_id):
                 streams = await self._streams_if_named(caller, [request.stream, *(e.stream for e in request.entries)])
                 default_stream = new_entries.known_stream(request.stream, streams)
                 good, rejected = await new_entries.sort_out(request.entries, streams, default_stream)
-                added = await new_entries.add(self.db, caller.account_id, good)
+                added = await store.add_entries(self.db, caller.account_id, good)
         return pb.ImportResult(added=added, already_listed=len(good) - added, rejected=rejected)
 
     async def get_suppression(self, request: pb.AddressRequest, caller: Caller) -> pb.Suppression:
@@ -117,9 +117,7 @@ class Checks:
 
     async def check(self, request: internal_pb2.CheckRequest, _: Caller) -> internal_pb2.CheckResponse:
         recipients = ((each.account_id, address_key(each.address), each.stream) for each in request.recipients)
-        return internal_pb2.CheckResponse(
-            reasons=await store.check(self.db.send_path, recipients), streams_checked=True
-        )
+        return internal_pb2.CheckResponse(reasons=await store.check(self.db.send_path, recipients))
 
     async def suppress(self, request: internal_pb2.SuppressRequest, _: Caller) -> internal_pb2.SuppressResponse:
         account_id, address = request.recipient.account_id, address_key(request.recipient.address)

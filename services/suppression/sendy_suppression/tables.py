@@ -1,41 +1,22 @@
 """Suppression's tables. Addresses are in lower case, with the domain in ASCII."""
 
-from sqlalchemy import CheckConstraint, Column, Index, MetaData, PrimaryKeyConstraint, Table, Text, func, text
+from sqlalchemy import Column, Index, MetaData, Table, Text, func, text
 
 from sendy_common.db.column_types import Id, Time
 
 metadata = MetaData()
 
+# Entries on a stream outlive it, so that making it again brings nobody back.
 entries = Table(
-    "entries",
+    "suppressions",
     metadata,
-    Column("account_id", Id),
-    Column("address", Text),
+    Column("address", Text, primary_key=True),
+    Column("account_id", Id, primary_key=True),
+    Column("stream", Text, primary_key=True),  # empty for the whole account
     Column("id", Id, nullable=False),
-    Column("reason", Text, CheckConstraint("reason IN ('hard_bounce', 'complaint', 'manual')"), nullable=False),
+    Column("reason", Text, nullable=False),
     Column("job_id", Id),
-    Column("created_at", Time, nullable=False, server_default=func.now()),
-    PrimaryKeyConstraint("address", "account_id"),
-    Index("entries_newest", "account_id", "id"),
-    Index("entries_by_reason", "account_id", "reason", "id"),
-)
-
-# Apart from `entries`, where the first release would take each for a block on the whole account. They outlive
-# their stream, so that making it again brings nobody back.
-stream_entries = Table(
-    "stream_entries",
-    metadata,
-    Column("account_id", Id),
-    Column("stream", Text),
-    Column("address", Text),
-    Column("id", Id, nullable=False),
-    Column("reason", Text, CheckConstraint("reason IN ('unsubscribe', 'manual')"), nullable=False),
-    Column("job_id", Id),
-    Column("created_at", Time, nullable=False, server_default=func.now()),
-    PrimaryKeyConstraint("address", "account_id", "stream"),
-    Index("stream_entries_newest", "account_id", "id"),
-    Index("stream_entries_by_stream", "account_id", "stream", "id"),
-    Index("stream_entries_by_reason", "account_id", "reason", "id"),
+    Column("created_at", Time, nullable=False),
 )
 
 # Outlives the entry, so that a repeated event does not undo a removal.

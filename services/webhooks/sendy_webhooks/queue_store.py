@@ -90,13 +90,12 @@ async def lease(
             RETURNING id, webhook_id, event_type, job_id, event, attempts
         )
         SELECT l.id, l.webhook_id, l.event_type, l.event, l.attempts, e.account_id, e.url,
-            array_remove(ARRAY[e.sealed_secret, e.sealed_old_secret], NULL) || ARRAY(
+            e.sealed_secret || ARRAY(
                 SELECT sealed_secret FROM retired_secrets WHERE endpoint_id = l.webhook_id AND signs_until > now()
             ) AS sealed_secrets,
             EXISTS (SELECT FROM erased_jobs WHERE job_id = l.job_id OFFSET 0) AS erased
         FROM leased l CROSS JOIN LATERAL (
-            SELECT account_id, url, sealed_secret,
-                CASE WHEN old_secret_until > now() THEN sealed_old_secret END AS sealed_old_secret
+            SELECT account_id, url, sealed_secret
             FROM endpoints WHERE id = l.webhook_id LIMIT 1
         ) e
         """,

@@ -17,18 +17,19 @@ async def rotate(tx: Queries, sealer: Sealer, account_id: str, endpoint_id: str,
     endpoint = await secret_store.lock(tx, account_id, endpoint_id)
     if endpoint is None:
         raise not_found("webhook")
-    if _holds(sealer, endpoint, secret):
+    if _is_secret(sealer, endpoint, secret):
         return []
     earlier = await secret_store.list_earlier(tx, endpoint_id)
-    if any(_holds(sealer, each, secret) for each in earlier):
+    if any(_is_secret(sealer, each, secret) for each in earlier):
         raise SendyError("already_exists", "This request made a secret that has since been replaced. Send a new one.")
-    kept, dropped = earlier[: MAX_EARLIER_SECRETS - 1], earlier[MAX_EARLIER_SECRETS - 1 :]
-    await secret_store.replace(tx, endpoint_id, sealer.encrypt(secret.encode()), OVERLAP, kept)
+    dropped = [each["id"] for each in earlier[MAX_EARLIER_SECRETS - 1 :]]
+    await secret_store.drop(tx, dropped)
+    await secret_store.replace(tx, endpoint_id, endpoint["sealed_secret"], sealer.encrypt(secret.encode()), OVERLAP)
     return [
         f"Only {MAX_EARLIER_SECRETS} earlier secrets sign. The oldest stops now, before its 24 hours are over."
         for _ in dropped[:1]
     ]
 
 
-def _holds(sealer: Sealer, row: Row, secret: str) -> bool:
+def _is_secret(sealer: Sealer, row: Row, secret: str) -> bool:
     return opens(sealer, row["sealed_secret"]) and sealer.decrypt(row["sealed_secret"]) == secret.encode()

@@ -1,9 +1,9 @@
-"""The SQL of rotation. An endpoint's row holds its secret and the one before, and `retired_secrets` any older."""
+"""The SQL of rotation. An endpoint's row has its secret, and `retired_secrets` the earlier ones."""
 
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlalchemy import delete, func, insert, literal_column, select, union_all, update
+from sqlalchemy import delete, func, insert, select, update
 
 from sendy_common.db.database import Queries, Row
 from sendy_common.fields import new_id
@@ -17,23 +17,19 @@ async def lock(tx: Queries, account_id: str, endpoint_id: str) -> Row | None:
 
 async def list_earlier(tx: Queries, endpoint_id: str) -> list[Row]:
     """Those that still sign, newest first."""
-    older = select(*retired_secrets.c["sealed_secret", "signs_until"]).where(
-        retired_secrets.c.endpoint_id == endpoint_id, retired_secrets.c.signs_until > func.now()
-    )
-    last = select(*endpoints.c["sealed_old_secret", "old_secret_until"]).where(
-        endpoints.c.id == endpoint_id, endpoints.c.old_secret_until > func.now()
-    )
-    return await tx.fetch(union_all(older, last).order_by(literal_column("signs_until").desc()))
+    own = retired_secrets.c.endpoint_id == endpoint_id, retired_secrets.c.signs_until > func.now()
+    query = select(*retired_secrets.c["id", "sealed_secret"]).where(*own)
+    return await tx.fetch(query.order_by(retired_secrets.c.signs_until.desc()))
 
 
-async def replace(tx: Queries, endpoint_id: str, sealed: bytes, overlap: timedelta, retired: Sequence[Row]) -> None:
-    """The current secret becomes the one before, and only `retired` sign beside the two."""
-    await tx.execute(delete(retired_secrets).where(retired_secrets.c.endpoint_id == endpoint_id))
-    if retired:
-        rows = [each | {"id": new_id(), "endpoint_id": endpoint_id} for each in retired]
-        await tx.execute(insert(retired_secrets).values(rows))
-    old = {"sealed_old_secret": endpoints.c.sealed_secret, "old_secret_until": func.clock_timestamp() + overlap}
-    await tx.execute(update(endpoints).where(endpoints.c.id == endpoint_id).values(sealed_secret=sealed, **old))
+async def replace(tx: Queries, endpoint_id: str, old: bytes, new: bytes, overlap: timedelta) -> None:
+    retired = {"id": new_id(), "endpoint_id": endpoint_id, "signs_until": func.clock_timestamp() + overlap}
+    await tx.execute(insert(retired_secrets).values(**retired, sealed_secret=old))
+    await tx.execute(update(endpoints).where(endpoints.c.id == endpoint_id).values(sealed_secret=new))
+
+
+async def drop(tx: Queries, retired_ids: Sequence[str]) -> None:
+    await tx.execute(delete(retired_secrets).where(retired_secrets.c.id.in_(retired_ids)))
 
 
 async def delete_spent(db: Queries) -> None:

@@ -32,8 +32,6 @@ endpoints = Table(
     Column("url", Text, nullable=False),
     Column("events", ARRAY(Text), nullable=False),
     Column("sealed_secret", LargeBinary, nullable=False),
-    Column("sealed_old_secret", LargeBinary),
-    Column("old_secret_until", Time),
     Column("enabled", Boolean, nullable=False, server_default=true()),
     # It gets no event from before this, however far behind the consumer is.
     Column("enabled_at", Time, nullable=False, server_default=func.now()),

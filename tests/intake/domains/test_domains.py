@@ -218,3 +218,17 @@ def test_closing_an_account_locks_its_domains_in_the_order_that_sends_do(stack, 
         eventually(lambda: stack.sql("intake", waiting, send.info.backend_pid))
         send.execute("SELECT FROM domains WHERE id = %s FOR SHARE NOWAIT", [second])
     ok(closing.result())
+
+
+@pytest.mark.slow
+def test_the_dispatcher_starts_when_the_newest_domains_were_all_transferred_away(stack):
+    heir, former = stack.new_account(), stack.new_account(trusted=False)
+    names = [f"{number}.{former.domain}" for number in range(5)]
+    for name in names:
+        ok(heir.api.post("/domains", json={"name": name}))
+    for name in names:
+        ok(stack.admin.post(f"/accounts/{former.id}/domains", json={"name": name}))
+        ok(stack.admin.post(f"/domains/{name}/transfer", json={"account_id": heir.id}))
+
+    with stack.another("dispatcher", bounce_listen=""):
+        heir.wait(heir.send_job())

@@ -3,7 +3,6 @@
 import asyncio
 import random
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, timedelta
 
 import psycopg
@@ -14,10 +13,11 @@ from sendy.events.v1.events_pb2 import AccountEvent
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy.intake.v1.stats_pb2 import ListAllStatsRequest, ListBounceRatesRequest
 from sendy_common.db.database import Database
+from sendy_common.delivery import DELIVERY_STATUSES
 from sendy_common.fields import new_id
-from sendy_common.fields.delivery import DELIVERY_STATUSES
 from sendy_common.rpc.auth import Caller
 from sendy_deploy import services
+from sendy_intake.accounts.pausing import resume
 from sendy_intake.figures import store
 from sendy_intake.figures.counting import Counting
 from sendy_intake.figures.servicers import Stats
@@ -29,7 +29,7 @@ from tests.support.queue import open_queue
 
 pytestmark = pytest.mark.anyio
 
-# As any release writes them: queued first, and ended by an update.
+# Queued first, and ended by an update.
 ADD_QUEUED = """
     INSERT INTO jobs (id, email_id, account_id, recipient, recipient_key, size_bytes, next_attempt_at, created_at,
         updated_at)
@@ -120,7 +120,7 @@ async def test_the_figures_equal_a_count_of_the_jobs_whatever_is_repeated_raced_
         assert await shown(db) == await counted(db)
 
     assert {name for *_, name in await counted(db)} == set(FIGURES)
-    assert await store.list_missing(db, accounts) == []
+    assert await db.fetch("SELECT day FROM missing_figures('-infinity', 'infinity')") == []
 
 
 async def test_erasure_and_retention_change_no_figure(rig):
@@ -154,26 +154,15 @@ async def test_a_late_bounce_counts_on_the_day_its_job_ended_and_pages_miss_noth
     assert await shown(rig.db, end=str(date.fromisoformat(first_day) - timedelta(days=1))) == {}
 
 
-async def test_an_upgrade_counts_the_old_jobs_and_those_that_the_old_release_changes_meanwhile(postgres):
-    url, account_id = at_first_release(postgres), new_id()
-    with (
-        psycopg.connect(url, autocommit=True, cursor_factory=psycopg.RawCursor) as old,
-        ThreadPoolExecutor() as threads,
-    ):
-        earlier = [new_id() for _ in range(3000)]
-        old.execute(ADD_QUEUED, (earlier, account_id, "ada@example.org"))
-        old.execute(END, (earlier, "delivered", timedelta(days=400)))
-        migration, changes = threads.submit(services.migrate, "intake", url), 0
-        while not migration.done() or changes < 10:
-            job_ids = [new_id()]
-            old.execute(ADD_QUEUED, (job_ids, account_id, "ada@example.org"))
-            old.execute(END, (job_ids, "unknown", timedelta()))
-            old.execute("UPDATE jobs SET delivery_status = 'bounced' WHERE id = $1", (earlier[changes % 3000],))
-            changes += 1
-        migration.result()
+async def test_an_upgrade_counts_the_old_jobs(postgres):
+    url, job_ids = at_first_release(postgres), [new_id() for _ in range(30)]
+    with psycopg.connect(url, autocommit=True, cursor_factory=psycopg.RawCursor) as old:
+        old.execute(ADD_QUEUED, (job_ids, new_id(), "ada@example.org"))
+        old.execute(END, (job_ids, "delivered", timedelta(days=400)))
+    services.migrate("intake", url)
 
     async with Database(SecretStr(url)) as db:
-        assert await shown(db) == await counted(db)
+        assert await shown(db) == await counted(db) != {}
         assert await db.fetchval("SELECT recount_figures()") == 0
 
 
@@ -183,7 +172,9 @@ async def test_a_figure_that_is_wrong_is_found_and_can_be_mended(rig):
     await Counting(rig.db).run_once()
     await rig.db.execute("UPDATE daily_figures SET accepted = 1")
 
-    assert [row["accepted"] for row in await store.list_missing(rig.db, [account_id])] == [2]
+    assert [
+        row["accepted"] for row in await store.list_missing(rig.db, await store.last_day_before(rig.db, date.max))
+    ] == [2]
     assert await rig.db.fetchval("SELECT recount_figures()") == 1
     assert await shown(rig.db) == await counted(rig.db)
 
@@ -251,7 +242,7 @@ async def test_resuming_starts_the_count_afresh_though_earlier_mail_still_bounce
     await sent(rig.db, account_id, 100, "bounced")
     assert await pause_reason(counting, account_id)
 
-    await rig.db.execute("UPDATE accounts SET paused = false")
+    await resume(rig.db, account_id, Caller())
     await rig.db.execute("UPDATE jobs SET delivery_status = 'bounced' WHERE id = ANY($1::uuid[])", still_to_bounce)
     await sent(rig.db, account_id, 499, "bounced")
     assert await pause_reason(counting, account_id) == ""

@@ -4,14 +4,16 @@ import asyncio
 import random
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
 
 import pytest
 
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
-from sendy_intake.jobs import lanes_store, store
+from sendy_intake.jobs import bodies, lanes_store, store
 from sendy_intake.jobs.lanes import Room
 from sendy_intake.jobs.leases import LONGEST_RENEWAL
+from sendy_intake.jobs.reschedule import reschedule
 from tests.support.queue import LEASE, by_account, open_queue
 
 pytestmark = pytest.mark.anyio
@@ -94,7 +96,7 @@ async def test_probes_use_up_no_accounts_attempts_before_anothers(rig):
 async def test_a_held_lane_waits_alone_even_if_it_gets_new_mail(rig):
     held, other = await rig.account(), await rig.account()
     await rig.add(held)
-    await rig.report(await rig.lease(), pb.VERDICT_HANDED_BACK, hold_lane_seconds=60)
+    await rig.report(await rig.lease(), pb.VERDICT_HANDED_BACK, lane_back_off_seconds=60)
     await rig.add(held)
     await rig.add(other)
 
@@ -205,3 +207,29 @@ async def test_bulk_mail_takes_its_own_route_or_else_the_accounts(rig):
 
     assert (probe.account_id, probe.bulk) == (apart, True)
     assert routes == {(apart, True): "b", (apart, False): "a", (together, True): "a", (together, False): "a"}
+
+
+@pytest.mark.parametrize("max_jobs", [1, 2, 20])
+@pytest.mark.parametrize("kind", ["transactional", "bulk"])
+async def test_an_account_with_many_streams_gets_no_more_turns_than_one_with_one(rig, max_jobs, kind):
+    spread, other = await rig.account(), await rig.account()
+    for number in range(40):
+        await rig.add(spread, 2, stream=await rig.stream(spread, f"s{number}", kind))
+    await rig.lease(1)
+    await rig.add(other, 20, stream=await rig.stream(other, "only", kind))
+
+    served = [job.account_id for _ in range(20 // max_jobs) for job in (await rig.lease(max_jobs)).jobs]
+    assert other in served[:2] and served.count(other) == 10
+
+
+async def test_rescheduling_changes_the_date_and_does_not_write_the_body_again(rig):
+    dated = f"Subject: Hi\r\nDate: {format_datetime(TOMORROW)}\r\nTo: a\r\n".encode()
+    job_ids = await rig.add(await rig.account(), at=TOMORROW, content=dated + random.Random(1).randbytes(2_000_000))
+    stored = "SELECT email_id, xmin::text FROM bodies"
+    before = await rig.db.fetchrow(stored)
+    for hours in range(1, 4):
+        await reschedule(rig.queue, job_ids, TOMORROW + timedelta(hours=hours))
+
+    assert await rig.db.fetchrow(stored) == before
+    moved = f"Subject: Hi\r\nDate: {format_datetime(TOMORROW + timedelta(hours=3))}\r\nTo: a\r\n".encode()
+    assert (await bodies.read_chunk(rig.db, before["email_id"], 0)).startswith(moved)

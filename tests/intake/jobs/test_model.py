@@ -4,6 +4,7 @@ import itertools
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 from hypothesis import settings
@@ -18,6 +19,8 @@ from hypothesis.stateful import (
 )
 
 from sendy.intake.v1 import internal_pb2 as pb
+from sendy.intake.v1.emails_pb2 import SendEmailRequest
+from sendy.intake.v1.emails_pb2_grpc import EmailServiceStub
 from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
 from tests.support.account import ok, refused, unique_address
 from tests.support.domain_model import DomainModel
@@ -50,6 +53,8 @@ class Modelled:
     attempts: int = 0
     delivery: str = "unknown"
     token: str = ""
+    key_id: str = ""
+    doomed: bool = False  # by a purge, a leak or the closing of its account
 
     def move(self, status, error):
         self.status, self.error, self.token = status, error, ""
@@ -61,12 +66,17 @@ class Modelled:
         if self.status == "queued":
             self.move("failed", error)
 
+    def doom(self):
+        self.doomed = True
+        self.stop("canceled")
+
     def accept(self):
         if self.status != "failed":
             self.move("accepted", "")
 
 
-def machine_for(stack, queue, dns_server):
+def machine_for(stack, replicas, dns_server):
+    queue = QueueServiceStub(replicas[0])
     token, others = bearer(stack.recall("service_token")), [stack.new_account(0, trusted=False) for _ in range(2)]
 
     class Machine(RuleBasedStateMachine):
@@ -74,6 +84,7 @@ def machine_for(stack, queue, dns_server):
             super().__init__()
             self.account = stack.new_account(CREDITS, trusted=False)
             self.domain = DomainModel(self.account, others, dns_server)
+            self.sender, self.granted = self.account.with_new_key("send"), CREDITS
             self.jobs, self.by_key, self.leases, self.blocked = [], {}, [], set()
 
         @initialize(by_share=st.booleans())
@@ -85,7 +96,7 @@ def machine_for(stack, queue, dns_server):
 
         def settled(self):
             held = self.count("queued", "processing")
-            self.account.wait_for_credits(CREDITS - held - self.count("accepted"), held)
+            self.account.wait_for_credits(self.granted - held - self.count("accepted"), held)
 
         def race(self, act, change):
             """Returns the result of `act`, and the domain before and after `change`, which runs meanwhile."""
@@ -102,12 +113,11 @@ def machine_for(stack, queue, dns_server):
 
         @rule(key=st.sampled_from("abcdef"), size=st.integers(1, 3), from_subdomain=st.booleans())
         def submit(self, key, size, from_subdomain, change=None):
-            self.settled()
             name = self.domain.subdomain if from_subdomain else self.domain.name
             new = self.account.email(**{"from": f"hi@{name}"}, to=[unique_address() for _ in range(size)])
             body, earlier = self.by_key.get(key) or (new, None)
-            fits = size + self.count("queued", "processing", "accepted") <= CREDITS
-            response, states = self.race(lambda: self.account.post(body, key), change)
+            fits = size + self.count("queued", "processing", "accepted") <= self.granted
+            response, states = self.race(lambda: self.sender.post(body, key), change)
             if earlier:
                 assert ok(response, 202)["id"] == earlier
             elif response.status_code == 403:
@@ -120,8 +130,56 @@ def machine_for(stack, queue, dns_server):
                 email = ok(response, 202)
                 assert any(state.may_send(name) for state in states)
                 self.by_key[key] = (body, email["id"])
-                self.jobs += [Modelled(job["id"], email["id"], job["recipient"], name) for job in email["jobs"]]
+                self.note(email["id"], [(job["id"], job["recipient"]) for job in email["jobs"]], name)
             self.fail_the_transferred(*states)
+
+        def note(self, email_id, jobs, domain):
+            self.jobs += [Modelled(job_id, email_id, to, domain, key_id=self.sender.key_id) for job_id, to in jobs]
+
+        @property
+        def available(self):
+            return self.granted - self.count("queued", "processing", "accepted")
+
+        @precondition(lambda self: self.available and self.domain.may_send(self.domain.name))
+        @rule(takes_all=st.booleans())
+        def submit_twins_to_two_replicas(self, takes_all):
+            to = [unique_address() for _ in range(self.available if takes_all else 1)]
+            request = SendEmailRequest(**self.account.email(to=to))
+            metadata = [*bearer(self.sender.key), ("idempotency-key", to[0])]
+            calls = [EmailServiceStub(each).SendEmail.future(request, metadata=metadata) for each in replicas * 2]
+            emails = [call.result() for call in calls]
+            assert len({email.id for email in emails}) == sum(not email.replayed for email in emails) == 1
+            self.note(emails[0].id, [(job.id, job.recipient) for job in emails[0].jobs], self.domain.name)
+
+        @rule(amount=st.sampled_from([-4, -1, 1, 3]), during_a_submission=st.booleans())
+        def grant_or_take_back(self, amount, during_a_submission):
+            path, to = f"/accounts/{self.account.id}/credits", unique_address()
+            with ThreadPoolExecutor(1) as pool:
+                granting = pool.submit(stack.admin.post, path, json={"amount": amount, "reference": to})
+                sent = during_a_submission and self.sender.post(self.account.email(to=to))
+            if sent and sent.status_code == 202:
+                self.note(sent.json()["id"], [(sent.json()["jobs"][0]["id"], to)], self.domain.name)
+            if granting.result().status_code == 402:
+                assert self.available + amount < 0
+            else:
+                self.granted += ok(granting.result())["amount"]
+
+        @precondition(lambda self: self.count("queued", "processing"))
+        @rule()
+        def purge(self):
+            assert ok(stack.admin.post(f"/accounts/{self.account.id}/purge"))["canceled"] == self.count("queued")
+            for job in self.jobs:
+                job.doom()
+
+        @precondition(lambda self: self.count("queued", "processing"))
+        @rule()
+        def leak(self):
+            ok(self.account.api.delete(f"/api-keys/{self.sender.key_id}?leaked=true"))
+            refused(self.sender.post(self.account.email()), 401, "unauthenticated")
+            for job in self.jobs:
+                if job.key_id == self.sender.key_id:
+                    job.doom()
+            self.sender = self.account.with_new_key("send")
 
         @precondition(lambda self: self.count("queued"))
         @rule()
@@ -220,6 +278,11 @@ def machine_for(stack, queue, dns_server):
 
         @invariant()
         def sendy_agrees_with_the_model(self):
+            for job in self.jobs:
+                if job.doomed and job.status == "queued":  # it has just come back from an attempt
+                    job.stop("canceled")
+                    self.account.wait(job.id, "failed")
+            assert self.account.credits()["available"] == self.available >= 0
             real = [
                 (
                     job["id"],
@@ -235,7 +298,15 @@ def machine_for(stack, queue, dns_server):
 
         def teardown(self):
             self.settled()
-            self.account.update(paused=True)  # so that the next run leases only its own jobs
+            ok(stack.admin.delete(f"/accounts/{self.account.id}"))
+            refused(self.sender.post(self.account.email()), 401, "unauthenticated")
+            retries = [
+                pb.AttemptReport(job_id=job.id, token=job.token, verdict="VERDICT_HANDED_BACK") for job in self.jobs
+            ]
+            queue.Report(pb.ReportRequest(reports=retries), metadata=token)
+            assert not queue.Lease(pb.LeaseRequest(max_jobs=50), metadata=token).jobs
+            taken = "SELECT taken FROM balances WHERE account_id = $1"
+            eventually(lambda: stack.sql("intake", taken, self.account.id) == [(self.count("accepted"),)])
 
     return Machine
 
@@ -244,16 +315,18 @@ def machine_for(stack, queue, dns_server):
 def machine(tmp_path_factory, dns_server):
     timing = {"retry_base_seconds": 1e-4, "lease_seconds": 3, "max_attempts": MAX_ATTEMPTS}
     with (
-        Stack(tmp_path_factory.mktemp("machine"), dns_server=dns_server.address, **timing) as stack,
+        Stack(tmp_path_factory.mktemp("machine"), dns_server=dns_server.address, replicas=2, **timing) as stack,
         channel(stack.port("intake")) as intake,
+        channel(stack.port("intake-2")) as other_intake,
         stack.frozen("dispatcher"),
+        stack.frozen("dispatcher-2"),
     ):
-        yield machine_for(stack, QueueServiceStub(intake), dns_server)
+        yield machine_for(stack, [intake, other_intake], dns_server)
 
 
 @pytest.mark.slow
 def test_any_sequence_of_steps_keeps_jobs_credits_and_blocks_as_the_model_says(machine):
-    run_state_machine_as_test(machine, settings=settings(max_examples=10, stateful_step_count=25))
+    run_state_machine_as_test(machine, settings=settings(max_examples=12, stateful_step_count=30))
 
 
 @pytest.mark.slow
@@ -272,3 +345,25 @@ def test_every_end_of_a_shared_subdomain_races_a_submission_and_a_lease(machine)
         run.sendy_agrees_with_the_model()
         run.teardown()
         assert "c" not in run.by_key and not run.count("queued")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", ["purge", "leak"])
+def test_a_stop_meets_twins_a_take_back_and_a_job_in_flight(machine, stop):
+    run = machine()
+    for step in (
+        partial(run.get_the_right_to_send, by_share=True),
+        partial(run.submit, "a", 2, from_subdomain=False),
+        run.lease,
+        partial(run.grant_or_take_back, -1, during_a_submission=True),
+        partial(run.submit_twins_to_two_replicas, takes_all=True),
+        partial(run.grant_or_take_back, -1, during_a_submission=True),
+        getattr(run, stop),
+        partial(run.report_on_any_lease_past_or_present, 0, "RETRY"),
+        partial(run.report_on_any_lease_past_or_present, 1, "ACCEPTED"),
+        partial(run.submit, "a", 2, from_subdomain=False),
+    ):
+        step()
+        run.sendy_agrees_with_the_model()
+    assert (run.count("accepted"), run.count("failed"), run.available) == (1, 4, 4)
+    run.teardown()

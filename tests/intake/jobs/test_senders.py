@@ -5,14 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from sendy_common.errors import SendyError
 from sendy_common.fields import new_id
 from sendy_common.rpc.auth import Caller
 from sendy_intake.domains import ownership, shares_store, store
 from sendy_intake.domains.records import Finding, records_of
 from sendy_intake.jobs import senders_store
 from sendy_intake.jobs import store as job_store
-from sendy_intake.submissions import store as submission_store
-from sendy_intake.submissions.commit import commit
 from tests.support.queue import draft_of, open_queue
 
 pytestmark = pytest.mark.anyio
@@ -40,12 +39,13 @@ async def signer(rig, account, name):
 
 
 async def submit(rig, account, name, **facts):
-    """The job's id, or None if the claim is refused."""
+    """The job's id, or None if it is refused."""
     draft = draft_of(account, **facts)
     draft.emails[0].domain = name
-    claim = submission_store.Claim(draft, new_id(), [new_id()])
-    [found] = await submission_store.claim(rig.db.send_path, [claim])
-    return (await commit(rig.queue, [claim]))[0][0].id if found["claimed"] else None
+    try:
+        return (await rig.submitter.submit(draft)).jobs[0].id
+    except SendyError as error:
+        assert error.name == "sender_identity_unavailable"
 
 
 async def someone_waits_for_a_lock(rig):
@@ -96,7 +96,7 @@ async def test_the_nearest_domain_that_allows_a_sender_signs_and_anothers_domain
         ("DELETE FROM domain_shares WHERE domain_id = $1", "team", None),
         ("UPDATE domains SET status = 'unverified' WHERE id = $1", "team", None),
         ("UPDATE domains SET status = 'transferred' WHERE id = $1", "owner", None),
-        ("DELETE FROM covering_domains WHERE domain_id = $1", "owner", "co.example"),
+        ("UPDATE domains SET subdomains = false WHERE id = $1", "owner", "co.example"),
         ("UPDATE domains SET status = 'unverified' WHERE id = $1", "owner", "co.example"),
         ("DELETE FROM domains WHERE id = $1", "team", "co.example"),
         ("UPDATE domains SET checked_at = now() WHERE id = $1", "team", "sub.co.example"),
@@ -177,3 +177,17 @@ async def test_silence_about_the_next_key_keeps_a_domain_whose_old_record_has_go
     zone.silent.clear()
     await rig.owners.recheck(timedelta(0))
     assert not await signer(rig, caller.account_id, "co.example")
+
+
+async def test_a_name_of_many_labels_is_looked_up_no_more_often_than_a_short_one(rig):
+    owner = await rig.account()
+    await hold(rig, owner, "co.example", covers=True)
+    probes = "SELECT sum(pg_stat_get_xact_numscans(indexrelid)) FROM pg_index WHERE indrelid = 'domains'::regclass"
+
+    async def cost(labels):
+        async with rig.db.send_path.transaction() as tx:
+            before = await tx.fetchval(probes)
+            found = await senders_store.lock(tx, [(owner, f"{'a.' * labels}n{n}.co.example") for n in range(100)])
+            return len(found), await tx.fetchval(probes) - before
+
+    assert await cost(115) == await cost(0)

@@ -2,11 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sendy.intake.v1 import internal_pb2 as pb
-from sendy_intake.jobs import lifecycle
+from sendy_intake.jobs import clearance, lifecycle
+from sendy_intake.jobs.clearance import Facts, Stop
 from sendy_intake.jobs.lifecycle import Job, RetryPolicy
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -59,7 +61,7 @@ def test_a_job_expires_at_its_time_and_only_while_queued():
     for now, status in ((START + HOUR - timedelta(microseconds=1), "queued"), (START + HOUR, "failed")):
         for job in (waiting, under_way):
             job.read_at = now
-            lifecycle.expire(job)
+            clearance.clear(job, Facts())
         assert (waiting.status, under_way.status) == (status, "processing")
 
 
@@ -106,3 +108,27 @@ def test_a_job_ends_once_and_every_change_has_its_event(steps):
     assert [event.sequence for event in job.unsaved_events] == list(range(1, job.sequence + 1))
     endings = [event.type for event in job.unsaved_events if event.type in ("job.accepted", "job.failed")]
     assert endings == ([f"job.{job.status}"] if job.ended_at else [])
+
+
+@pytest.mark.parametrize(
+    ("facts", "ends"),
+    [
+        (Facts(), "goes"),
+        (Facts(account_paused=True), "waits"),
+        (Facts(account_paused=True, may_send_from_domain=False), "waits"),
+        (Facts(account_paused=True, account_closed=True), "canceled"),
+        (Facts(key_leaked=True), "canceled"),
+        (Facts(may_send_from_domain=False), "sender_identity_unavailable"),
+        (Facts(stops=[Stop(1, "purge")]), "goes"),
+        (Facts(stops=[Stop(2, "purge")]), "canceled"),
+        (Facts(stops=[Stop(2, "leak")]), "goes"),
+        (Facts(stops=[Stop(2, "transfer", "a.b.example")]), "domain_transferred"),
+        (Facts(stops=[Stop(2, "transfer", "a.b.example", {"id"})]), "goes"),
+        (Facts(stops=[Stop(2, "transfer", "b.example")]), "goes"),
+        (Facts(stops=[Stop(2, "transfer", "b.example")], may_send_from_domain=False), "domain_transferred"),
+    ],
+)
+def test_whether_a_job_that_was_made_after_the_first_stop_may_go(facts, ends):
+    job = queued_job()
+    job.stops_before, job.domain = 1, "a.b.example"
+    assert ("goes" if clearance.clear(job, facts) else job.error_code or "waits") == ends

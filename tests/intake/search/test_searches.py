@@ -1,7 +1,6 @@
 """Searches give the right jobs and read few rows to find them."""
 
 import asyncio
-import shutil
 import uuid
 from datetime import UTC, datetime, timedelta
 
@@ -12,8 +11,6 @@ from pydantic import SecretStr
 
 from sendy_common.db.database import Database
 from sendy_common.fields import HIGHEST_ID
-from sendy_common.migrations import migrate
-from sendy_deploy import services
 from sendy_intake.search import search_store
 from sendy_intake.search.sources import Filters
 
@@ -54,6 +51,11 @@ FILL = f"""
         CASE WHEN n % 503 = 0 THEN 'rare' WHEN account_id = '{OTHER}' AND n % 499 > 0 THEN 'digest' ELSE 'default' END,
         CASE WHEN n % 509 = 0 THEN '{RARE_KEY}' WHEN account_id <> '{DORMANT}' THEN account_id END
     FROM planned;
+    INSERT INTO email_tags (tag_key, last_job_id, account_id, email_id)
+    SELECT key_of_tag(tag ->> 'name', tag ->> 'value'), last_job_id, account_id, email_id FROM (
+        SELECT account_id, email_id, max(id::text)::uuid AS last_job_id
+        FROM jobs GROUP BY account_id, email_id, substring(uuid_send(id) FOR 6)
+    ) runs JOIN emails ON emails.id = email_id, jsonb_array_elements(tags) tag;
     ANALYZE
 """
 EVERY_JOB = """
@@ -164,23 +166,12 @@ def test_a_search_that_gives_up_goes_on_from_where_it_stopped(search, expected):
     assert [job_id for page in pages for job_id in page.job_ids] == expected(**filters)
 
 
-@pytest.mark.slow
-def test_the_migration_indexes_the_tags_of_stored_mail_as_the_trigger_does(url, tmp_path):
-    rows = "SELECT tag_key, last_job_id, account_id, email_id FROM email_tags ORDER BY 1, 2"
-    by_trigger = sql(url, rows)
-    sql(url, "TRUNCATE email_tags; UPDATE alembic_version SET version_num = '0002'")
-    for revision in services.revisions("intake").glob("000[123]_*"):
-        shutil.copy(revision, tmp_path)
-    migrate(url, tmp_path)
-    assert len(by_trigger) > 2 * JOBS
-    assert sql(url, rows) == by_trigger
-
-
 def test_queue_figures_leave_paused_accounts_out_of_what_is_due(url, expected):
     async def figures():
         async with Database(SecretStr(url)) as db:
             return await search_store.queue_figures(db)
 
+    sql(url, f"INSERT INTO balances (account_id) VALUES ('{DORMANT}'), ('{BUSY}')")
     sql(url, f"INSERT INTO accounts (id, name, paused) VALUES ('{DORMANT}', '', true), ('{BUSY}', '', false)")
     found, queued = asyncio.run(figures()), len(expected(status="queued"))
     assert (found["queued"], found["due"]) == (queued, queued - len(expected(status="queued", account_id=DORMANT)))

@@ -135,7 +135,7 @@ def test_an_empty_optional_value_is_an_absent_one(account, empty):
     body["attachments"][0] |= dict.fromkeys(("filename", "content_type", "content_id", "path"), empty)
 
     assert ok(account.post(body | dict.fromkeys(optional, empty), "k"), 202)["replayed"]
-    assert ok(account.post(body | {"cc": [empty], "headers": {"Message-ID": ""}}, "k"), 202)["replayed"]
+    assert ok(account.post(body | {"cc": [empty or "", None], "headers": {"Message-ID": ""}}, "k"), 202)["replayed"]
 
 
 @pytest.mark.parametrize("kind", ["text/plain", "application/x-www-form-urlencoded", b"caf\xe9"])

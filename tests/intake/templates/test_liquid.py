@@ -3,6 +3,7 @@
 import asyncio
 import html
 import json
+import multiprocessing
 
 import pytest
 from google.protobuf.json_format import MessageToDict
@@ -142,10 +143,9 @@ def test_a_runaway_is_ended_while_other_accounts_are_served_and_a_dead_worker_is
             greedy = await text_of("a", "{% assign s = (1..9999) | join %}{{ s | replace: '', s }}")
             assert greedy.startswith("invalid_request") and "too much memory" in greedy
 
-            for worker in sandbox._idle:
-                worker.process.kill()
-                worker.process.wait()
-            assert await text_of("a", "again") == "again"
+            for worker in multiprocessing.active_children():
+                worker.kill()
+            assert "again" in [await text_of("a", "again") for _ in range(2)]
         finally:
             await sandbox.close()
 

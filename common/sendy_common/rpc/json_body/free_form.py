@@ -4,7 +4,8 @@ from typing import Any
 
 import msgspec
 from google.protobuf.descriptor import Descriptor
-from google.protobuf.struct_pb2 import NULL_VALUE, ListValue, Struct, Value
+from google.protobuf.json_format import ParseDict
+from google.protobuf.struct_pb2 import ListValue, Struct, Value
 
 from sendy.intake.v1.templates_pb2 import TemplateChoice
 from sendy_common.errors import invalid
@@ -31,38 +32,18 @@ def read(message: Value | Struct | ListValue, path: str, value: memoryview, budg
         raise values.wrong(path, "a list", value)
     budget.spend(scanning=8 * len(value))
     try:
-        given = msgspec.json.decode(value)
-        if isinstance(message, Value):
-            _set(message, given, budget, MAX_DEPTH)
-        else:
-            _fill(message, given, budget, MAX_DEPTH)
+        ParseDict(_exact(msgspec.json.decode(value), budget, MAX_DEPTH), message)
     except (RecursionError, msgspec.DecodeError):
         raise invalid(f"`{path}` is nested too deeply, or holds a number that is too large.") from None
 
 
-def _fill(container: Struct | ListValue, given: Any, budget: Budget, depth_left: int) -> None:
+def _exact(given: Any, budget: Budget, depth_left: int) -> Any:
+    """With each long whole number as text, so that an id keeps its digits."""
+    if not isinstance(given, dict | list):
+        return str(given) if isinstance(given, int) and abs(given) >= FIRST_INEXACT else given
     if not depth_left:
         raise RecursionError
     budget.spend(_STEPS_FOR_EACH_VALUE * len(given))
-    container.Clear()  # which also marks an empty one as present
-    if isinstance(container, Struct):
-        for name, each in given.items():
-            _set(container.fields[name], each, budget, depth_left - 1)
-    else:
-        for each in given:
-            _set(container.values.add(), each, budget, depth_left - 1)
-
-
-def _set(value: Value, given: object, budget: Budget, depth_left: int) -> None:
-    if isinstance(given, str):
-        value.string_value = given
-    elif isinstance(given, bool):
-        value.bool_value = given
-    elif isinstance(given, int) and abs(given) >= FIRST_INEXACT:
-        value.string_value = str(given)  # a long id keeps its digits
-    elif isinstance(given, int | float):
-        value.number_value = given
-    elif given is None:
-        value.null_value = NULL_VALUE
-    else:
-        _fill(value.struct_value if isinstance(given, dict) else value.list_value, given, budget, depth_left)
+    if isinstance(given, dict):
+        return {name: _exact(each, budget, depth_left - 1) for name, each in given.items()}
+    return [_exact(each, budget, depth_left - 1) for each in given]

@@ -14,8 +14,8 @@ from sendy.intake.v1.emails_pb2 import Attachment
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import file_types, quoted
 from sendy_common.rpc import api
+from sendy_common.rpc.auth import UnknownMember
 from sendy_common.rpc.json_body import free_form, syntax, values
-from sendy_common.rpc.json_body.loose import tightened
 from sendy_common.rpc.json_body.syntax import Budget, starts_with
 
 MAX_WARNINGS = 20  # for each item of a bare array
@@ -25,7 +25,7 @@ _GUESS_STEPS = 50
 _NOT_UTF8 = "The body is not UTF-8. Send all text as UTF-8, and files in base64."
 _LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?\s*+")
 
-Ignored = tuple[tuple[int, str], ...]  # a position in the bare array, or 0, and a sentence
+Ignored = tuple[UnknownMember, ...]
 
 
 def read_into(request: Message, method: MethodDescriptor, data: bytes, budget: Budget, *, strict: bool) -> Ignored:
@@ -36,14 +36,9 @@ def read_into(request: Message, method: MethodDescriptor, data: bytes, budget: B
         return ()
     reader = _Reader(method, budget, strict)
     try:
-        try:
-            reader.read(request, body)
-        except msgspec.DecodeError as error:
-            # Only faults of syntax can be mended, and those show before anything is set.
-            try:
-                reader.read(request, memoryview(tightened(body, budget)))
-            except msgspec.DecodeError:
-                raise _not_json(error) from None
+        reader.read(request, body)
+    except msgspec.DecodeError as error:
+        raise _not_json(error, len(body)) from None
     except RecursionError:
         raise invalid("The body is nested too deeply.") from None
     except UnicodeError:
@@ -51,8 +46,12 @@ def read_into(request: Message, method: MethodDescriptor, data: bytes, budget: B
     return reader.ignored()
 
 
-def _not_json(error: msgspec.DecodeError) -> SendyError:
-    cause = str(error).removeprefix("JSON is malformed: ").replace("Input data was truncated", "it ends too soon")
+def _not_json(error: msgspec.DecodeError, size: int) -> SendyError:
+    cause = (
+        str(error)
+        .removeprefix("JSON is malformed: ")
+        .replace("Input data was truncated", f"it ends too soon (byte {size})")
+    )
     return invalid(_NOT_UTF8 if "UTF-8" in cause else f"The body is not valid JSON: {cause}.")
 
 
@@ -68,12 +67,15 @@ class _Reader:
         self._budget = budget
         self._strict = strict
         self._position = 0
-        self._sentences: list[tuple[int, str]] = []
+        self._listed: list[UnknownMember] = []
         self._unknown: Counter[int] = Counter()
 
     def ignored(self) -> Ignored:
         over = ((position, count - MAX_WARNINGS) for position, count in self._unknown.items() if count > MAX_WARNINGS)
-        return (*self._sentences, *((position, f"{count} more members are not fields.") for position, count in over))
+        return (
+            *self._listed,
+            *(UnknownMember(at, "", "", f"{count} more members are not fields.") for at, count in over),
+        )
 
     def read(self, request: Message, body: memoryview) -> None:
         field = self._body_field
@@ -97,10 +99,10 @@ class _Reader:
         kind = message.DESCRIPTOR.full_name
         if kind in free_form.KINDS:
             free_form.read(message, path, value, self._budget)
+        elif kind == "google.protobuf.Timestamp":
+            message.FromDatetime(values.time(path, value))
         elif starts_with(value, "{"):
             self._members(message, f"{path}." if path else "", value)
-        elif kind == "google.protobuf.Timestamp":
-            message.CopyFrom(values.time(path, value))
         else:
             names = ", ".join(f"`{field.name}`" for field in message.DESCRIPTOR.fields[:2])
             raise values.wrong(path, f"an object with members such as {names}", value)
@@ -170,7 +172,7 @@ class _Reader:
         if self._strict or (meant and self._irreversible):
             raise invalid(sentence if meant else f"{sentence} Remove it.")
         if listed:
-            self._sentences.append((self._position, sentence))
+            self._listed.append(UnknownMember(self._position, name, meant[0] if meant else "", sentence))
 
 
 def _tells_empty_from_absent(field: FieldDescriptor, value: memoryview) -> bool:

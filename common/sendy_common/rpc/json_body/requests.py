@@ -31,7 +31,7 @@ async def read_request(method: MethodDescriptor, raw: bytes, account_id: str, st
     try:
         return await _off_loop.run(account_id, partial(read_now, method, raw, MAX_STEPS, is_strict))
     except OutOfSteps:
-        raise invalid("The body has too many values or departures from JSON. Send less, as plain JSON.") from None
+        raise invalid("The body has too many values. Send less.") from None
 
 
 def read_now(method: MethodDescriptor, raw: bytes, steps: int, strict: bool) -> tuple[Message, Ignored]:

@@ -86,14 +86,13 @@ def members(value: memoryview, budget: Budget) -> list[tuple[str, memoryview]]:
 
 
 def items(path: str, value: memoryview, budget: Budget) -> Iterator[memoryview]:
-    """A lone value counts as a list of one, inner lists are flattened, and `null` is no item."""
+    """A lone value counts as a list of one, and `null` is no item."""
     if starts_with(value, "["):
         found = list(filter(None, msgspec.structs.astuple(_FIRST_ITEMS.decode(value))))
         budget.spend(10 + len(found), scanning=len(value))
         if len(found) > MAX_ITEMS:
             raise invalid(f"`{path}` has more than {MAX_ITEMS} items. Send fewer.")
-        for item in found:
-            yield from items(path, memoryview(item), budget)
+        yield from (memoryview(item) for item in found if not is_null(memoryview(item)))
     elif not is_null(value):
         yield value
 

@@ -4,12 +4,11 @@ import binascii
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 import msgspec
 from google.protobuf.descriptor import FieldDescriptor
-from google.protobuf.timestamp_pb2 import Timestamp
 
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import quoted
@@ -21,15 +20,9 @@ _FILE = "the file in base64, a base64 `data:` URI, or a list of byte values from
 _MAX_SCALAR_BYTES = 400
 _MAX_QUOTED = 100
 
-_TIME = re.compile(
-    r"(\d{1,4})-(\d\d?)-(\d\d?)[T ](\d\d?):(\d\d?):([0-5]?\d|60)(?:\.(\d*))?"
-    r" ?(?:Z|UTC|([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)",
-    re.ASCII | re.IGNORECASE,
-)
 _DATA_URI = re.compile(rb"data:([ -+\--~]{0,500}?);base64,", re.IGNORECASE)
 _OTHER_PARAMETERS = re.compile(r";(?!(?:charset|method)=)[^;]*", re.IGNORECASE)  # such as a name, percent-encoded
-_STANDARD_ALPHABET = bytes.maketrans(b"-_.", b"+/=")
-_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
+_STANDARD_ALPHABET = bytes.maketrans(b"-_", b"+/")
 
 
 class File(NamedTuple):
@@ -64,53 +57,43 @@ def _spelling(path: str, value: memoryview) -> str:
     return str(text(path, value) if starts_with(value, '"') else value, errors="replace")
 
 
-def _boolean(path: str, value: memoryview) -> bool:
-    truth = _TRUTHS.get(_spelling(path, value).lower())
-    if truth is None or chr(value[0]).isdigit():
-        raise wrong(path, "true or false", value)
-    return truth
+def _scalar(kind: Any, wanted: str) -> Callable[[str, memoryview], Any]:
+    """Also in quotes, as a form or a shell variable gives it."""
 
-
-def _number(path: str, value: memoryview) -> float:
-    with suppress(ValueError):
-        if abs(number := float(_spelling(path, value))) < float("inf"):
-            return number
-    raise wrong(path, "a number", value)
-
-
-def _whole_number(lowest: int, highest: int) -> Callable[[str, memoryview], int]:
-    def read(path: str, value: memoryview) -> int:
-        spelling = _spelling(path, value)
-        with suppress(ValueError, OverflowError):
-            number = int(spelling) if spelling.lstrip("+-").isdigit() else float(spelling)
-            if number == int(number) and lowest <= number <= highest:
-                return int(number)
-            if number == int(number):
-                raise wrong(path, f"a whole number from {lowest} to {highest}", value)
-        raise wrong(path, "a whole number", value)
+    def read(path: str, value: memoryview) -> Any:
+        try:
+            return msgspec.convert(_spelling(path, value), kind, strict=False)
+        except msgspec.ValidationError:
+            raise wrong(path, wanted, value) from None
 
     return read
 
 
-SCALARS: dict[int, Callable[[str, memoryview], bytes | float]] = {
+def _whole_number(lowest: int, highest: int) -> Callable[[str, memoryview], Any]:
+    read = _scalar(int, "a whole number")
+
+    def read_within(path: str, value: memoryview) -> Any:
+        if not lowest <= (number := read(path, value)) <= highest:
+            raise wrong(path, f"a whole number from {lowest} to {highest}", value)
+        return number
+
+    return read_within
+
+
+SCALARS: dict[int, Callable[[str, memoryview], Any]] = {
     FieldDescriptor.CPPTYPE_STRING: text,
-    FieldDescriptor.CPPTYPE_BOOL: _boolean,
-    FieldDescriptor.CPPTYPE_DOUBLE: _number,
+    FieldDescriptor.CPPTYPE_BOOL: _scalar(bool, "true or false"),
     FieldDescriptor.CPPTYPE_INT32: _whole_number(-(2**31), 2**31 - 1),
     FieldDescriptor.CPPTYPE_UINT32: _whole_number(0, 2**32 - 1),
-    FieldDescriptor.CPPTYPE_INT64: _whole_number(-(2**63), 2**63 - 1),
 }
 
 
-def time(path: str, value: memoryview) -> Timestamp:
-    """RFC 3339, and the spellings near it that leave no doubt. A time with no zone could be any of 26 hours."""
-    if match := _TIME.fullmatch(_spelling(path, value)):
-        year, month, day, hour, minute, second = map(int, match.groups()[:6])
-        fraction, sign, zone_hours, zone_minutes = match.groups("")[6:]
-        ahead = timedelta(hours=int(sign + zone_hours or 0), minutes=int(sign + (zone_minutes or "0")))
-        with suppress(ValueError, OverflowError):
-            moment = datetime(year, month, day, hour, minute, tzinfo=UTC) + timedelta(seconds=second) - ahead
-            return Timestamp(seconds=int(moment.timestamp()), nanos=int(fraction[:9].ljust(9, "0")))
+def time(path: str, value: memoryview) -> datetime:
+    """ISO 8601, also as Ruby and SQL print it. A time with no zone could be any of 26 hours."""
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(_spelling(path, value).upper().replace(" UTC", "Z"))
+        if moment.tzinfo:
+            return moment.astimezone(UTC)
     raise wrong(path, A_TIME, value)
 
 

@@ -1,17 +1,16 @@
 """Adds a list of addresses from a file, which is read as `sendy suppressions import` reads it."""
 
 import asyncio
-import codecs
 
 from starlette.responses import Response
 
 from sendy.suppression.v1 import suppressions_pb2 as pb
 from sendy_common.address_lists.entries import AddressList, BadRow, UnreadableList
-from sendy_common.address_lists.reading import read_list
+from sendy_common.address_lists.reading import decoded, read_list
+from sendy_common.delivery import Reason
 from sendy_common.errors import invalid
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import MAX_PAGE_SIZE
-from sendy_common.fields.delivery import Reason
 from sendy_console import lookups
 from sendy_console.context import Context, Flash, Page
 from sendy_console.rendering import count
@@ -55,10 +54,7 @@ def _read(upload: bytes, pasted: str) -> AddressList:
     if bool(upload) == bool(pasted.strip()):
         raise invalid("Either choose a file that holds addresses, or paste them.")
     try:
-        is_utf16 = upload.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return read_list(upload.decode("utf-16" if is_utf16 else "utf-8") or pasted)
-    except UnicodeError:
-        raise invalid("The file is not UTF-8 text. Save it as CSV in UTF-8.") from None
+        return read_list(decoded(upload) or pasted)
     except UnreadableList as error:
         raise invalid(str(error)) from None
 

@@ -13,7 +13,7 @@ from sendy_common.fields import storable
 from sendy_dispatcher.providers.base import About, Outcome, Outgoing, Provider
 from sendy_dispatcher.providers.circuit import Circuit
 from sendy_dispatcher.providers.guard import ALIKE_TO_HOLD, RefusalGuard
-from sendy_dispatcher.providers.precedence import Pace
+from sendy_dispatcher.providers.rate import RateLimit
 from sendy_dispatcher.providers.slots import Slots
 from sendy_dispatcher.providers.trouble import without_addresses
 from sendy_dispatcher.providers.urls import ProviderUrl
@@ -38,7 +38,7 @@ class Outlet:
         self.last_error = ""
         self.last_error_at: datetime | None = None
         self._slots = Slots(url.concurrency)
-        self._pace = Pace(url.rate)
+        self._rate = RateLimit(url.rate)
         most = math.ceil(url.rate) or sys.maxsize
         # A job that waits for a second look is still held, and others must be able to go meanwhile.
         self.capacity = Capacity(min(max(self._slots.most_for_one, ALIKE_TO_HOLD), most), most)
@@ -57,7 +57,7 @@ class Outlet:
         await self._slots.take(account_id, bulk=outgoing.job.bulk)
         try:
             if self.url.rate and self._would_admit(account_id) and may_start():
-                await self._pace.wait(outgoing.job.bulk)
+                await self._rate.wait(outgoing.job)
             if not self._would_admit(account_id) or not may_start():
                 return None
             self.circuit.admit()

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter, deque
 
-from sendy_dispatcher.providers.precedence import Precedence
+from sendy_common.fairness.precedence import bulk_turns
 
 MAX_RESERVE = 8
 
@@ -20,7 +20,7 @@ class Slots:
         self._held_for_bulk: Counter[str] = Counter()
         # By whether the mail is bulk, then by account.
         self._waiting: dict[bool, dict[str, deque[asyncio.Future[None]]]] = {False: {}, True: {}}
-        self._precedence = Precedence()
+        self._bulk_turns = bulk_turns()
 
     async def take(self, account_id: str, *, bulk: bool = False) -> None:
         if account_id not in self._waiting[bulk] and self._may_take(account_id) and not (bulk and self._bulk_waits()):
@@ -42,7 +42,7 @@ class Slots:
             if not held[account_id]:
                 del held[account_id]
         while firsts := self._first_of_each_kind():
-            kind = self._precedence.is_bulks_turn(firsts)
+            kind = next(self._bulk_turns) if len(firsts) > 1 else True in firsts
             first, waiting = firsts[kind], self._waiting[kind]
             turns = waiting.pop(first)
             turn = turns.popleft()

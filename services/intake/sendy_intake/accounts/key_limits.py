@@ -41,21 +41,12 @@ class Limits(NamedTuple):
         if maker.domains and not (self.domains and set(self.domains) <= set(maker.domains)):
             raise _wider(f"Give `domains` from among its own: {', '.join(maker.domains)[:300]}.")
 
-    def stored_hash(self, sha256: bytes) -> bytes:
-        is_limited = self.scope == "read" or self.expires_at or self.domains
-        return hidden(sha256) if is_limited else sha256
-
 
 def refuse_misnamed_limits(caller: Caller) -> None:
     """Other unknown members only draw a warning. Ignoring one of these would make a key without its limit."""
-    for _, sentence in caller.ignored:
-        if _ABOUT_A_LIMIT.search(sentence):
-            raise invalid(f"{sentence} A key is limited by `expires_at` and `domains`, under those names.")
-
-
-def hidden(sha256: bytes) -> bytes:
-    """How a limited key is stored. Release 0.1.0 would ignore its limits, so that release must not find it."""
-    return b"limited " + sha256
+    for member in caller.ignored:
+        if _ABOUT_A_LIMIT.search(f"{member.name} {member.likely}"):
+            raise invalid(f"{member.warning} A key is limited by `expires_at` and `domains`, under those names.")
 
 
 def _wider(cure: str) -> SendyError:

@@ -1,20 +1,20 @@
-"""The SQL of API keys. Deleting one moves it to `revoked_keys`, by a trigger."""
+"""The SQL of API keys. Revoking one moves it to `revoked_keys`, since a leak may come to light later."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import ARRAY, ColumnElement, Text, any_, cast, delete, func, insert, literal, select, union_all, update
 
 from sendy_common.db.column_types import Id
-from sendy_common.db.database import Queries, Row
+from sendy_common.db.database import Blobs, Queries, Row
 from sendy_common.fields import Page
 from sendy_intake.tables import api_keys, revoked_keys
 
 _SHOWN = api_keys.c["id", "name", "scope", "created_at", "expires_at", "domains", "hint", "last_used_at", "created_by"]
 
 
-def _among(column: ColumnElement[str], ids: Sequence[str]) -> ColumnElement[bool]:
+def among(column: ColumnElement[str], ids: Sequence[str]) -> ColumnElement[bool]:
     return column == any_(literal(list(ids), ARRAY(Id)))
 
 
@@ -48,8 +48,10 @@ async def list_page(db: Queries, account_id: str, page: Page) -> list[Row]:
 async def revoke(tx: Queries, account_id: str, key_ids: Sequence[str] | None) -> list[Row]:
     """None means all. Returns those that were not revoked before."""
     own = delete(api_keys).where(api_keys.c.account_id == account_id)
-    chosen = own if key_ids is None else own.where(_among(api_keys.c.id, key_ids))
-    return await tx.fetch(chosen.returning(*api_keys.c["id", "name", "scope"]))
+    chosen = own if key_ids is None else own.where(among(api_keys.c.id, key_ids))
+    gone = chosen.returning(*api_keys.c["id", "account_id", "name", "scope", "created_by"]).cte()
+    kept = insert(revoked_keys).from_select(gone.c.keys(), select(gone))
+    return await tx.fetch(kept.returning(*revoked_keys.c["id", "name", "scope"]))
 
 
 async def with_descendants(tx: Queries, account_id: str, key_id: str) -> list[str]:
@@ -57,33 +59,45 @@ async def with_descendants(tx: Queries, account_id: str, key_id: str) -> list[st
     every = union_all(*(select(*table.c["id", "account_id", "created_by"]) for table in (api_keys, revoked_keys)))
     first, later = every.subquery(), every.subquery()
     line = select(first.c.id).where(first.c.id == key_id, first.c.account_id == account_id).cte(recursive=True)
-    # With OFFSET 0 each step is an index probe, however long the chain of keys.
+    # Each step must be an index probe. If one key made most of the others, statistics would say to read them all.
+    await tx.execute(select(func.set_config("enable_seqscan", "off", True)))
     made = select(later.c.id).where(later.c.created_by == cast(line.c.id, Text)).offset(0).lateral()
     line = line.union(select(made.c.id).select_from(line.join(made, literal(True))))
     return [row["id"] for row in await tx.fetch(select(line.c.id).order_by(line.c.id))]
 
 
-async def mark_leaked(tx: Queries, key_ids: Sequence[str]) -> list[Row]:
+async def mark_leaked(tx: Queries, account_id: str, key_ids: Sequence[str]) -> list[Row]:
     """For revoked keys. Returns those that were not known to have leaked."""
-    news = update(revoked_keys).where(_among(revoked_keys.c.id, key_ids), revoked_keys.c.leaked_at.is_(None))
-    marked = news.values(leaked_at=func.now(), canceling=True)
+    own = update(revoked_keys).where(revoked_keys.c.account_id == account_id, among(revoked_keys.c.id, key_ids))
+    marked = own.where(revoked_keys.c.leaked_at.is_(None)).values(leaked_at=func.now())
     return await tx.fetch(marked.returning(*revoked_keys.c["id", "name", "scope"]))
+
+
+async def set_tracing(tx: Queries, account_id: str, key_id: str, tracing: bool) -> bool:
+    """False if the account has no such revoked key."""
+    own = update(revoked_keys).where(revoked_keys.c.account_id == account_id, revoked_keys.c.id == key_id)
+    return await tx.execute(own.values(tracing=tracing)) > 0
+
+
+async def list_tracing(db: Queries, older_than: timedelta) -> list[Row]:
+    waiting = revoked_keys.c.tracing, ~revoked_keys.c.leaked_at.between(func.now() - older_than, func.now())
+    return await db.fetch(select(*revoked_keys.c["account_id", "id"]).where(*waiting))
 
 
 async def note_use(db: Queries, key_ids: Sequence[str], at: datetime) -> None:
     """Skips a key that is being revoked, or noted by another replica."""
-    free = select(api_keys.c.id).where(_among(api_keys.c.id, key_ids)).with_for_update(skip_locked=True)
+    free = select(api_keys.c.id).where(among(api_keys.c.id, key_ids)).with_for_update(skip_locked=True)
     used = update(api_keys).where(api_keys.c.id == any_(func.array(free.correlate(None).scalar_subquery())))
     await db.execute(used.values(last_used_at=func.greatest(api_keys.c.last_used_at, at)))
 
 
-async def find_owner(send_path: Queries, stored_hashes: Sequence[bytes]) -> Row | None:
-    return await send_path.fetchrow(
+async def find_owners(send_path: Queries, hashes: Sequence[bytes]) -> dict[bytes, Row]:
+    rows = await send_path.fetch(
         """
-        SELECT id AS key_id, account_id, scope, domains, expires_at, owner.name AS account_name FROM api_keys,
-            LATERAL (SELECT name, closed_at FROM accounts WHERE accounts.id = account_id OFFSET 0) owner
-        WHERE sha256 IN ($1, $2) AND closed_at IS NULL
+        SELECT secret_sha256, id AS key_id, account_id, scope, domains, expires_at, owner.name AS account_name
+        FROM api_keys, LATERAL (SELECT name, closed_at FROM accounts WHERE accounts.id = account_id OFFSET 0) owner
+        WHERE secret_sha256 = ANY($1::bytea[]) AND closed_at IS NULL
         """,
-        stored_hashes[0],
-        stored_hashes[-1],
+        Blobs(hashes),
     )
+    return {row.pop("secret_sha256"): row for row in rows}

@@ -1,40 +1,25 @@
 """The gRPC methods on API keys."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import itemgetter
-
-from prometheus_client import Counter
 
 from sendy.common.v1.types_pb2 import Deleted, IdRequest
 from sendy.intake.v1 import admin_pb2
 from sendy.intake.v1 import api_keys_pb2 as pb
 from sendy_common.db.database import Database, Queries, Row
 from sendy_common.errors import SendyError, invalid, not_found
-from sendy_common.events import account_events
 from sendy_common.fields import Page, PagedRequest, one_line, path_id
 from sendy_common.rpc.auth import Caller, hash_key, unknown_key
 from sendy_common.rpc.creations import creation
-from sendy_common.runtime.logs import log
 from sendy_intake.accounts import key_store
+from sendy_intake.accounts.key_events import record_creation, record_revocations
 from sendy_intake.accounts.key_limits import Limits, refuse_misnamed_limits
-from sendy_intake.jobs import leaks
+from sendy_intake.accounts.leaks import report_leak
 from sendy_intake.jobs.queue import Queue
 
 MAX_NAME_LENGTH = 200
 # Few enough that one transaction can revoke them all.
 MAX_KEYS = 10_000
-
-LEAKED = Counter("sendy_leaked_keys", "API keys that were reported as leaked, with those that descend from them.")
-
-
-async def record_revocations(tx: Queries, keys: Iterable[Row], by: Caller, *, leaked: bool = False) -> None:
-    facts = [_facts(key) | {"leaked": leaked} for key in sorted(keys, key=itemgetter("id"))]
-    await account_events.record_each(tx, "api_key.revoked", by.account_id, by, facts)
-
-
-def _facts(key: Row) -> Row:
-    return {"api_key_id": key["id"], "api_key_name": key["name"], "scope": key["scope"]}
 
 
 async def _require_may_make(tx: Queries, limits: Limits, caller: Caller) -> None:
@@ -56,12 +41,12 @@ async def _add(tx: Queries, key_id: str, name: str, limits: Limits, secret: str,
         by.account_id,
         id=key_id,
         name=name,
-        sha256=limits.stored_hash(hash_key(secret)),
+        secret_sha256=hash_key(secret),
         hint=secret[-4:],
         created_by=by.key_id or "operator",
         **limits._asdict(),
     )
-    await account_events.record(tx, "api_key.created", by.account_id, by, **_facts(key))
+    await record_creation(tx, key, by)
     return key
 
 
@@ -84,7 +69,7 @@ class ApiKeys:
             await _require_may_make(tx, limits, caller)
             key = await key_store.get(tx, caller.account_id, new.id)  # there if the request is a repeat
             key = key or await _add(tx, new.id, name, limits, secret, caller)
-        return pb.ApiKey(**key, secret=secret, warnings=[sentence for _, sentence in caller.ignored])
+        return pb.ApiKey(**key, secret=secret, warnings=[member.warning for member in caller.ignored])
 
     async def get_api_key(self, request: IdRequest | admin_pb2.AccountItemRequest, caller: Caller) -> pb.ApiKey:
         key = await key_store.get(self.db, caller.account_id, path_id(request.id, "API key"))
@@ -109,9 +94,7 @@ class ApiKeys:
         if not request.leaked:
             await self._revoke(key_id, caller)
             return pb.Revocation(deleted=True, revoked=[key_id])
-        # The keys first and by themselves, so that a long queue cannot make their revocation fail.
-        key_ids = await self._revoke_leaked(key_id, caller)
-        canceled = await leaks.cancel_all(self.queue, caller.account_id, key_ids)
+        key_ids, canceled = await report_leak(self.queue, key_id, caller)
         return pb.Revocation(deleted=True, revoked=key_ids, canceled=canceled)
 
     async def _revoke(self, key_id: str, caller: Caller) -> None:
@@ -119,18 +102,4 @@ class ApiKeys:
             await key_store.lock_keys(tx, caller.account_id)
             if not (revoked := await key_store.revoke(tx, caller.account_id, [key_id])):
                 raise not_found("API key")
-            await record_revocations(tx, revoked, caller)
-
-    async def _revoke_leaked(self, key_id: str, caller: Caller) -> list[str]:
-        async with self.db.search(caller.account_id) as tx:
-            await key_store.lock_keys(tx, caller.account_id)
-            if not (key_ids := await key_store.with_descendants(tx, caller.account_id, key_id)):
-                raise not_found("API key")
-            revoked = {key["id"] for key in await key_store.revoke(tx, caller.account_id, key_ids)}
-            marked = await key_store.mark_leaked(tx, key_ids)
-            # The named key gets an event for its leak even if it was revoked before.
-            news = [key for key in marked if key["id"] in revoked or key["id"] == key_id]
-            await record_revocations(tx, news, caller, leaked=True)
-        LEAKED.inc(len(marked))
-        log.warning("key leaked", account_id=caller.account_id, api_key_id=key_id, keys=len(key_ids))
-        return key_ids
+            await record_revocations(tx, caller.account_id, revoked, caller)

@@ -11,12 +11,13 @@ from sendy.intake.v1 import admin_pb2 as pb
 from sendy.intake.v1.api_keys_pb2 import ApiKey, ApiKeyList, Revocation
 from sendy_common.db.database import Database
 from sendy_common.errors import invalid
-from sendy_common.fields import Page, new_id, one_line, path_id
+from sendy_common.fields import Page, one_line, path_id
 from sendy_common.rpc.auth import Caller
 from sendy_common.rpc.creations import creation
 from sendy_intake.accounts import key_store, pausing, store
-from sendy_intake.accounts.keys import ApiKeys, record_revocations
-from sendy_intake.jobs import store as job_store
+from sendy_intake.accounts.key_events import record_revocations
+from sendy_intake.accounts.keys import ApiKeys
+from sendy_intake.jobs import clearance_store
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.stops import drain_stops
 from sendy_intake.providers.names import check_names
@@ -62,11 +63,9 @@ class AccountAdmin:
         return pb.Account(**await store.get_account(self.db, request.id))
 
     async def update_account(self, request: pb.UpdateAccountRequest, caller: Caller) -> pb.Account:
-        changes: dict[str, Any] = {
-            name: getattr(request, name) for name in ("name", "rate_limit") if request.HasField(name)
-        }
-        if "name" in changes:
-            one_line("name", request.name, MAX_NAME_LENGTH, required=True)
+        changes: dict[str, Any] = {}
+        if request.HasField("name"):
+            changes["name"] = one_line("name", request.name, MAX_NAME_LENGTH, required=True)
         if request.rate_limit < 0:
             raise invalid("`rate_limit` cannot be negative. Use 0 for no limit.")
         for route in ("providers", "bulk_providers"):
@@ -76,7 +75,7 @@ class AccountAdmin:
             if not request.paused:
                 raise invalid("`pause_reason` goes with `paused: true`.")
             changes["pause_reason"] = reason
-        if not (changes or request.HasField("paused")):
+        if not (changes or request.HasField("paused") or request.HasField("rate_limit")):
             raise invalid("The update is empty. Give `paused`, `rate_limit`, `name`, `providers` or `bulk_providers`.")
         account_id = path_id(request.id, "account")
         async with self.db.transaction() as tx:
@@ -86,25 +85,28 @@ class AccountAdmin:
                 await pausing.resume(tx, account_id, caller)
             if changes:
                 await store.update_account(tx, account_id, changes)
+            if request.HasField("rate_limit"):
+                await store.set_rate_limit(tx, account_id, request.rate_limit)
             return pb.Account(**await store.get_account(tx, account_id))
 
     async def delete_account(self, request: IdRequest, caller: Caller) -> Deleted:
         account = await as_account(self.db, request.id)
         async with self.db.transaction() as tx:
             await key_store.lock_keys(tx, account.account_id)
-            await record_revocations(tx, await key_store.revoke(tx, account.account_id, None), account)
+            revoked = await key_store.revoke(tx, account.account_id, None)
+            await record_revocations(tx, account.account_id, revoked, account)
             await store.close_account(tx, account.account_id)
-            await job_store.add_stop(tx, new_id(), account.account_id, None)
-        await drain_stops(self.queue)
+            await clearance_store.add_stops(tx, [account.account_id], "purge")
+        await drain_stops(self.queue, account.account_id)
         return Deleted(deleted=True)
 
     async def purge_account(self, request: IdRequest, _: Caller) -> pb.Purge:
         account = await as_account(self.db, request.id)
         async with self.db.transaction() as tx:
-            queued = await job_store.count_queued(tx, account.account_id)
-            await job_store.add_stop(tx, new_id(), account.account_id, None)
-        await drain_stops(self.queue)
-        return pb.Purge(canceled=queued)
+            queued, in_flight = await clearance_store.count_unfinished(tx, account.account_id)
+            await clearance_store.add_stops(tx, [account.account_id], "purge")
+        await drain_stops(self.queue, account.account_id)
+        return pb.Purge(canceled=queued, in_flight=in_flight or None)
 
     async def create_account_key(self, request: pb.CreateAccountKeyRequest, caller: Caller) -> ApiKey:
         account = await as_account(self.db, request.account_id)

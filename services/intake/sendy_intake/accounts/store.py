@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, delete, func, or_, select, true, update
+from sqlalchemy import ColumnElement, delete, func, or_, select, true, update
 from sqlalchemy.dialects.postgresql import insert
 
 from sendy_common.db.database import Queries, Row
 from sendy_common.errors import SendyError, not_found
 from sendy_common.fields import Page, is_id, new_id, path_id
 from sendy_common.fields.addresses import parse_domain
-from sendy_intake.tables import accounts, api_keys, domains, revoked_keys
+from sendy_intake.tables import accounts, api_keys, balances, domain_shares, domains, revoked_keys
 
 _ACCOUNT = (
-    *accounts.c["id", "name", "paused", "rate_limit", "created_at", "closed_at", "providers", "bulk_providers"],
-    case((accounts.c.paused, accounts.c.pause_reason), else_="").label("pause_reason"),  # 0.1.0 does not clear it
+    *accounts.c["id", "name", "paused", "pause_reason", "created_at", "closed_at", "providers", "bulk_providers"],
+    select(balances.c.rate_limit).where(balances.c.account_id == accounts.c.id).label("rate_limit"),
 )
 _OPEN = accounts.c.closed_at.is_(None)
 
@@ -29,7 +29,8 @@ def _found(row: Row | None, what: str) -> Row:
 async def add_account(db: Queries, name: str, account_id: str = "") -> Row:
     """Safe to repeat under one id."""
     account_id = account_id or new_id()
-    await db.execute(insert(accounts).values(id=account_id, name=name).on_conflict_do_nothing())
+    balance = insert(balances).values(account_id=account_id).on_conflict_do_nothing().cte()
+    await db.execute(insert(accounts).values(id=account_id, name=name).on_conflict_do_nothing().add_cte(balance))
     return await get_account(db, account_id)
 
 
@@ -65,20 +66,22 @@ def _matching(search: str) -> ColumnElement[bool]:
     return or_(*ways)
 
 
-async def set_paused(tx: Queries, account_id: str, paused: bool, reason: str) -> bool:
-    """Tells whether that is a change."""
+async def set_paused(tx: Queries, account_id: str, paused: bool, reason: str = "", *, automatic: bool = False) -> bool:
+    """Tells whether that is a change. After a resumption, only later bounces count towards an automatic pause."""
     other = update(accounts).where(accounts.c.id == account_id, accounts.c.paused != paused, _OPEN)
-    return await tx.execute(other.values(paused=paused, pause_reason=reason)) > 0
+    changed = other.values(paused=paused, pause_reason=reason, auto_paused=automatic)
+    return await tx.execute(changed if paused else changed.values(counted_since=func.clock_timestamp())) > 0
 
 
-async def update_account(db: Queries, account_id: str, changes: Mapping[str, Any]) -> Row:
-    """`changes` is by column. A new rate limit starts free of debt."""
-    change = update(accounts).where(accounts.c.id == path_id(account_id, "account"), _OPEN).values(**changes)
-    if "rate_limit" in changes:
-        is_new = accounts.c.rate_limit != changes["rate_limit"]
-        clocks = accounts.c["rate_clear_at", "bulk_rate_clear_at"]
-        change = change.values({clock: case((is_new, func.now()), else_=clock) for clock in clocks})
-    return _found(await db.fetchrow(change.returning(*_ACCOUNT)), "account")
+async def update_account(tx: Queries, account_id: str, changes: Mapping[str, Any]) -> None:
+    """`changes` is by column."""
+    await tx.execute(update(accounts).where(accounts.c.id == account_id, _OPEN).values(**changes))
+
+
+async def set_rate_limit(tx: Queries, account_id: str, rate_limit: int) -> None:
+    """A new limit starts free of debt."""
+    other = update(balances).where(balances.c.account_id == account_id, balances.c.rate_limit != rate_limit)
+    await tx.execute(other.values(rate_limit=rate_limit, rate_clear_at=func.now(), bulk_rate_clear_at=func.now()))
 
 
 async def close_account(tx: Queries, account_id: str) -> None:
@@ -86,4 +89,5 @@ async def close_account(tx: Queries, account_id: str) -> None:
     owned = domains.c.account_id == account_id
     await tx.execute(select(domains.c.id).where(owned).order_by(domains.c.id).with_for_update())
     await tx.execute(delete(domains).where(owned))
-    await tx.execute(update(accounts).where(accounts.c.id == account_id).values(closed_at=func.now(), paused=False))
+    await tx.execute(delete(domain_shares).where(domain_shares.c.account_id == account_id))
+    await tx.execute(update(accounts).where(accounts.c.id == account_id).values(closed_at=func.now()))

@@ -26,7 +26,7 @@ def check(answer: Answer, public_key: str) -> None:
 
 
 def holds_key(answer: Answer, public_key: str) -> bool:
-    """The key is there, even if no verifier could use it. Release 0.1.0 verified domains on this alone."""
+    """The key is there, even if no verifier could use it. Some stored domains were verified on this alone."""
     return any(f"p={public_key}" in "".join(text.split()).split(";") for text in answer.texts)
 
 

@@ -1,4 +1,4 @@
-"""Who holds a domain. One account at a time does, from its verification until a deletion or transfer."""
+"""Who owns a domain. One account at a time does, from its verification until a deletion or transfer."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -7,16 +7,15 @@ from datetime import timedelta
 
 from sendy_common.db.database import Database, Queries, Row
 from sendy_common.errors import SendyError, invalid, is_unavailable, not_found, unavailable
-from sendy_common.events import account_events
 from sendy_common.fairness.quotas import Turns
-from sendy_common.fields import new_id
 from sendy_common.rpc.auth import Caller
 from sendy_common.runtime.logs import log
 from sendy_common.secrets.sealing import Sealer
+from sendy_intake import account_events
 from sendy_intake.domains import metrics, shares_store, store
 from sendy_intake.domains.keys import BroughtKey
 from sendy_intake.domains.records import NO_ANSWER, REQUIRED, Dns, Finding, new_proofs, records_of
-from sendy_intake.jobs import store as job_store
+from sendy_intake.jobs import clearance_store
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.stops import drain_stops
 
@@ -54,7 +53,7 @@ class Ownership:
     async def place(
         self, by: Caller, name: str, key: BroughtKey | None = None, subdomains: bool = False, *, transfer: bool
     ) -> Row:
-        """The operator gives an account a trusted domain, taking it from its holder if it is a transfer."""
+        """The operator gives an account a trusted domain, taking it from its owner if it is a transfer."""
         account_id = by.account_id
         proofs = await self._new_proofs(account_id, key)
         async with self.db.transaction() as tx:
@@ -133,7 +132,7 @@ class Ownership:
             status = domain["status"] if refusal else _status_after(domain, seen)
             if status is None:
                 status = domain["status"]
-                refusal = unavailable(f"{NO_ANSWER} {domain['name']}, so its status is unchanged")
+                refusal = unavailable(f"{NO_ANSWER} {domain['name']}, so its status is unchanged", fault="dns")
             if rival and status == "verified":
                 await _take_from(tx, rival, domain["account_id"], by)
             await store.record_check(tx, domain["id"], status, *_found_and_problems(domain, seen))
@@ -164,7 +163,7 @@ class Ownership:
 
 
 def _rival(rows: list[Row], account_id: str) -> Row | None:
-    return store.holder_among(row for row in rows if row["account_id"] != account_id)
+    return store.owner_among(row for row in rows if row["account_id"] != account_id)
 
 
 async def _live_row(tx: Queries, rows: list[Row], account_id: str) -> Row | None:
@@ -176,12 +175,11 @@ async def _live_row(tx: Queries, rows: list[Row], account_id: str) -> Row | None
     return own
 
 
-async def _take_from(tx: Queries, holder: Row, new_holder_id: str, by: Caller | None) -> None:
-    await store.mark_transferred(tx, holder["id"])
-    senders = {holder["account_id"], *await shares_store.end_all(tx, holder["id"])}
-    for account_id in senders - {new_holder_id}:
-        await job_store.add_stop(tx, new_id(), account_id, holder["name"])
-    await _tell(tx, holder, "transferred", by)
+async def _take_from(tx: Queries, owner: Row, new_owner_id: str, by: Caller | None) -> None:
+    await store.mark_transferred(tx, owner["id"])
+    senders = {owner["account_id"], *await shares_store.end_all(tx, owner["id"])}
+    await _tell(tx, owner, "transferred", by)
+    await clearance_store.add_stops(tx, senders - {new_owner_id}, "transfer", owner["name"])
 
 
 async def _tell(tx: Queries, domain: Row, status: str, by: Caller | None) -> None:
@@ -225,12 +223,14 @@ def _why_barred(domain: Row, rival: Row | None, claim: bool) -> SendyError | Non
     return _void(name) if claim and domain["status"] == "transferred" else None
 
 
-def _found_and_problems(domain: Row, seen: dict[str, Finding]) -> tuple[list[str], dict[str, str]]:
+def _found_and_problems(domain: Row, seen: dict[str, Finding]) -> tuple[list[str], dict[str, dict[str, str]]]:
     """A record that DNS gave no answer about stays found if it was."""
     found = [
         purpose for purpose, each in seen.items() if each.found or (each.found is None and purpose in domain["found"])
     ]
-    return found, {purpose: each.problem for purpose, each in seen.items() if not each.found}
+    return found, {
+        purpose: {"kind": each.kind, "text": each.problem} for purpose, each in seen.items() if not each.found
+    }
 
 
 def _status_after(domain: Row, seen: dict[str, Finding]) -> str | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sendy_common.db.database import Row
 from sendy_common.secrets.sealing import Sealer
 from sendy_intake.domains import dkim, dmarc, spf
-from sendy_intake.domains.flaws import Flaw, seen
+from sendy_intake.domains.flaws import Flaw, Missing, seen
 from sendy_intake.domains.keys import BroughtKey, new_key
 from sendy_intake.domains.resolver import NoAnswer, Resolver
 from sendy_intake.domains.store import Proofs
@@ -64,6 +64,12 @@ class Finding(NamedTuple):
     found: bool | None  # None when DNS gave no answer
     problem: str = ""
     keeps_verification: bool = False  # though flawed, it is enough for a domain that is already verified
+    missing: bool = False
+
+    @property
+    def kind(self) -> str:
+        """Of its problem."""
+        return "unanswered" if self.found is None else "missing" if self.missing else "wrong"
 
 
 class Dns:
@@ -94,7 +100,7 @@ class Dns:
     async def _ownership(self, record: Record) -> Finding:
         place, texts = await self._resolver.txt(record.name)
         if not texts:
-            raise Flaw(f"There is no TXT record at {place}.")
+            raise Missing(f"There is no TXT record at {place}.")
         if record.value not in map(str.strip, texts):
             raise Flaw(f"No record at {place} is this domain's token. It has {seen(texts)}.")
         return Finding(True)
@@ -104,7 +110,7 @@ class Dns:
         try:
             dkim.check(answer, public_key)
         except Flaw as flaw:
-            return Finding(False, str(flaw), dkim.holds_key(answer, public_key))
+            return Finding(False, str(flaw), dkim.holds_key(answer, public_key), isinstance(flaw, Missing))
         return Finding(True)
 
 
@@ -112,6 +118,6 @@ async def _judged(record: Record, finding: Awaitable[Finding]) -> Finding:
     try:
         return await finding
     except Flaw as flaw:
-        return Finding(False, str(flaw))
+        return Finding(False, str(flaw), missing=isinstance(flaw, Missing))
     except (NoAnswer, TimeoutError) as error:
         return Finding(None, f"{NO_ANSWER} {str(error) or record.name}.")

@@ -1,6 +1,7 @@
 """The gRPC methods on sender domains."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from operator import itemgetter
 
@@ -18,19 +19,19 @@ from sendy_intake.accounts.servicers import as_account
 from sendy_intake.domains import store
 from sendy_intake.domains.keys import BroughtKey, brought_key
 from sendy_intake.domains.ownership import Ownership
-from sendy_intake.domains.records import NO_ANSWER, REQUIRED, records_of
-from sendy_intake.tables import domains, next_dkim_keys
+from sendy_intake.domains.records import REQUIRED, records_of
+from sendy_intake.tables import domains
 
 Named = IdRequest | admin_pb2.AccountItemRequest | pb.AccountDomainRequest
 MAX_DOMAINS_IN_A_PAGE = 250  # with its problems, one can take several KB
 
-_ABOUT_A_KEY = re.compile(r"`[\w-]*(dkim|private|selector|pem|\bkey)[\w-]*` is not", re.IGNORECASE)
+_ABOUT_A_KEY = re.compile(r"dkim|private|selector|pem|\bkey", re.IGNORECASE)
 
 
 def _key_of(caller: Caller, domain: str, selector: str, private_key: str, prefix: str = "") -> BroughtKey | None:
     """A key under a wrong name is refused, or Sendy would sign with another and say nothing."""
     key = brought_key(domain, selector, private_key, prefix)
-    if not key and any(_ABOUT_A_KEY.match(sentence) for _, sentence in caller.ignored):
+    if not key and any(_ABOUT_A_KEY.search(member.name) for member in caller.ignored):
         raise invalid(f"To bring a key, give `{prefix}selector` and `{prefix}private_key`, under those names.")
     return key
 
@@ -85,7 +86,7 @@ class Domains:
         return Deleted(deleted=True)
 
     def view(self, domain: Row) -> pb.Domain:
-        problems = domain.get("problems") or {}
+        problems = defaultdict(lambda: {"kind": "", "text": ""}, domain["problems"])
         records = [
             pb.DnsRecord(
                 purpose=record.purpose,
@@ -94,9 +95,10 @@ class Domains:
                 value=record.value,
                 required=record.purpose in REQUIRED,
                 found=record.purpose in domain["found"],
-                problem="" if record.purpose in domain["found"] else problems.get(record.purpose, ""),
+                problem="" if record.purpose in domain["found"] else problems[record.purpose]["text"],
                 note=record.note,
-                unanswered=problems.get(record.purpose, "").startswith(NO_ANSWER),
+                unanswered=problems[record.purpose]["kind"] == "unanswered",
+                missing=problems[record.purpose]["kind"] == "missing",
             )
             for record in records_of(domain, self.spf_include)
         ]
@@ -151,5 +153,4 @@ class DomainUpkeep:
         return await self.domains.delete_next_dkim_key(request, await as_account(self.db, request.account_id))
 
     async def reseal_dkim_keys(self, request: ResealRequest, _: Caller) -> ResealResult:
-        owners = [next_dkim_keys.c.domain_id, domains.c.id]
-        return await reseal_page(self.db, self.domains.ownership.sealer, request, owners)
+        return await reseal_page(self.db, self.domains.ownership.sealer, request, [domains.c.id])

@@ -5,7 +5,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from sendy_common.db.database import Queries, Row
 from sendy_common.fields import Page, new_id
-from sendy_intake.tables import accounts, covering_domains, domain_shares, domains
+from sendy_intake.tables import accounts, domain_shares, domains
 
 _share = domain_shares.c
 _IN_FORCE = (
@@ -15,12 +15,11 @@ _IN_FORCE = (
         _share.account_id,
         domains.c.account_id.label("owner_account_id"),
         domains.c.status,
-        covering_domains.c.domain_id.is_not(None).label("subdomains"),
+        domains.c.subdomains,
         _share.created_at,
     )
     .join_from(domain_shares, domains, domains.c.id == _share.domain_id)
     .join(accounts, accounts.c.id == _share.account_id)
-    .outerjoin(covering_domains, covering_domains.c.domain_id == _share.domain_id)
     .where(accounts.c.closed_at.is_(None), domains.c.status != "transferred")
 )
 

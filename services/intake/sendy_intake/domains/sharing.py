@@ -24,7 +24,7 @@ class Sharing:
     async def create_domain_share(self, request: pb.DomainShareRequest, _: Caller) -> pb.DomainShare:
         account_id = (await as_account(self.db, field_id("account_id", request.account_id))).account_id
         async with self.db.transaction() as tx:
-            domain = await _lock_holder(tx, request.name)
+            domain = await _lock_owner(tx, request.name)
             if domain["account_id"] == account_id:
                 raise invalid(f"That account holds {domain['name']}. Give the `account_id` of another.")
             share = await shares_store.add(tx, domain["id"], account_id)
@@ -37,7 +37,7 @@ class Sharing:
     async def delete_domain_share(self, request: pb.DomainShareRequest, _: Caller) -> Deleted:
         account_id = path_id(request.account_id, "share")
         async with self.db.transaction() as tx:
-            if not await shares_store.end(tx, (await _lock_holder(tx, request.name))["id"], account_id):
+            if not await shares_store.end(tx, (await _lock_owner(tx, request.name))["id"], account_id):
                 raise not_found("share")
         return Deleted(deleted=True)
 
@@ -56,12 +56,12 @@ class Sharing:
             return _list(page, await shares_store.list_of_account(tx, caller.account_id, page))
 
 
-async def _lock_holder(tx: Queries, given: str) -> Row:
+async def _lock_owner(tx: Queries, given: str) -> Row:
     name = parse_domain("name", given)
-    holder = store.holder_among(await store.lock_name(tx, name))
-    if holder is None:
+    owner = store.owner_among(await store.lock_name(tx, name))
+    if owner is None:
         raise SendyError("not_found", f"No account holds {name}. It has shares only once it is verified.")
-    return holder
+    return owner
 
 
 def _list(page: Page, rows: Sequence[Row]) -> pb.DomainShareList:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Text, cast, exists, func, select, update
 from sqlalchemy import delete as delete_from
@@ -12,7 +12,7 @@ from sendy_common.db.database import Queries, Row
 from sendy_common.errors import not_found
 from sendy_common.fields import Page, new_id, path_id
 from sendy_common.secrets.key_check import sample_sealed
-from sendy_intake.tables import covering_domains, dns_problems, domains, next_dkim_keys
+from sendy_intake.tables import domains
 
 _NAME_LOCK_SPACE = 2
 _DOMAIN = domains.c[
@@ -27,24 +27,16 @@ _DOMAIN = domains.c[
     "found",
     "created_at",
     "checked_at",
+    "subdomains",
+    "problems",
+    "next_selector",
+    "next_public_key",
 ]
-_HELD = ("verified", "unverified")
+_OWNED = ("verified", "unverified")
 _other = domains.alias("other")
-_IN_FULL = (
-    select(
-        *_DOMAIN,
-        dns_problems.c.problems,
-        covering_domains.c.domain_id.is_not(None).label("subdomains"),
-        next_dkim_keys.c.selector.label("next_selector"),
-        next_dkim_keys.c.public_key.label("next_public_key"),
-        exists()
-        .where(_other.c.name == domains.c.name, _other.c.id != domains.c.id, _other.c.status.in_(_HELD))
-        .label("held_by_another"),
-    )
-    .outerjoin_from(domains, dns_problems, dns_problems.c.domain_id == domains.c.id)
-    .outerjoin(covering_domains, covering_domains.c.domain_id == domains.c.id)
-    .outerjoin(next_dkim_keys, next_dkim_keys.c.domain_id == domains.c.id)
-)
+_RIVAL = exists().where(_other.c.name == domains.c.name, _other.c.id != domains.c.id, _other.c.status.in_(_OWNED))
+_IN_FULL = select(*_DOMAIN, _RIVAL.label("held_by_another"))
+_NEXT_KEY = domains.c["next_selector", "next_public_key", "sealed_next_private_key"]
 
 
 class DkimKey(NamedTuple):
@@ -64,12 +56,12 @@ class Proofs(NamedTuple):
         return DkimKey(self.selector, self.public_key, self.sealed_private_key)
 
 
-def holder_among(rows: Iterable[Row]) -> Row | None:
-    return next((row for row in rows if row["status"] in _HELD), None)
+def owner_among(rows: Iterable[Row]) -> Row | None:
+    return next((row for row in rows if row["status"] in _OWNED), None)
 
 
 async def lock_name(tx: Queries, name: str) -> list[Row]:
-    """Every account's row for a name. Whoever changes who holds it locks it first."""
+    """Every account's row for a name. Whoever changes who owns it locks it first."""
     await tx.execute(select(func.pg_advisory_xact_lock(_NAME_LOCK_SPACE, func.hashtext(name))))
     return await tx.fetch(select(*_DOMAIN).where(domains.c.name == name).order_by(domains.c.id).with_for_update())
 
@@ -87,58 +79,54 @@ async def add(tx: Queries, account_id: str, name: str, proofs: Proofs) -> Row:
     return domain
 
 
+async def _change(tx: Queries, domain_id: str, **columns: Any) -> None:
+    await tx.execute(update(domains).where(domains.c.id == domain_id).values(columns))
+
+
 async def trust(tx: Queries, domain_id: str) -> None:
-    await tx.execute(update(domains).where(domains.c.id == domain_id).values(status="verified", trusted=True))
+    await _change(tx, domain_id, status="verified", trusted=True)
 
 
 async def cover_subdomains(tx: Queries, domain_id: str, covers: bool) -> None:
-    if covers:
-        await tx.execute(insert(covering_domains).values(domain_id=domain_id).on_conflict_do_nothing())
-    else:
-        await tx.execute(delete_from(covering_domains).where(covering_domains.c.domain_id == domain_id))
+    await _change(tx, domain_id, subdomains=covers)
 
 
 async def set_key(tx: Queries, domain_id: str, key: DkimKey) -> None:
-    await tx.execute(update(domains).where(domains.c.id == domain_id).values(key._asdict()))
-    await _forget_check(tx, domain_id, "dkim")
+    await _change(tx, domain_id, **key._asdict(), **_unchecked("dkim"))
 
 
 async def set_next_key(tx: Queries, domain_id: str, key: DkimKey) -> None:
-    new = insert(next_dkim_keys).values(domain_id=domain_id, **key._asdict())
-    await tx.execute(new.on_conflict_do_update(index_elements=["domain_id"], set_=key._asdict()))
-    await _forget_check(tx, domain_id, "next_dkim")
+    await _change(tx, domain_id, **dict(zip(_NEXT_KEY.keys(), key, strict=True)), **_unchecked("next_dkim"))
 
 
 async def take_next_key(tx: Queries, domain_id: str) -> DkimKey | None:
-    taken = delete_from(next_dkim_keys).where(next_dkim_keys.c.domain_id == domain_id)
-    row = await tx.fetchrow(taken.returning(*next_dkim_keys.c[DkimKey._fields]))
-    return DkimKey(**row) if row else None
+    """For a domain that is locked."""
+    row = await tx.fetchrow(select(*_NEXT_KEY).where(domains.c.id == domain_id, domains.c.next_selector.is_not(None)))
+    await _change(tx, domain_id, **dict.fromkeys(_NEXT_KEY.keys()))
+    return DkimKey(*row.values()) if row else None
 
 
-async def _forget_check(tx: Queries, domain_id: str, purpose: str) -> None:
-    found = func.array_remove(domains.c.found, purpose)
-    await tx.execute(update(domains).where(domains.c.id == domain_id).values(found=found))
-    problems = dns_problems.c.problems.op("-")(cast(purpose, Text))
-    await tx.execute(update(dns_problems).where(dns_problems.c.domain_id == domain_id).values(problems=problems))
+def _unchecked(purpose: str) -> Row:
+    problems = domains.c.problems.op("-")(cast(purpose, Text))
+    return {"found": func.array_remove(domains.c.found, purpose), "problems": problems}
 
 
 async def record_check(
-    tx: Queries, domain_id: str, status: str, found: Sequence[str], problems: Mapping[str, str]
+    tx: Queries, domain_id: str, status: str, found: Sequence[str], problems: Mapping[str, Mapping[str, str]]
 ) -> None:
-    checked = {"status": status, "found": list(found), "checked_at": func.now(), "recheck_started_at": func.now()}
-    await tx.execute(update(domains).where(domains.c.id == domain_id).values(checked))
-    new = insert(dns_problems).values(domain_id=domain_id, problems=problems)
-    changed = dns_problems.c.problems != new.excluded.problems
-    await tx.execute(
-        new.on_conflict_do_update(index_elements=["domain_id"], set_={"problems": new.excluded.problems}, where=changed)
-    )
+    checked = {
+        "status": status,
+        "found": list(found),
+        "problems": problems,
+        "checked_at": func.now(),
+        "recheck_started_at": func.now(),
+    }
+    await _change(tx, domain_id, **checked)
 
 
 async def mark_transferred(tx: Queries, domain_id: str) -> None:
-    voided = update(domains).values(status="transferred", trusted=False, token="", sealed_private_key=b"", found=[])
-    await tx.execute(voided.where(domains.c.id == domain_id))
-    await cover_subdomains(tx, domain_id, False)
-    await take_next_key(tx, domain_id)
+    void: Row = {"token": "", "sealed_private_key": b"", "found": [], **dict.fromkeys(_NEXT_KEY.keys())}
+    await _change(tx, domain_id, status="transferred", trusted=False, subdomains=False, **void)
 
 
 async def get(db: Queries, account_id: str, domain_id: str) -> Row:
@@ -171,7 +159,7 @@ async def count_by_status(db: Queries) -> dict[str, int]:
 
 
 async def count_next_keys(db: Queries) -> int:
-    return int(await db.fetchval(select(func.count()).select_from(next_dkim_keys)))
+    return int(await db.fetchval(select(func.count(domains.c.next_selector))))
 
 
 async def take_due_for_recheck(db: Queries, every: timedelta, limit: int) -> list[Row]:
@@ -180,8 +168,8 @@ async def take_due_for_recheck(db: Queries, every: timedelta, limit: int) -> lis
     A trusted domain is looked at only while it has a next key.
     """
     since = domains.c.recheck_started_at
-    needs_dns = ~domains.c.trusted | domains.c.id.in_(select(next_dkim_keys.c.domain_id))
-    due = (domains.c.status.in_(_HELD), needs_dns, since < func.now() - every)
+    needs_dns = ~domains.c.trusted | domains.c.next_selector.is_not(None)
+    due = (domains.c.status.in_(_OWNED), needs_dns, since < func.now() - every)
     turn = func.row_number().over(partition_by=domains.c.account_id, order_by=since)
     chosen = select(domains.c.id).where(*due).order_by(turn, since).limit(limit).correlate(None)
     free = select(domains.c.id).where(domains.c.id.in_(chosen), *due).with_for_update(skip_locked=True).cte()

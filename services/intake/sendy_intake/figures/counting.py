@@ -17,7 +17,6 @@ PAUSED = Gauge("sendy_auto_paused", "1 for an account that was paused automatica
 FOLD_SECONDS = 10
 FOLD_SECONDS_WITH_LIMITS = 2
 MAX_MEASURED = 100
-_REASON_START = "Paused automatically:"
 
 
 @dataclass
@@ -55,13 +54,13 @@ class Counting:
         ):
             if limit and count / recent["jobs"] > limit:
                 return (
-                    f"{_REASON_START} its {kind} rate passed {limit * 100:g}%, "
+                    f"Paused automatically: its {kind} rate passed {limit * 100:g}%, "
                     f"with {count} of {recent['jobs']} recent jobs."
                 )
         return None
 
     async def measure(self) -> None:
-        account_ids = await rates_store.list_paused_for(self.db, _REASON_START, MAX_MEASURED)
+        account_ids = await rates_store.list_auto_paused(self.db, MAX_MEASURED)
         PAUSED.clear()
         for account_id in account_ids:
             PAUSED.labels(account_id).set(1)

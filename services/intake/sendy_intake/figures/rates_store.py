@@ -54,8 +54,8 @@ async def list_worst(db: Queries, min_jobs: int, limit: int, account_id: str = "
     )
 
 
-async def list_paused_for(db: Queries, reason_start: str, limit: int) -> list[str]:
-    paused = select(_account.id).where(_account.paused, _account.pause_reason.startswith(reason_start))
+async def list_auto_paused(db: Queries, limit: int) -> list[str]:
+    paused = select(_account.id).where(_account.auto_paused, _account.closed_at.is_(None))
     return [row["id"] for row in await db.fetch(paused.order_by(_account.id).limit(limit))]
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from sendy.common.v1.types_pb2 import PageRequest
 from sendy.intake.v1 import stats_pb2 as pb
 from sendy_common.db.database import Database
-from sendy_common.db.days import DayPage
+from sendy_common.db.days import DayPage, day_of_cursor
 from sendy_common.errors import invalid
-from sendy_common.fields import Page, field_id, page_size
+from sendy_common.fields import field_id, page_size
 from sendy_common.fields.streams import stream_name
 from sendy_common.rpc.auth import Caller
 from sendy_intake.figures import rates_store, store
@@ -57,16 +57,15 @@ class Stats:
         return pb.BounceRateList(data=[pb.BounceRate(**row) for row in rows])
 
     async def list_stats_differences(self, request: PageRequest, _: Caller) -> pb.StatsDifferenceList:
-        page = Page.of(request)
         async with self.db.search("", RECOUNT_SECONDS) as tx:
-            account_ids, cursor = page.cut(await store.list_account_ids(tx, page), str)
-            rows = await store.list_missing(tx, account_ids)
+            day = await store.last_day_before(tx, day_of_cursor(request.cursor))
+            rows = await store.list_missing(tx, day) if day else []
         data = [
             pb.StatsDifference(
-                date=str(row["day"]), account_id=row["account_id"], stream=row["stream"], figure=name, missing=row[name]
+                date=str(day), account_id=row["account_id"], stream=row["stream"], figure=name, missing=row[name]
             )
             for row in rows
             for name in FIGURES
             if row[name]
         ]
-        return pb.StatsDifferenceList(data=data, next_cursor=cursor)
+        return pb.StatsDifferenceList(data=data, next_cursor=str(day or ""))

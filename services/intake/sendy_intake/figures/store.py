@@ -1,23 +1,19 @@
 """The SQL of the daily figures. A trigger on `jobs` appends each change, and `fold` adds those to the totals."""
 
-from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Date, Select, Text, cast, column, func, select, table, union_all
+from sqlalchemy import BigInteger, ColumnElement, Date, Select, cast, func, select, union_all
 
-from sendy_common.db.column_types import Id
 from sendy_common.db.database import Queries, Row
 from sendy_common.db.days import DayPage
-from sendy_common.fields import MAX_PAGE_SIZE, Page
-from sendy_intake.tables import FIGURES, accounts, daily_figures, figure_changes
+from sendy_common.fields import MAX_PAGE_SIZE
+from sendy_intake.tables import FIGURES, daily_figures, figure_changes
 
 FOLD_ROWS = 10_000
 RECENT_DAYS = 7
 
 _FOLD_LOCK_ID = 0x464F4C44
-_missing = table(
-    "missing_figures", column("account_id", Id), column("day", Date), column("stream", Text), *map(column, FIGURES)
-)
 
 # An hour's row starts no earlier than the last resumption, so that what came before can be left out exactly.
 _FOLD = f"""
@@ -79,13 +75,22 @@ async def list_figures(db: Queries, account_id: str | None, stream: str | None, 
     return await db.fetch(sums.order_by(both.c.day.desc(), both.c.account_id, both.c.stream).limit(page.fetch))
 
 
-async def list_account_ids(db: Queries, page: Page) -> list[str]:
-    """Closed accounts too, as their figures stay."""
-    older = select(accounts.c.id).where(accounts.c.id < page.before)
-    return [row["id"] for row in await db.fetch(older.order_by(accounts.c.id.desc()).limit(page.fetch))]
+async def last_day_before(db: Queries, day: date) -> date | None:
+    """The latest that has a job's end, or a figure."""
+    found: date | None = await db.fetchval(
+        """
+        SELECT greatest(
+            (SELECT max(day) FROM daily_figures WHERE day < $1::date),
+            (SELECT max(ended_at)::date FROM figure_changes WHERE ended_at < $1::date),
+            (SELECT max(ended_at)::date FROM jobs WHERE ended_at < $1::date))
+        """,
+        day,
+    )
+    return found
 
 
-async def list_missing(db: Queries, account_ids: Sequence[str]) -> list[Row]:
-    """Reads every job of these accounts."""
-    query = select(*_missing.c).where(_missing.c.account_id.in_(account_ids))
-    return await db.fetch(query.order_by(_missing.c.day.desc()).limit(MAX_PAGE_SIZE))
+async def list_missing(db: Queries, day: date) -> list[Row]:
+    """Reads every job that ended on that day."""
+    return await db.fetch(
+        f"SELECT account_id, stream, {', '.join(FIGURES)} FROM missing_figures($1, $1) LIMIT {MAX_PAGE_SIZE}", day
+    )

@@ -1,18 +1,15 @@
-"""Shares one lease among lanes. A lane is one stream of one account, and it is the unit of the queue."""
+"""Deals one lease out among lanes. A lane is one stream of one account, and it is the unit of the queue."""
 
-import itertools
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sendy.intake.v1.internal_pb2 import LeaseRequest
+from sendy_common.fairness.precedence import FairQueue, bulk_turns
 from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
-from sendy_common.fields.streams import BULK_SHARE
 
 ANY_SIZE = 2**31 - 1
 
-# Spaced by the golden ratio. Every tenth turn would fall in step with ten lanes, and always go to the same one.
-_BULK_TURNS = (turn * (5**0.5 - 1) / 2 % 1 < BULK_SHARE for turn in itertools.count(1))
+_BULK_TURNS = bulk_turns()
 
 
 @dataclass(slots=True)
@@ -23,7 +20,7 @@ class Lane:
     waiting: int  # due jobs, counted only as far as this lease could use them
     max_size_bytes: int
     bulk: bool = False
-    share: int = 0
+    dealt: int = 0
 
 
 @dataclass(frozen=True)
@@ -53,32 +50,19 @@ class Room:
 
 
 def deal(lanes: Sequence[Lane], room: Room) -> list[Lane]:
-    """Deals the room out a job at a time, and returns the lanes that got a share.
-
-    Transactional lanes come first, except on bulk's turns. Either kind gets what the other cannot use.
-    """
-    by_kind, routes = {bulk: dict(each) for bulk, each in room.accounts.items()}, dict(room.routes)
-
-    def deal_one(wanting: deque[Lane]) -> bool:
-        while wanting:
-            lane = wanting.popleft()
-            accounts = by_kind[lane.bulk]
-            account_room, route_room = (
-                accounts.get(lane.account_id, room.per_account),
-                routes.get(lane.route, room.jobs),
-            )
-            if min(account_room, route_room, lane.waiting - lane.share) > 0:
-                accounts[lane.account_id], routes[lane.route] = account_room - 1, route_room - 1
-                lane.share += 1
-                wanting.append(lane)
-                return True
-        return False
-
-    bulk = deque(lane for lane in lanes if lane.bulk)
-    transactional = deque(lane for lane in lanes if not lane.bulk)
-    for _ in range(room.jobs):
-        is_bulks_turn = bool(bulk and transactional) and next(_BULK_TURNS)
-        first, second = (bulk, transactional) if is_bulks_turn else (transactional, bulk)
-        if not (deal_one(first) or deal_one(second)):
-            break
-    return [lane for lane in lanes if lane.share]
+    """Deals the room out a job at a time, and returns the lanes that got some."""
+    accounts, routes = {bulk: dict(each) for bulk, each in room.accounts.items()}, dict(room.routes)
+    wanting: FairQueue[Lane] = FairQueue(_BULK_TURNS)
+    for lane in lanes:
+        wanting.add(lane, lane.account_id, lane.stream, bulk=lane.bulk)
+    left = room.jobs
+    while left > 0 and (turn := wanting.pop()):
+        account_room = accounts[turn.bulk].get(turn.account_id, room.per_account)
+        route_room = routes.get(turn.route, room.jobs)
+        if min(account_room, route_room) > 0:
+            accounts[turn.bulk][turn.account_id], routes[turn.route] = account_room - 1, route_room - 1
+            turn.dealt += 1
+            left -= 1
+            if turn.dealt < turn.waiting:
+                wanting.add(turn, turn.account_id, turn.stream, bulk=turn.bulk)
+    return [lane for lane in lanes if lane.dealt]

@@ -26,7 +26,7 @@ PROBE_JOBS = 100  # of each lane. A probed job goes to the back, so all come int
 
 # What the account and the stream of lane `s` say of it now.
 _FACTS = """LATERAL (
-    SELECT paused, bulk,
+    SELECT paused AND closed_at IS NULL AS paused, bulk,
         array_to_string(CASE WHEN bulk AND bulk_providers <> '{}' THEN bulk_providers ELSE providers END, ',') AS route
     FROM accounts, LATERAL (
         SELECT s.stream <> 'default' AND EXISTS (
@@ -43,8 +43,10 @@ class Turn:
 
 
 async def take_turn(db: Queries, room: Room) -> Turn:
-    """Takes in the wake-ups, picks the due lanes that have room and were served longest ago, and puts off those
-    that prove to have nothing due. Losing this in a crash loses nothing, so its commit does not wait for the disk."""
+    """Takes in the wake-ups, picks the due lanes whose turn it is, and puts off those that prove to have nothing due.
+    Accounts go by when they were last served, and each one's first lane comes before any second.
+
+    Losing this in a crash loses nothing, so its commit does not wait for the disk."""
     rows = await db.fetch(
         f"""
         WITH wakeups AS (
@@ -58,53 +60,67 @@ async def take_turn(db: Queries, room: Room) -> Turn:
                 SELECT account_id, stream, due_at, false FROM lanes WHERE due_at <= now() AND held_until <= now()
             ) both_kinds GROUP BY 1, 2
         ), known AS MATERIALIZED (
-            SELECT account_id, stream, woken, least(s.due_at, lane.due_at) AS due_at, version, paused, route, bulk,
-                coalesce(held_until > now(), false) AS held, coalesce(served_at, '-infinity') AS served_at,
+            SELECT account_id, stream, woken, least(s.due_at, lane.due_at) AS due_at, version, paused, route,
+                facts.bulk, coalesce(held_until > now(), false) AS held, coalesce(served_at, '-infinity') AS served_at,
                 coalesce(($2::jsonb ->> route)::integer, $1::integer) AS route_room,
                 CASE WHEN account_id = ANY($4::uuid[]) THEN {LARGE_MESSAGE_BYTES} ELSE $5::integer END AS max_size_bytes
             FROM stirring s LEFT JOIN lanes lane USING (account_id, stream) LEFT JOIN {_FACTS} ON true
         ), candidates AS MATERIALIZED (  -- those with room, so many from each route and kind that none hides another
-            SELECT account_id, stream, due_at, route, bulk, route_room, served_at, max_size_bytes, place FROM (
-                SELECT account_id, stream, due_at, route, bulk, route_room, served_at, max_size_bytes,
-                    row_number() OVER (PARTITION BY route, bulk ORDER BY served_at, due_at) AS place
-                FROM known
-                WHERE due_at <= now() AND NOT held AND NOT paused AND route_room > 0
-                    AND account_id <> ALL(CASE WHEN bulk THEN $6::uuid[] ELSE $3::uuid[] END)
+            SELECT account_id, stream, due_at, route, bulk, route_room, max_size_bytes, place, turn FROM (
+                SELECT account_id, stream, due_at, route, bulk, route_room, max_size_bytes,
+                    row_number() OVER (PARTITION BY route, bulk ORDER BY nth, account_served_at, due_at) AS place,
+                    row_number() OVER (ORDER BY nth, account_served_at, due_at) AS turn
+                FROM (
+                    SELECT account_id, stream, due_at, route, bulk, route_room, max_size_bytes,
+                        row_number() OVER (PARTITION BY account_id, bulk ORDER BY served_at, due_at) AS nth,
+                        (SELECT coalesce(max(served_at), '-infinity') FROM lanes
+                         WHERE lanes.account_id = known.account_id AND lanes.bulk = known.bulk) AS account_served_at
+                    FROM known
+                    WHERE due_at <= now() AND NOT held AND NOT paused AND route_room > 0
+                        AND account_id <> ALL(CASE WHEN bulk THEN $6::uuid[] ELSE $3::uuid[] END)
+                ) of_accounts
             ) open
-            WHERE place <= route_room + {SPARE_LANES} ORDER BY place, served_at LIMIT 2 * ($1 + {SPARE_LANES})
+            WHERE place <= route_room + {SPARE_LANES} ORDER BY place, turn LIMIT 2 * ($1 + {SPARE_LANES})
         ), examined AS MATERIALIZED (  -- when each is truly due (`head`), and how many jobs it could give
-            SELECT account_id, stream, route, bulk, route_room, served_at, max_size_bytes, place, head, (
+            SELECT account_id, stream, route, bulk, route_room, max_size_bytes, turn, head, (
                 SELECT count(*) FROM (
                     SELECT FROM jobs
                     WHERE {_OF_LANE} AND next_attempt_at BETWEEN head AND now() AND size_bytes <= max_size_bytes
-                    ORDER BY next_attempt_at LIMIT least($1, 1 + 4 * $1 / (SELECT count(*) FROM candidates))
+                    ORDER BY next_attempt_at
+                    LIMIT least($1, 1 + 4 * $1 / siblings / (SELECT count(DISTINCT account_id) FROM candidates))
                 ) due) AS waiting
-            FROM candidates lane, LATERAL (
+            FROM (
+                SELECT account_id, stream, due_at, route, bulk, route_room, max_size_bytes, turn,
+                    count(*) OVER (PARTITION BY account_id, bulk) AS siblings
+                FROM candidates
+            ) lane, LATERAL (
                 SELECT min(next_attempt_at) AS head FROM jobs WHERE {_OF_LANE} AND next_attempt_at >= lane.due_at
             ) first
         ), picked AS MATERIALIZED (
-            SELECT account_id, stream, route, bulk, waiting, max_size_bytes FROM (
-                SELECT account_id, stream, route, bulk, route_room, served_at, waiting, max_size_bytes,
-                    row_number() OVER (PARTITION BY route, bulk ORDER BY place) AS place
+            SELECT account_id, stream, route, bulk, waiting, max_size_bytes, turn FROM (
+                SELECT account_id, stream, route, bulk, route_room, waiting, max_size_bytes, turn,
+                    row_number() OVER (PARTITION BY route, bulk ORDER BY turn) AS place
                 FROM examined WHERE waiting > 0
             ) ready
-            WHERE place <= route_room ORDER BY row_number() OVER (PARTITION BY bulk ORDER BY served_at)
+            WHERE place <= route_room ORDER BY row_number() OVER (PARTITION BY bulk ORDER BY turn)
             LIMIT $1 * (SELECT count(DISTINCT bulk) FROM examined WHERE waiting > 0)
         ), written AS (  -- one row a lane: what was read, then its new due time, then whether it was served
-            INSERT INTO lanes (account_id, stream, due_at, served_at, version)
-            SELECT account_id, stream, min(due_at), max(served_at), coalesce(max(version), -1) + 1 FROM (
-                SELECT account_id, stream, NULL AS due_at, served_at, version, woken AS changed FROM known
+            INSERT INTO lanes (account_id, stream, due_at, served_at, version, bulk)
+            SELECT account_id, stream, min(due_at), max(served_at), coalesce(max(version), -1) + 1,
+                coalesce(bool_or(bulk), false)
+            FROM (
+                SELECT account_id, stream, NULL AS due_at, served_at, version, woken AS changed, bulk FROM known
                 UNION ALL
-                SELECT account_id, stream, due_at, NULL, NULL, false FROM known
+                SELECT account_id, stream, due_at, NULL, NULL, false, NULL FROM known
                 WHERE (account_id, stream) NOT IN (SELECT account_id, stream FROM examined)
                 UNION ALL
-                SELECT account_id, stream, head, NULL, NULL, coalesce(head > now(), true) FROM examined
+                SELECT account_id, stream, head, NULL, NULL, coalesce(head > now(), true), NULL FROM examined
                 UNION ALL
-                SELECT account_id, stream, NULL, clock_timestamp(), NULL, true FROM picked
+                SELECT account_id, stream, NULL, clock_timestamp(), NULL, true, NULL FROM picked
             ) news
             GROUP BY 1, 2 HAVING bool_or(changed) ORDER BY 1, 2
             -- Whoever wrote the lane since it was read may know of a job that this statement cannot see.
-            ON CONFLICT (account_id, stream) DO UPDATE SET version = lanes.version + 1,
+            ON CONFLICT (account_id, stream) DO UPDATE SET version = lanes.version + 1, bulk = excluded.bulk,
                 served_at = greatest(lanes.served_at, excluded.served_at),
                 due_at = CASE WHEN lanes.version + 1 = excluded.version THEN excluded.due_at
                     ELSE least(lanes.due_at, excluded.due_at) END
@@ -113,7 +129,7 @@ async def take_turn(db: Queries, room: Room) -> Turn:
             SELECT set_config('synchronous_commit', 'off', true), (SELECT count(*) FROM wakeups) = {WAKEUP_BATCH}
                 OR (SELECT count(*) FROM examined WHERE coalesce(head > now(), true)) >= {SPARE_LANES} AS more
             OFFSET 0
-        ) summary LEFT JOIN picked ON true
+        ) summary LEFT JOIN picked ON true ORDER BY turn
         """,
         room.jobs,
         Jsonb(room.routes),
@@ -126,16 +142,16 @@ async def take_turn(db: Queries, room: Room) -> Turn:
     return Turn([Lane(**row) for row in rows if row["account_id"]], any(more))
 
 
-async def lock_shares(tx: Queries, lanes: Sequence[Lane]) -> list[Job]:
-    """Each lane's share of its due jobs, oldest first."""
+async def lock_dealt(tx: Queries, lanes: Sequence[Lane]) -> list[Job]:
+    """As many of each lane's due jobs as it was dealt, oldest first."""
     rows = await tx.fetch(
         f"""
         {SELECT_JOB}
-        FROM json_to_recordset($1) AS lane (account_id uuid, stream text, share integer, max_size_bytes integer),
+        FROM json_to_recordset($1) AS lane (account_id uuid, stream text, dealt integer, max_size_bytes integer),
         LATERAL (
             SELECT {JOB_COLUMNS} FROM jobs
             WHERE {_OF_LANE} AND next_attempt_at <= now() AND size_bytes <= max_size_bytes
-            ORDER BY next_attempt_at LIMIT share FOR UPDATE SKIP LOCKED
+            ORDER BY next_attempt_at LIMIT dealt FOR UPDATE SKIP LOCKED
         ) {WITH_EMAIL}
         """,
         records(lanes),
@@ -152,9 +168,9 @@ async def lock_probe(tx: Queries, route: str, room: Room) -> list[tuple[Job, boo
         f"""
         WITH fewest AS MATERIALIZED (
             SELECT id, bulk FROM (
-                SELECT account_id, stream, bulk FROM lanes s, {_FACTS}
+                SELECT account_id, stream, facts.bulk FROM lanes s, {_FACTS}
                 WHERE due_at <= now() AND held_until <= now() AND NOT paused AND route = $1
-                    AND account_id <> ALL(CASE WHEN bulk THEN $4::uuid[] ELSE $2::uuid[] END)
+                    AND account_id <> ALL(CASE WHEN facts.bulk THEN $4::uuid[] ELSE $2::uuid[] END)
                 ORDER BY random() LIMIT {PROBE_LANES}
             ) lane, LATERAL (
                 SELECT id, attempts, next_attempt_at FROM jobs
@@ -177,8 +193,8 @@ async def lock_probe(tx: Queries, route: str, room: Room) -> list[tuple[Job, boo
     return list(zip(as_jobs(rows), kinds, strict=True))
 
 
-async def hold(db: Queries, reports: Iterable[AttemptReport]) -> None:
-    """A report that is repeated after its lease has ended holds nothing."""
+async def back_off(db: Queries, reports: Iterable[AttemptReport]) -> None:
+    """A report that is repeated after its lease has ended delays nothing."""
     await db.execute(
         """
         INSERT INTO lanes (account_id, stream, held_until)
@@ -188,5 +204,7 @@ async def hold(db: Queries, reports: Iterable[AttemptReport]) -> None:
         GROUP BY 1, 2 ORDER BY 1, 2
         ON CONFLICT (account_id, stream) DO UPDATE SET held_until = greatest(lanes.held_until, excluded.held_until)
         """,
-        records({"job_id": each.job_id, "token": each.token, "seconds": each.hold_lane_seconds} for each in reports),
+        records(
+            {"job_id": each.job_id, "token": each.token, "seconds": each.lane_back_off_seconds} for each in reports
+        ),
     )

@@ -1,8 +1,6 @@
 """Hands due jobs to dispatchers, and takes back those whose dispatcher has gone silent."""
 
-import itertools
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -10,12 +8,12 @@ from typing import NamedTuple
 
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.db.database import Queries, Row
+from sendy_common.fairness.precedence import FairQueue
 from sendy_common.fields import new_id
 from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
-from sendy_intake.jobs import lanes, lanes_store, leak_store, lifecycle, senders_store, store
+from sendy_intake.jobs import bodies, clearance, clearance_store, lanes, lanes_store, lifecycle, store
 from sendy_intake.jobs.lifecycle import Job, RetryPolicy
 from sendy_intake.jobs.queue import Queue
-from sendy_intake.jobs.stops import apply_stops
 
 MAX_INLINE_BYTES = 8 * 1024 * 1024
 # However a dispatcher may have gone wrong, its jobs come back in the end.
@@ -32,21 +30,19 @@ async def lease(queue: Queue, request: pb.LeaseRequest, period: timedelta) -> pb
         jobs = list(_that_fit(_in_turns(due.values()), request.max_large_bytes))
         if not jobs:
             return pb.LeaseResponse(found_work=turn.more)
-        # In this order: a transfer that the lock waited for has written its stop by then.
-        domains = await senders_store.lock(tx, ((job.account_id, job.domain) for job in jobs))
-        stops = await leak_store.list_stops_and_leaks(tx, (job.api_key_id for job in jobs))
-        for job in jobs:
-            _start_or_stop(job, domains, stops, token, period)
+        known = await clearance_store.read(tx, jobs)
+        started = [job for job in jobs if clearance.clear(job, known.of(job))]
+        for job in started:
+            lifecycle.start_attempt(job, token, period)
+        small = await bodies.read_whole(tx, (job.email_id for job in started if job.size_bytes <= LARGE_MESSAGE_BYTES))
         await store.save(tx, jobs)
-        started = [job for job in jobs if job.status == "processing"]
-        bodies = await store.read_bodies(tx, (j.email_id for j in started if j.size_bytes <= LARGE_MESSAGE_BYTES))
     queue.wake_relay()
     return pb.LeaseResponse(
         token=token,
         lease_seconds=period.total_seconds(),
-        jobs=[_leased(due[job.id], domains[job.account_id, job.domain]) for job in started],
-        bodies=bodies,
-        keys={domain["id"]: _signing_key(domain) for domain in domains.values()},
+        jobs=[_leased(due[job.id], known.signers[job.account_id, job.domain]) for job in started],
+        bodies=small,
+        keys={domain["id"]: _signing_key(domain) for domain in known.signers.values()},
         found_work=True,
     )
 
@@ -66,19 +62,20 @@ async def _lock_due(
         if len(due) < room.jobs:
             for job, bulk in await lanes_store.lock_probe(tx, route, room):
                 due[job.id] = _Due(job, route, bulk)
-    if shares := lanes.deal(due_lanes, replace(room, jobs=room.jobs - len(due))):
-        by_name = {(lane.account_id, lane.stream): lane for lane in shares}
-        for job in await lanes_store.lock_shares(tx, shares):
+    if dealt := lanes.deal(due_lanes, replace(room, jobs=room.jobs - len(due))):
+        by_name = {(lane.account_id, lane.stream): lane for lane in dealt}
+        for job in await lanes_store.lock_dealt(tx, dealt):
             lane = by_name[job.account_id, job.stream]
             due[job.id] = _Due(job, lane.route, lane.bulk)
     return due
 
 
 def _in_turns(due: Iterable[_Due]) -> list[Job]:
-    """Transactional jobs first. Of each kind, every account's first job, then every account's second, and so on."""
-    places: defaultdict[tuple[str, bool], Iterator[int]] = defaultdict(itertools.count)
-    ordered = sorted(due, key=lambda each: (each.bulk, next(places[each.job.account_id, each.bulk])))
-    return [each.job for each in ordered]
+    """The dispatcher starts them in this order."""
+    waiting: FairQueue[Job] = FairQueue()
+    for each in due:
+        waiting.add(each.job, each.job.account_id, each.job.stream, bulk=each.bulk)
+    return list(iter(waiting.pop, None))
 
 
 def _that_fit(jobs: list[Job], large_room: int) -> Iterator[Job]:
@@ -91,21 +88,6 @@ def _that_fit(jobs: list[Job], large_room: int) -> Iterator[Job]:
         elif inline_room > 0:
             inline_room -= job.size_bytes
             yield job
-
-
-def _start_or_stop(
-    job: Job, domains: dict[tuple[str, str], Row], stops: list[Row], token: str, period: timedelta
-) -> None:
-    may_send = (job.account_id, job.domain) in domains
-    apply_stops(stops, job, may_send=may_send)
-    lifecycle.expire(job)
-    if not job.recipient:
-        lifecycle.cancel(job)
-    if not may_send:
-        message = f"{job.domain} was deleted, lost its verification, changed owner or is no longer shared."
-        lifecycle.stop(job, "sender_identity_unavailable", message)
-    if job.status == "queued":
-        lifecycle.start_attempt(job, token, period)
 
 
 def _leased(due: _Due, domain: Row) -> pb.LeasedJob:

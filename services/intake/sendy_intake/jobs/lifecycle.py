@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from sendy.intake.v1 import internal_pb2 as pb
+from sendy_common.delivery import DELIVERY_STATUSES
 from sendy_common.fields import new_id, storable
-from sendy_common.fields.delivery import DELIVERY_STATUSES
 from sendy_common.fields.streams import DEFAULT_STREAM
 
 MAX_DELAY_SECONDS = 6 * 3600
@@ -55,13 +55,15 @@ class Job:
     read_at: datetime  # by the database's clock, the only one that all replicas share
     to_count: int | None = None  # how many of the email's jobs are `to`, if not all
     stream: str = DEFAULT_STREAM
-    api_key_id: str | None = None  # release 0.1.0 kept none
+    api_key_id: str | None = None  # None on jobs from before keys were recorded
+    stops_before: int = 0  # how many stops the account had had when the job was made
     status: str = "queued"
     delivery_status: str = "unknown"
     attempts: int = 0
     sequence: int = 0
     error_code: str = ""
     error_message: str = ""
+    error_cause: str | None = None
     accepted_late: bool = False
     lease_token: str | None = None
     lease_expires_at: datetime | None = None
@@ -110,11 +112,6 @@ def cancel(job: Job) -> None:
     stop(job, "canceled", "The job was canceled while it was queued.")
 
 
-def expire(job: Job) -> None:
-    if job.expires_at and job.expires_at <= job.read_at:
-        stop(job, "expired", "The job was still queued at its `expires_at`.")
-
-
 def interrupt(job: Job, policy: RetryPolicy) -> None:
     """For a job whose lease has run out."""
     message = "The dispatcher went silent during the attempt, so the message may have been sent."
@@ -124,13 +121,14 @@ def interrupt(job: Job, policy: RetryPolicy) -> None:
 def report(job: Job, outcome: pb.AttemptReport, policy: RetryPolicy) -> None:
     provider, reply = outcome.provider, outcome.reply
     if outcome.verdict == pb.VERDICT_ACCEPTED:
-        # The mail has left, so this counts whoever holds the lease now.
+        # The mail has left, so this counts whoever has the lease now.
         _accept(job, provider, reply)
     elif job.lease_token != outcome.token:
         return
     elif outcome.verdict == pb.VERDICT_RETRY:
         _retry(job, policy, outcome.error.code, outcome.error.message, provider, reply)
     elif outcome.verdict == pb.VERDICT_FAILED:
+        job.error_cause = outcome.error.cause or None
         _fail(job, outcome.error.code, outcome.error.message, provider, reply)
     else:
         _move(job, "queued")

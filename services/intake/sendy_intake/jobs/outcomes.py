@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from sendy.intake.v1.internal_pb2 import AttemptReport, Feedback
 from sendy.suppression.v1.internal_pb2 import Recipient, SuppressRequest
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
+from sendy_common.delivery import SUPPRESSION_REASONS
 from sendy_common.errors import not_found
-from sendy_common.fields.delivery import SUPPRESSION_REASONS
 from sendy_intake.jobs import lanes_store, lifecycle, store
 from sendy_intake.jobs.lifecycle import Job, RetryPolicy
 from sendy_intake.jobs.queue import Queue
@@ -32,8 +32,8 @@ class Outcomes:
             by_job[report.job_id].append(report)
             await self._block_if_due(report.job_id, report.delivery_status)
         # First, or the jobs that come back would be leased again at once.
-        if holding := [report for report in reports if report.hold_lane_seconds > 0]:
-            await lanes_store.hold(self.queue.db.send_path, holding)
+        if refused := [report for report in reports if report.lane_back_off_seconds > 0]:
+            await lanes_store.back_off(self.queue.db.send_path, refused)
 
         def apply(job: Job) -> None:
             for report in by_job[job.id]:

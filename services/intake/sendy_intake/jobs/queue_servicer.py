@@ -6,11 +6,9 @@ from datetime import timedelta
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.errors import not_found
 from sendy_common.rpc.auth import Caller
-from sendy_intake.jobs import leases, store
+from sendy_intake.jobs import bodies, leases, store
 from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
-
-BODY_CHUNK_BYTES = 1024 * 1024
 
 
 @dataclass
@@ -23,7 +21,7 @@ class Dispatching:
         return await leases.lease(self.queue, request, self.lease_period)
 
     async def read_body(self, request: pb.ReadBodyRequest, _: Caller) -> pb.BodyChunk:
-        chunk = await store.read_body_chunk(self.queue.db.send_path, request.email_id, request.offset, BODY_CHUNK_BYTES)
+        chunk = await bodies.read_chunk(self.queue.db.send_path, request.email_id, request.offset)
         if not chunk:
             raise not_found("message body")
         return pb.BodyChunk(content=chunk)

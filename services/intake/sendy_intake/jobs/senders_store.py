@@ -1,83 +1,54 @@
-"""Who may send from a name. The claim, the commit, the lease and a transfer all ask here.
+"""Who may send from a name. A submission, a lease and a transfer all ask here.
 
-A verified domain lets its holder, and the accounts that it is shared with, send from its own name and, if it covers
-them, from its subdomains. A domain that some other account holds hides its parents, from its own name down.
+A verified domain lets its owner, and the accounts that it is shared with, send from its own name and, if it covers
+them, from its subdomains. A domain that some other account owns hides its parents, from its own name down.
 """
 
 from collections.abc import Iterable
 
-from sqlalchemy import Boolean, ColumnElement, Text, and_, literal_column, or_
-
 from sendy_common.db.database import Queries, Row, records
 
-
-def _allows(account: str, lock: str = "") -> str:
-    """Whether the row `holder`, at `depth` 1 for the name itself and 2 for its parent, lets the account send."""
-    return f"""(holder.status = 'verified'
-        AND (depth = 1 OR EXISTS (SELECT FROM covering_domains WHERE domain_id = holder.id OFFSET 0 {lock}))
-        AND (holder.account_id = {account} OR EXISTS (
-            SELECT FROM domain_shares share WHERE domain_id = holder.id AND share.account_id = {account} OFFSET 0 {lock}
-        )))"""
+_OWNED = "status IN ('verified', 'unverified')"
+# No name needs looking up by more labels than the deepest domain has, so a long one costs little more than a short one.
+_MOST_LABELS = f"(SELECT max(cardinality(string_to_array(name, '.'))) FROM domains WHERE {_OWNED})"
 
 
-def _allowing(account: str, name: str) -> str:
-    """A query for the domains by which the account may send from the name. Both are SQL expressions."""
-    return f"""
-        SELECT id, depth FROM (
-            SELECT holder.id, depth, allows,
-                bool_or(holder.account_id <> {account} AND NOT allows) OVER (ORDER BY depth) AS hidden
-            FROM unnest(string_to_array({name}, '.')) WITH ORDINALITY AS labels (label, depth), LATERAL (
-                SELECT id, account_id, status FROM domains
-                WHERE domains.name = array_to_string((string_to_array({name}, '.'))[depth:], '.')
-                    AND status IN ('verified', 'unverified') OFFSET 0
-            ) holder, LATERAL (SELECT {_allows(account)} AS allows OFFSET 0) rule
-        ) holders WHERE allows AND NOT hidden"""
-
-
-def may_send(account: str, name: str) -> str:
-    """A condition on two SQL expressions, each of which names its table. It locks nothing."""
-    return f"EXISTS ({_allowing(account, name)})"
-
-
-def locking(senders: str) -> str:
+def signers(senders: str, *, lock: bool) -> str:
     """A query for the nearest domain that allows each row of `senders`, an SQL relation of `sender_id` and
-    `sender_name`. Until the transaction ends, that domain cannot be deleted, transferred, unverified or unshared."""
+    `sender_name`. With `lock`, that domain cannot be deleted, transferred, unverified or unshared until the
+    transaction ends, and is judged as it is once the lock is had."""
+    for_share = "FOR SHARE" if lock else ""
     return f"""
-        WITH allowing AS MATERIALIZED (
+        WITH above AS MATERIALIZED (
             SELECT sender_id, sender_name, id, depth
-            FROM {senders}, LATERAL ({_allowing("sender_id", "sender_name")}) found
-        ), holder AS MATERIALIZED (
-            SELECT id, account_id, name, status, selector, sealed_private_key FROM domains
-            WHERE id = ANY(ARRAY(SELECT id FROM allowing)) ORDER BY id FOR SHARE
-        ), judged AS MATERIALIZED (  -- again, since a row may have changed while its lock was waited for
+            FROM {senders}, string_to_array(sender_name, '.') labels,
+                generate_series(2, least(cardinality(labels), {_MOST_LABELS})) depth, LATERAL (
+                    SELECT id FROM domains
+                    WHERE name = array_to_string(labels[cardinality(labels) - depth + 1:], '.') AND {_OWNED} OFFSET 0
+                ) owned
+        ), found AS MATERIALIZED (
+            SELECT id, account_id, name, status, subdomains, selector, sealed_private_key FROM domains
+            WHERE id = ANY(ARRAY(SELECT id FROM above)) ORDER BY id {for_share}
+        ), judged AS MATERIALIZED (
             SELECT sender_id, sender_name, depth, id, name, selector, sealed_private_key,
-                {_allows("sender_id", "FOR SHARE")} AS allows,
+                status = 'verified' AND (name = sender_name OR subdomains) AND (account_id = sender_id OR EXISTS (
+                    SELECT FROM domain_shares WHERE domain_id = found.id AND domain_shares.account_id = sender_id
+                    OFFSET 0 {for_share}
+                )) AS allows,
                 account_id <> sender_id OR status = 'transferred' AS hides_parents
-            FROM allowing JOIN holder USING (id)
+            FROM above JOIN found USING (id)
         )
         SELECT sender_id, sender_name, id, name, selector, sealed_private_key FROM (
             SELECT DISTINCT ON (sender_id, sender_name)
                 sender_id, sender_name, id, name, selector, sealed_private_key, allows
-            FROM judged WHERE allows OR hides_parents ORDER BY sender_id, sender_name, depth
+            FROM judged WHERE allows OR hides_parents ORDER BY sender_id, sender_name, depth DESC
         ) nearest WHERE allows"""
 
 
-_LOCK = locking("json_to_recordset($1) AS asked (sender_id uuid, sender_name text)")
+_LOCK = signers("json_to_recordset($1) AS asked (sender_id uuid, sender_name text)", lock=True)
 
 
 async def lock(tx: Queries, senders: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Row]:
     """For each account and name that may send, the domain whose key signs."""
     asked = records({"sender_id": account_id, "sender_name": name} for account_id, name in set(senders))
     return {(row["sender_id"], row["sender_name"]): row for row in await tx.fetch(_LOCK, asked)}
-
-
-def went_with(transferred: str, name: str, *, may_still_send: bool) -> bool:
-    """Whether a transfer took the name too. A subdomain that the account has by another right stays."""
-    return name == transferred or (name.endswith(f".{transferred}") and not may_still_send)
-
-
-def email_went_with(transferred: str) -> ColumnElement[bool]:
-    """`went_with`, for a query on `jobs` and `emails`."""
-    name = literal_column("emails.domain", type_=Text)
-    lost = literal_column(f"NOT {may_send('jobs.account_id', 'emails.domain')}", type_=Boolean)
-    return or_(name == transferred, and_(name.endswith(f".{transferred}", autoescape=True), lost))

@@ -1,45 +1,39 @@
-"""Ends many queued jobs at once: a transfer, a purge, or their own `expires_at`.
+"""Fails jobs that can never go before they are due, which frees their credits.
 
-A transfer or purge writes one stop. No lease gets past it, so sending ends the moment it commits, and
-its jobs are then failed a batch at a time. To a lease, a leaked key is a stop that never ends.
+A purge, a transfer or a leak writes one stop. No lease gets past it, so sending ends the moment that it commits, and
+its jobs are then failed a batch at a time. A stop stays until the last of them has ended.
 """
 
-from collections.abc import Iterable
 from functools import partial
 
-from sendy_common.db.database import Row
-from sendy_intake.jobs import leaks, lifecycle, store
-from sendy_intake.jobs.lifecycle import Job
-from sendy_intake.jobs.queue import Queue
-from sendy_intake.jobs.senders_store import went_with
+from sendy_intake.jobs import clearance, clearance_store, store
+from sendy_intake.jobs.queue import Lock, Queue
 
 
-def apply_stops(stops: Iterable[Row], job: Job, *, may_send: bool = False) -> None:
-    for stop in stops:
-        if leaked_key_id := stop.get("api_key_id"):
-            if leaked_key_id == job.api_key_id:
-                leaks.cancel(job)
-        elif stop["account_id"] != job.account_id or job.updated_at > stop["stopped_at"]:
-            continue
-        elif stop["domain"] is None:
-            lifecycle.stop(job, "canceled", "An operator canceled all of the account's queued jobs.")
-        elif went_with(stop["domain"], job.domain, may_still_send=may_send):
-            lifecycle.stop(job, "domain_transferred", f"{stop['domain']} was transferred to another account.")
-
-
-async def drain_stops(queue: Queue) -> bool:
-    """Fails one batch for each stop, and tells whether more remain."""
+async def drain_stops(queue: Queue, account_id: str = "") -> bool:
+    """Fails one batch for each stop of the account, or of all, and tells whether more remain."""
     more = False
-    stops = await store.list_stops(queue.db)
-    for stop in stops:
-        job_ids = await store.find_stopped(queue.db, stop["account_id"], stop["domain"], stop["stopped_at"])
-        await queue.change(job_ids, partial(apply_stops, stops))
-        if len(job_ids) == store.BATCH_JOBS:
-            more = True
+    for stop in await clearance_store.list_stops(queue.db, account_id):
+        if found := await clearance_store.find_covered(queue.db, stop, store.BATCH_JOBS):
+            queued = [job["id"] for job in found if job["status"] == "queued"]
+            more |= await _fail_hopeless(queue, partial(store.lock, job_ids=queued))
         else:
-            await store.delete_stop(queue.db, stop["id"])
+            await clearance_store.delete_stop(queue.db, stop)
     return more
 
 
 async def expire_jobs(queue: Queue) -> bool:
-    return len(await queue.change_on_send_path(store.lock_expired, lifecycle.expire)) == store.BATCH_JOBS
+    return await _fail_hopeless(queue, store.lock_expired)
+
+
+async def _fail_hopeless(queue: Queue, lock: Lock) -> bool:
+    """Tells whether that was a full batch."""
+    async with queue.db.send_path.transaction() as tx:
+        if not (jobs := await lock(tx)):
+            return False
+        known = await clearance_store.read(tx, jobs)
+        for job in jobs:
+            clearance.clear(job, known.of(job))
+        await store.save(tx, jobs)
+    queue.wake_relay()
+    return len(jobs) == store.BATCH_JOBS

@@ -1,18 +1,18 @@
 """The SQL that reads, locks and changes jobs. Rows are locked in id order, or skipped when taken."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Select, delete, func, select, tuple_, update
-from sqlalchemy import insert as insert_into
+from sqlalchemy import select, update
 
 from sendy_common.db.database import Blobs, Queries, Row, records
 from sendy_common.fields.addresses import address_key
 from sendy_intake import tables
+from sendy_intake.credits import store as credit_store
 from sendy_intake.jobs.events import outbox_rows
 from sendy_intake.jobs.lifecycle import Job
-from sendy_intake.jobs.senders_store import email_went_with
 
 BATCH_JOBS = 1000
 # One statement's worth. The event loop serves others between statements.
@@ -20,17 +20,12 @@ CHUNK_JOBS = 500
 CHUNK_CHARACTERS = 500_000  # of the texts that each event repeats
 
 JOB_COLUMNS = """id, email_id, account_id, stream, api_key_id, recipient, size_bytes, expires_at, created_at,
-    updated_at, status, delivery_status, attempts, sequence, error_code, error_message, accepted_late, lease_token,
-    lease_expires_at, next_attempt_at, ended_at"""
-# An email's texts can be long, so they come only with the first of a run of its jobs.
-_LONG_TEXTS = ("sender", "subject", "tags_json")
+    stops_before, updated_at, status, delivery_status, attempts, sequence, error_code, error_message, error_cause,
+    accepted_late, lease_token, lease_expires_at, next_attempt_at, ended_at"""
 SELECT_JOB = f"""
     SELECT {", ".join(f"j.{column.strip()}" for column in JOB_COLUMNS.split(","))},
         e.domain, e.envelope_sender, e.message_id, e.idempotency_key, e.request_id, e.scheduled_at, e.to_count,
-        CASE WHEN lag(j.email_id) OVER () = j.email_id THEN NULL ELSE e.sender END AS sender,
-        CASE WHEN lag(j.email_id) OVER () = j.email_id THEN NULL ELSE e.subject END AS subject,
-        CASE WHEN lag(j.email_id) OVER () = j.email_id THEN NULL ELSE e.tags::text END AS tags_json,
-        clock_timestamp() AS read_at
+        e.sender, e.subject, e.tags::text AS tags_json, clock_timestamp() AS read_at
 """
 # OFFSET 0 keeps the planner from reordering the join, so the job is always found first.
 WITH_EMAIL = """j CROSS JOIN LATERAL (
@@ -46,6 +41,7 @@ _STATE = (
     "sequence",
     "error_code",
     "error_message",
+    "error_cause",
     "accepted_late",
     "lease_token",
     "lease_expires_at",
@@ -53,7 +49,7 @@ _STATE = (
     "updated_at",
     "ended_at",
 )
-_NEW = (*_FIXED, "next_attempt_at", "updated_at")
+_NEW = (*_FIXED, "updated_at")
 
 
 def _events(condition: str) -> str:
@@ -66,22 +62,26 @@ def _events(condition: str) -> str:
                 provider, detail, time
             FROM json_populate_recordset(NULL::job_events, $1) WHERE {condition}
         ), published AS (
-            INSERT INTO outbox (account_id, size, events)
+            INSERT INTO outbox (account_id, event_count, events)
             SELECT account_id, size, ($3::bytea[])[first:first + size - 1]
             FROM json_to_recordset($2) AS r (account_id uuid, first integer, size integer)
             WHERE {condition} ORDER BY first
         )"""
 
 
-def inserting(condition: str) -> str:
-    """`WITH` queries that add jobs if the condition holds. Their `$1` to `$4` are `insert_arguments`."""
+def inserting(condition: str, stops_before: str) -> str:
+    """`WITH` queries that add jobs if the condition is true. Their `$1` to `$4` are `insert_arguments`.
+
+    A job is due by the database's clock, so that a replica whose own is fast delays none.
+    """
     return f"""{_events(condition)}, added AS (
-            INSERT INTO jobs ({", ".join(_NEW)}, recipient_key)
-            SELECT {", ".join(_NEW)}, recipient_key FROM json_populate_recordset(NULL::jobs, $4) WHERE {condition}
+            INSERT INTO jobs ({", ".join(_NEW)}, recipient_key, next_attempt_at, stops_before)
+            SELECT {", ".join(_NEW)}, recipient_key, greatest(next_attempt_at, now()), {stops_before}
+            FROM json_populate_recordset(NULL::jobs, $4) WHERE {condition}
         )"""
 
 
-_INSERT = f"WITH {inserting('true')} SELECT"
+_INSERT = f"WITH {inserting('true', '$5::integer')} SELECT"
 _UPDATE = f"""WITH {_events("true")}
     UPDATE jobs j SET {", ".join(f"{column} = changed.{column}" for column in _STATE)}
     FROM json_populate_recordset(NULL::jobs, $4) changed WHERE j.id = changed.id
@@ -89,8 +89,7 @@ _UPDATE = f"""WITH {_events("true")}
 
 
 def as_jobs(rows: Sequence[Row]) -> list[Job]:
-    texts = {row["email_id"]: {name: row[name] for name in _LONG_TEXTS} for row in rows if row["sender"] is not None}
-    return [Job(**row | texts[row["email_id"]]) for row in rows]
+    return [Job(**row) for row in rows]
 
 
 def chunks(jobs: Iterable[Job]) -> Iterator[list[Job]]:
@@ -119,19 +118,25 @@ def _values(job: Job, names: Iterable[str]) -> Row:
 
 
 def insert_arguments(jobs: Sequence[Job]) -> tuple[Any, ...]:
-    rows = (_values(job, _NEW) | {"recipient_key": address_key(job.recipient)} for job in jobs)
+    rows = (
+        _values(job, _NEW) | {"recipient_key": address_key(job.recipient), "next_attempt_at": job.scheduled_at}
+        for job in jobs
+    )
     return *_event_arguments(jobs), records(rows)
 
 
-async def insert(tx: Queries, jobs: Iterable[Job]) -> None:
+async def insert(tx: Queries, jobs: Iterable[Job], stops_before: int) -> None:
     for chunk in chunks(jobs):
-        await tx.execute(_INSERT, *insert_arguments(chunk))
+        await tx.execute(_INSERT, *insert_arguments(chunk), stops_before)
 
 
-async def save(tx: Queries, jobs: Iterable[Job]) -> None:
-    """Writes those of the locked jobs that have changed."""
+async def save(tx: Queries, jobs: Sequence[Job]) -> None:
+    """Writes those of the locked jobs that have changed. A job that fails gives its credit back, which locks its
+    account's balance, so this should come last in a transaction."""
     for chunk in chunks(job for job in jobs if job.unsaved_events):
         await tx.execute(_UPDATE, *_event_arguments(chunk), records(_values(job, ("id", *_STATE)) for job in chunk))
+    if failed := Counter(job.account_id for job in jobs for event in job.unsaved_events if event.type == "job.failed"):
+        await credit_store.give_back(tx, failed)
 
 
 async def get(db: Queries, job_ids: Sequence[str]) -> list[Job]:
@@ -142,23 +147,6 @@ async def get(db: Queries, job_ids: Sequence[str]) -> list[Job]:
         rows = await db.fetch(f"{SELECT_JOB} FROM jobs {WITH_EMAIL} WHERE j.id = ANY($1)", chunk)
         found.update((job.id, job) for job in as_jobs(rows))
     return [found[job_id] for job_id in job_ids if job_id in found]
-
-
-async def find_ended(db: Queries, job_ids: Sequence[str]) -> list[Row]:
-    return await db.fetch(_endings().where(tables.jobs.c.id.in_(job_ids)))
-
-
-async def list_ended(db: Queries, after: tuple[datetime, str], until: datetime) -> list[Row]:
-    """`after` is an `ended_at` and an id."""
-    job = tables.jobs.c
-    next_ones = _endings().where(tuple_(job.ended_at, job.id) > after, job.ended_at < until)
-    return await db.fetch(next_ones.order_by(job.ended_at, job.id).limit(BATCH_JOBS))
-
-
-def _endings() -> Select[Any, Any, bool, Any]:
-    job = tables.jobs.c
-    ended = select(job.id.label("job_id"), job.account_id, (job.status == "accepted").label("accepted"), job.ended_at)
-    return ended.where(job.ended_at.is_not(None))
 
 
 async def job_ids_of_email(db: Queries, email_id: str) -> list[str]:
@@ -182,19 +170,6 @@ async def lock_expired(tx: Queries) -> list[Job]:
     return as_jobs(await tx.fetch(f"{SELECT_JOB} FROM ({locked}) {WITH_EMAIL}", BATCH_JOBS))
 
 
-async def find_stopped(db: Queries, account_id: str, domain: str | None, stopped_at: datetime) -> list[str]:
-    job, email = tables.jobs.c, tables.emails.c
-    query = select(job.id).where(job.status == "queued", job.account_id == account_id, job.updated_at <= stopped_at)
-    if domain is not None:
-        query = query.where(select(email_went_with(domain)).where(email.id == job.email_id).scalar_subquery())
-    return [row["id"] for row in await db.fetch(query.order_by(job.next_attempt_at).limit(BATCH_JOBS))]
-
-
-async def count_queued(db: Queries, account_id: str) -> int:
-    job = tables.jobs.c
-    return int(await db.fetchval(select(func.count()).where(job.status == "queued", job.account_id == account_id)))
-
-
 async def extend_leases(
     db: Queries, leases: Iterable[tuple[str, str]], lease: timedelta, longest_attempt: timedelta
 ) -> list[Row]:
@@ -213,32 +188,6 @@ async def extend_leases(
     )
 
 
-async def set_scheduled_at(tx: Queries, email_id: str, at: datetime) -> None:
-    await tx.execute(update(tables.emails).where(tables.emails.c.id == email_id).values(scheduled_at=at))
-
-
-async def read_bodies(db: Queries, email_ids: Iterable[str]) -> dict[str, bytes]:
-    rows = await db.fetch("SELECT email_id, content FROM bodies WHERE email_id = ANY($1)", list(set(email_ids)))
-    return {row["email_id"]: row["content"] for row in rows}
-
-
-async def read_body_chunk(db: Queries, email_id: str, offset: int, length: int) -> bytes | None:
-    chunk: bytes | None = await db.fetchval(
-        "SELECT substring(content FROM $2::integer + 1 FOR $3::integer) FROM bodies WHERE email_id = $1",
-        email_id,
-        offset,
-        length,
-    )
-    return chunk
-
-
-async def add_stop(db: Queries, stop_id: str, account_id: str, domain: str | None) -> None:
-    await db.execute(insert_into(tables.stops).values(id=stop_id, account_id=account_id, domain=domain))
-
-
-async def list_stops(db: Queries) -> list[Row]:
-    return await db.fetch("SELECT id, account_id, domain, stopped_at FROM stops ORDER BY id")
-
-
-async def delete_stop(db: Queries, stop_id: str) -> None:
-    await db.execute(delete(tables.stops).where(tables.stops.c.id == stop_id))
+async def set_scheduled_at(tx: Queries, email_id: str, at: datetime, new_date: datetime | None) -> None:
+    moved = update(tables.emails).where(tables.emails.c.id == email_id).values(scheduled_at=at)
+    await tx.execute(moved.values(redated_to=new_date) if new_date else moved)

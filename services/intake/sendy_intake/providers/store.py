@@ -37,5 +37,7 @@ async def list_latest(db: Queries) -> list[Row]:
 
 
 async def sample_keys(db: Queries) -> list[bytes]:
-    rows = await db.fetch(select(domains.c.sealed_private_key).order_by(domains.c.id.desc()).limit(SAMPLE_KEYS))
+    """A domain that was transferred away has none."""
+    in_use = select(domains.c.sealed_private_key).where(domains.c.status != "transferred")
+    rows = await db.fetch(in_use.order_by(domains.c.id.desc()).limit(SAMPLE_KEYS))
     return [row["sealed_private_key"] for row in rows]

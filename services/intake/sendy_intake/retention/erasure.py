@@ -10,11 +10,11 @@ from prometheus_client import Counter
 
 from sendy.intake.v1.admin_pb2 import CreateErasureRequest, Erasure
 from sendy_common.errors import SendyError, invalid, not_found
-from sendy_common.events import account_events
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import field_id
 from sendy_common.fields.addresses import parse_address
 from sendy_common.rpc.auth import Caller
+from sendy_intake import account_events
 from sendy_intake.accounts import store as account_store
 from sendy_intake.jobs import lifecycle, store
 from sendy_intake.jobs.queue import Queue
@@ -39,7 +39,7 @@ class Erasures:
                 self.queue.db, account_id, address_key, BATCH_JOBS
             ):
                 erased += await self._erase(job_ids, address_key, caller)
-        return Erasure(jobs=erased, warnings=[sentence for _, sentence in caller.ignored])
+        return Erasure(jobs=erased, warnings=[member.warning for member in caller.ignored])
 
     async def _reach(self, request: CreateErasureRequest, caller: Caller) -> str:
         """The account to erase in, which may be closed. Empty means all."""
@@ -60,14 +60,15 @@ class Erasures:
             by_account = defaultdict(list)
             for job in jobs:
                 by_account[job.account_id].append(job.id)
-                # For the event's sake.
+                # So that the `job.failed` event of the cancellation does not carry them.
                 job.recipient, job.idempotency_key, job.tags_json = "", "", "[]"
+                job.error_message = ""
                 job.sender = "" if job.email_id in to_self else job.sender
                 lifecycle.cancel(job)
-            await store.save(tx, jobs)
             await retention_store.erase(tx, job_ids, to_self)
             for account_id, own_ids in by_account.items():
                 await account_events.record(tx, "address.erased", account_id, by, job_ids=own_ids)
+            await store.save(tx, jobs)
         self.queue.wake_relay()
         ERASED.inc(len(jobs))
         return len(jobs)

@@ -55,6 +55,13 @@ async def erase(tx: Queries, job_ids: Sequence[str], emails_to_self: Collection[
     nameless = update(jobs).where(jobs.c.id.in_(job_ids)).values(recipient="", recipient_key="", error_message="")
     email_ids = [row["email_id"] for row in await tx.fetch(nameless.returning(jobs.c.email_id))]
     await tx.execute(update(job_events).where(job_events.c.job_id.in_(job_ids)).values(detail="", error_message=""))
+    await tx.execute(
+        """
+        DELETE FROM email_tags USING emails, jsonb_array_elements(tags) tag WHERE emails.id = ANY($1::uuid[])
+            AND tag_key = key_of_tag(tag ->> 'name', tag ->> 'value') AND last_job_id = ANY(job_ids)
+        """,
+        email_ids,
+    )
     await tx.execute(update(emails).where(emails.c.id.in_(email_ids)).values(subject="", tags=[], idempotency_key=""))
     waiting = select(func.count()).where(_OF_THE_EMAIL, jobs.c.id.not_in(job_ids), jobs.c.ended_at.is_(None))
     done = select(emails.c.id).where(emails.c.id.in_(email_ids), waiting.scalar_subquery() == 0)

@@ -121,7 +121,7 @@ async def queue_figures(db: Database, account_id: str = "") -> Row:
         due.c.jobs.label("due"),
         cast(func.coalesce(extract("epoch", func.now() - due.c.since), 0), Float).label("oldest_due_seconds"),
         select(func.count()).where(jobs.c.status == "processing", *own).label("processing"),
-        select(func.coalesce(func.sum(outbox.c.size), 0)).where(*own_events).label("unpublished_events"),
+        select(func.coalesce(func.sum(outbox.c.event_count), 0)).where(*own_events).label("unpublished_events"),
     )
     async with db.search("") as tx:
         await tx.execute(_BY_INDEX_ONLY)

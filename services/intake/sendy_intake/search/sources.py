@@ -21,7 +21,7 @@ from sqlalchemy.dialects.postgresql import ARRAY
 
 from sendy.intake.v1.jobs_pb2 import Job
 from sendy_common.db.column_types import Id
-from sendy_common.fields import HIGHEST_ID, LOWEST_ID, first_id_at
+from sendy_common.fields import HIGHEST_ID, LOWEST_ID, first_id_at, millisecond_of
 from sendy_common.fields.limits import MAX_BATCH_EMAILS
 from sendy_common.fields.streams import DEFAULT_STREAM
 from sendy_common.rpc import api
@@ -37,7 +37,6 @@ OUT_OF_STEP = timedelta(hours=1)
 _STATUSES = api.allowed_values(Job.DESCRIPTOR.fields_by_name["status"])
 _DELIVERY_STATUSES = api.allowed_values(Job.DESCRIPTOR.fields_by_name["delivery_status"])
 _SPACE = literal_column("' '", Text)
-_MILLISECOND_DIGITS = 13
 
 
 @dataclass
@@ -108,7 +107,7 @@ def email_conditions(filters: Filters) -> list[Condition]:
 
 
 def _end_of_millisecond(job_id: str) -> str:
-    return job_id[:_MILLISECOND_DIGITS] + HIGHEST_ID[_MILLISECOND_DIGITS:]
+    return millisecond_of(job_id) + HIGHEST_ID.removeprefix(millisecond_of(HIGHEST_ID))
 
 
 def _along(key: ColumnElement[Any], value: Any, position: ColumnElement[Any], before: str) -> Select[Any]:

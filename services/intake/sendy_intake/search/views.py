@@ -37,7 +37,7 @@ def job_view(job: Job, *, whole: bool = True) -> jobs_pb2.Job:
         status=job.status,
         delivery_status=job.delivery_status,
         attempts=job.attempts,
-        error=_error(job),
+        error=_error(job, job.error_cause),
         idempotency_key=job.idempotency_key,
         message_id=job.message_id,
         next_attempt_at=timestamp(job.next_attempt_at),
@@ -106,8 +106,8 @@ def timeline_entry(event: Event) -> jobs_pb2.TimelineEntry:
     )
 
 
-def _error(source: Job | Event) -> JobError | None:
-    return JobError(code=source.error_code, message=source.error_message) if source.error_code else None
+def _error(source: Job | Event, cause: str | None = None) -> JobError | None:
+    return JobError(code=source.error_code, message=source.error_message, cause=cause) if source.error_code else None
 
 
 def _add_tags(view: jobs_pb2.Job | emails_pb2.Email, job: Job) -> None:

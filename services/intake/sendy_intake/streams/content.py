@@ -11,9 +11,8 @@ from sendy_common.errors import SendyError
 from sendy_common.fairness.off_loop import THREADS, OffLoop
 from sendy_common.fairness.quotas import Turns
 from sendy_common.rpc.auth import Caller
-from sendy_intake.jobs import store as job_store
+from sendy_intake.jobs import bodies
 from sendy_intake.jobs.lifecycle import Job
-from sendy_intake.jobs.queue_servicer import BODY_CHUNK_BYTES
 from sendy_intake.search import lookup
 from sendy_intake.streams import store
 from sendy_intake.streams.content_view import content_view
@@ -43,7 +42,7 @@ class Content:
     async def _body(self, job: Job) -> bytes:
         body = io.BytesIO()
         while body.tell() < job.size_bytes:
-            chunk = await job_store.read_body_chunk(self._db, job.email_id, body.tell(), BODY_CHUNK_BYTES)
+            chunk = await bodies.read_chunk(self._db, job.email_id, body.tell())
             if not chunk:
                 raise _gone()
             body.write(chunk)

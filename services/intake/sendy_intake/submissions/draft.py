@@ -1,10 +1,11 @@
 """A submission that has been read and checked, and has no jobs yet."""
 
+import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from sendy_common.errors import SendyError, invalid
@@ -47,7 +48,8 @@ class DraftEmail:
     expires_at: datetime | None = None
     to_count: int | None = None  # how many of the recipients, which come first, are in `to`; None for all
     stream: str = DEFAULT_STREAM
-    unwritten: Unwritten | None = None  # if set, `subject` and `content` are filled in after the claim
+    job_ids: list[str] = field(default_factory=list)  # one for each recipient, once it is being submitted
+    unwritten: Unwritten | None = None  # if set, `subject` and `content` are still to be rendered
 
 
 @dataclass(slots=True)
@@ -62,6 +64,11 @@ class Draft:
     refusal: SendyError | None = None  # a rule newer than some keys, so it applies only if this is no replay
     api_key_id: str = ""
     request_bytes: int = 0
+    created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def key_sha256(self) -> bytes:
+        return hashlib.sha256(self.key.encode()).digest()
 
     @property
     def job_count(self) -> int:
@@ -88,7 +95,7 @@ def read_key(header: str, given: Sequence[str], *, may_be_quoted: bool) -> str:
 
 
 def read_stream(field: str, given: Sequence[str]) -> tuple[str, SendyError | None]:
-    """The first release ignored the stream, so a fault is returned, to be raised only if this is no replay."""
+    """Returns a fault, to be raised only if this is no replay: some stored keys are of requests with a bad stream."""
     try:
         names = {stream_name(field, each) for each in given if each.strip()}
     except SendyError as error:

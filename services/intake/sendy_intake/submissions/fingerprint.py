@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 
+from sendy_common.errors import invalid
 from sendy_common.fields.addresses import Address
 from sendy_common.fields.streams import DEFAULT_STREAM
-from sendy_common.mail.headers import MAX_HEADER_BYTES
 from sendy_common.mail.parts import PARAMETER, Part, parse
 from sendy_common.mail.slicing import SLICE_BYTES, Span, joined, slices, substituted, to_crlf, to_lf
 from sendy_intake.submissions.parsed_email import Mailbox, ParsedEmail
@@ -31,7 +31,10 @@ _IGNORED_NAMES = "|".join(sorted(IGNORED_HEADERS))
 _CID_SCHEME = re.compile(rb"cid:(?=[^\s\"'<>()\[\]])", re.IGNORECASE)
 _CID = re.compile(rb"[^\s\"'<>()\[\]]+")
 
+MAX_CONTENT_IDS = 10_000
+
 Update = Callable[[bytes], None]
+_Positions = dict[bytes, bytes]  # each Content-ID's stand-in, which numbers them in order
 
 
 def same_recipients(one: bytes, other: bytes) -> bool:
@@ -46,40 +49,16 @@ def of_emails(parsed_emails: Sequence[ParsedEmail]) -> bytes:
 def of_mime(envelope_sender: str, recipients: Iterable[Address], content: bytes) -> bytes:
     message = parse(content)
     message.head = message.head._replace(block=message.head.without(_IGNORED_NAMES))
-    positions = _Positions(len(content))
+    positions: _Positions = {}
     for part in message.walk():
         for field in part.head.find("content-id"):
-            positions.add(field.value.strip(b"<>"))
+            positions.setdefault(field.value.strip(b"<>"), b"\0%d" % len(positions))
+            if len(positions) > MAX_CONTENT_IDS:
+                raise invalid(f"A message with a key may have {MAX_CONTENT_IDS} Content-IDs. Use fewer.")
     digest = hashlib.sha256()
     _add(digest.update, envelope_sender)
     _add_part(digest.update, message, positions)
     return VERSION + _digest(sorted({address.key for address in recipients})) + digest.digest()
-
-
-class _Positions:
-    """Numbers Content-IDs in order. They are packed in buckets, since a dict of short ones takes ten times their
-    size. A record is LF, `<`, the id, LF, and its number; no id holds a line feed."""
-
-    def __init__(self, message_bytes: int) -> None:
-        self._buckets = [bytearray() for _ in range(message_bytes // 2048 + 1)]
-        self.count = 0
-
-    def add(self, content_id: bytes) -> None:
-        if self.get(content_id) is None:
-            self._bucket(content_id).extend(b"\n<%b\n%d;" % (content_id, self.count))
-            self.count += 1
-
-    def get(self, content_id: bytes) -> bytes | None:
-        if len(content_id) > MAX_HEADER_BYTES:
-            return None
-        bucket = self._bucket(content_id)
-        if (start := bucket.find(b"\n<%b\n" % content_id)) < 0:
-            return None
-        start += len(content_id) + 3
-        return b"\0" + bucket[start : bucket.index(b";", start)]
-
-    def _bucket(self, content_id: bytes) -> bytearray:
-        return self._buckets[hash(content_id) % len(self._buckets)]
 
 
 def _digest(items: Iterable[str | bytes]) -> bytes:
@@ -190,7 +169,7 @@ def _stripped(pieces: Iterable[bytes]) -> bytes:
 def _leaf(part: Part, body: Span, positions: _Positions) -> bytes:
     if part.is_binary:
         return bytes(body.view)
-    if not positions.count or not part.content_type.startswith("text/"):
+    if not positions or not part.content_type.startswith("text/"):
         return joined(map(to_lf, body.slices()))
     # Text refers to Content-IDs, and its encoding may have split one across lines.
     text = part.decoded() if part.encoding == "base64" else joined(map(to_lf, slices(part.decoded())))

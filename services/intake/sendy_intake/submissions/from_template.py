@@ -1,6 +1,6 @@
 """Writes the emails of a draft that wait for a template.
 
-It happens after the claim, so that a replay needs no template, and for each claim, since a link names its job.
+It happens once the key is known to be free, so that a replay needs no template.
 """
 
 from collections.abc import Collection, Sequence
@@ -13,11 +13,10 @@ from sendy_common.fairness.off_loop import OffLoop
 from sendy_common.fairness.quotas import Quota
 from sendy_common.secrets.unsubscribe_links import UnsubscribeLinks
 from sendy_intake.submissions.draft import Draft
-from sendy_intake.submissions.store import Claim
 from sendy_intake.templates.rendering import Order, Renderer
 from sendy_intake.templates.tasks import Rendered
 
-# A small request can render to megabytes, so those have shares of their own.
+# A small request can render to megabytes, so those have a quota of their own.
 MAX_BYTES = 120 * 1024 * 1024
 ASSURED_BYTES = 2 * 1024 * 1024
 
@@ -33,26 +32,25 @@ class Writer:
         self._bytes = Quota("rendered bytes", MAX_BYTES, ASSURED_BYTES)
         self._off_loop = OffLoop("templates")
 
-    async def write(self, claim: Claim, found: Row, held: ExitStack) -> None:
-        """`found` is what the claim's statement returned. The account's share is taken until `held` closes."""
-        draft, orders = claim.draft, self._orders(claim, found["bulk_streams"])
-        rendered = await self._renderer.render(draft.account_id, found["templates_revision"], orders)
+    async def write(self, draft: Draft, facts: Row, in_use: ExitStack) -> None:
+        """`facts` are from the draft's review. The account's quota is taken until `in_use` closes."""
+        orders = self._orders(draft, facts["bulk_streams"])
+        rendered = await self._renderer.render(draft.account_id, facts["templates_revision"], orders)
         size_bytes = sum(each.size for each in rendered)
-        held.enter_context(self._bytes.take(draft.account_id, size_bytes))
+        in_use.enter_context(self._bytes.take(draft.account_id, size_bytes))
         if draft.request_bytes > INLINE_REQUEST_BYTES or size_bytes > INLINE_RENDERED_BYTES:
             await self._off_loop.run(draft.account_id, partial(_compose, draft, rendered))
         else:
             _compose(draft, rendered)
 
-    def _orders(self, claim: Claim, bulk_streams: Collection[str]) -> list[Order]:
-        orders, first_job = [], 0
-        for email in claim.draft.emails:
+    def _orders(self, draft: Draft, bulk_streams: Collection[str]) -> list[Order]:
+        orders = []
+        for email in draft.emails:
             if waiting := email.unwritten:
                 # Recipients share one body, so only a lone one can have their link in it.
                 has_link = email.stream in bulk_streams and len(email.recipients) == 1
-                link = self._links.link(claim.job_ids[first_job]) if has_link else None
+                link = self._links.link(email.job_ids[0]) if has_link else None
                 orders.append(Order(waiting.choice, waiting.where, not waiting.own_subject, link))
-            first_job += len(email.recipients)
         return orders
 
 

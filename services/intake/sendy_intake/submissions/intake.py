@@ -1,6 +1,6 @@
 """The way in for every submission: admit it, draft it, submit it.
 
-Work in hand is bounded for each account, so one that is over its share gets a quick 503 and no other does.
+Work in hand is bounded for each account, so one that is over its quota gets a quick 503 and no other does.
 """
 
 import asyncio
@@ -49,7 +49,7 @@ class Intake:
                     draft = self._draft_on_loop(account_id, make_draft)
                 return await self._submitter.submit(draft)
 
-        # A caller that hangs up must not leave a claim and its credits for the sweeper, nor get its share back early.
+        # A caller that hangs up must not get its quota back while its work goes on.
         running = asyncio.create_task(run())
         running.add_done_callback(_note_failure)
         try:

@@ -112,7 +112,7 @@ def parse_email(request: pb.SendEmailRequest) -> ParsedEmail:
 
 
 def _texts(request: pb.SendEmailRequest) -> tuple[bytes, bytes]:
-    """The request's own fields give `str`, in which one emoji makes a long text four times the size.
+    """Not `request.text.encode()`: one emoji makes a `str` four times the size, which doubles a send's peak memory.
     To a message that has no fields, every one is unknown, and so stays bytes."""
     request.DiscardUnknownFields()  # a caller's own may be countless, or pose as these
     fields = UnknownFieldSet(Empty.FromString(request.SerializeToString()))

@@ -5,8 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 from sendy_common.db.database import Row
 from sendy_common.errors import SendyError, invalid
+from sendy_common.rpc.auth import unknown_key
+from sendy_intake.credits.store import available_in
 from sendy_intake.submissions import fingerprint
 from sendy_intake.submissions.draft import Draft
+from sendy_intake.submissions.store import key_name
 
 MAX_SCHEDULE = timedelta(days=30)
 
@@ -20,35 +23,31 @@ def time_refusal(draft: Draft) -> SendyError | None:
     return None
 
 
-def account_refusal(found: Row) -> SendyError | None:
-    if found["unknown_stream"]:
-        return unknown_stream(found["unknown_stream"])
-    if found["paused"]:
+def refusal(draft: Draft, facts: Row) -> SendyError | None:
+    """Why the statement in `store.py` would not take this draft, if it came alone."""
+    if draft.key and key_name(draft) in facts["used_keys"]:
+        return SendyError("idempotency_conflict", "This idempotency key was used before.")
+    if facts["closed"] or draft.api_key_id in facts["leaked_keys"]:
+        return unknown_key()
+    for email in draft.emails:
+        if email.stream in facts["unknown_streams"]:
+            return invalid(
+                f"The account has no `stream` named `{email.stream}`. Create it, or name none for `default`."
+            )
+    if facts["paused"]:
         return SendyError("account_paused", "The account is paused. Contact support.")
-    if found["unverified_domain"]:
-        return unverified(found["unverified_domain"])
-    if found["rate_wait_seconds"] > 0:
-        return rate_limited(found["rate_limit"], found["rate_wait_seconds"])
+    for email in draft.emails:
+        if email.domain not in facts["domains"]:
+            message = f"The domain of `from`, {email.domain}, is not verified for this account. Add it and verify it."
+            return SendyError("sender_identity_unavailable", message)
+    room = min(facts["bulk_room" if email.stream in facts["bulk_streams"] else "rate_room"] for email in draft.emails)
+    if (limit := facts["rate_limit"]) and room < 1:
+        wait = math.ceil((1 - room) / limit)
+        return SendyError("rate_limited", f"The account may send {limit} jobs a second. Retry in {wait} s.", wait)
+    if available_in(facts) < draft.job_count:
+        message = f"This needs {draft.job_count} available credits, one for each recipient. Top up, then retry."
+        return SendyError("insufficient_credits", message)
     return None
-
-
-def unknown_stream(name: str) -> SendyError:
-    return invalid(f"The account has no `stream` named `{name}`. Create it, or name none for `default`.")
-
-
-def unverified(domain: str) -> SendyError:
-    message = f"The domain of `from`, {domain}, is not verified for this account. Add it and verify it."
-    return SendyError("sender_identity_unavailable", message)
-
-
-def rate_limited(limit: int, wait_seconds: float) -> SendyError:
-    wait = math.ceil(wait_seconds)
-    return SendyError("rate_limited", f"The account may send {limit} jobs a second. Retry in {wait} s.", wait)
-
-
-def short_of_credit(draft: Draft) -> SendyError:
-    message = f"This needs {draft.job_count} available credits, one for each recipient. Top up, then retry."
-    return SendyError("insufficient_credits", message)
 
 
 def conflict(draft: Draft, stored_fingerprint: bytes) -> SendyError:

@@ -73,11 +73,11 @@ class Emails:
             raise invalid(f"`scheduled_at` may be at most {MAX_SCHEDULE.days} days ahead.")
         if jobs[0].expires_at and jobs[0].expires_at <= at:
             raise invalid("`scheduled_at` must be before the email's `expires_at`, or it could never be sent.")
-        async with self._rescheduling.of(caller.account_id):  # it may rewrite 40 MB, for the `Date` header
+        async with self._rescheduling.of(caller.account_id):
             await reschedule(self.queue, [job.id for job in jobs], at)
         jobs = await lookup.get_jobs_of_email(self.queue.db, caller.account_id, request.id)
         email = email_view(jobs)
-        email.warnings.extend(sentence for _, sentence in caller.ignored)
+        email.warnings.extend(member.warning for member in caller.ignored)
         if jobs[0].scheduled_at != at:
             email.warnings.append("No job was moved, since each has ended or had an attempt.")
         return email
@@ -88,7 +88,7 @@ class Emails:
         return await self.get_email(request, caller)
 
     async def _send(self, requests: list[pb.SendEmailRequest], caller: Caller, *, batch: bool) -> Receipt:
-        """Empties the list once it is drafted. If the caller keeps no other hold, that frees a copy of the message."""
+        """Empties the list once it is drafted. That frees a copy of the message."""
 
         def make() -> Draft:
             try:
@@ -103,8 +103,8 @@ class Emails:
 def _annotate(emails: Sequence[pb.Email], receipt: Receipt, caller: Caller) -> None:
     for email in emails:
         email.replayed = receipt.replayed
-    for position, sentence in caller.ignored:
-        emails[position].warnings.append(sentence)
+    for member in caller.ignored:
+        emails[member.position].warnings.append(member.warning)
 
 
 @dataclass

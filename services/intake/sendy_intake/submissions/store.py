@@ -1,150 +1,204 @@
-"""The SQL of a submission's steps. Each compares and sets on the submission's id and state."""
+"""The one statement that takes submissions: their keys, credits, rate, messages and jobs."""
 
-import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
-from sendy_common.db.database import Queries, Row, records
-from sendy_intake.jobs.senders_store import may_send
+import msgspec
+from psycopg.types.json import Json
+
+from sendy_common.db.database import Blobs, Queries, Row, records
+from sendy_common.fields import millisecond_of, new_id
+from sendy_intake.jobs import senders_store
+from sendy_intake.jobs import store as job_store
+from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.submissions.draft import Draft
 
-SWEEP_BATCH = 500
-
-# Seconds until the account may send one more job of each kind asked for. It may run a second ahead of its limit.
-_RATE_WAIT = """CASE WHEN rate_limit = 0 THEN 0 ELSE extract(epoch FROM greatest(
-    CASE WHEN transactional > 0 THEN rate_clear_at END, CASE WHEN bulk > 0 THEN bulk_rate_clear_at END
-) - clock_timestamp())::float8 + 1.0 / rate_limit - 1 END"""
+_EMAIL_COLUMNS = """id, job_ids, sender, domain, envelope_sender, subject, message_id, idempotency_key, tags,
+    request_id, scheduled_at, to_count"""
+# How many jobs the account may send now. It may run a second ahead of its limit.
+_RATE_ROOM = "rate_limit * (1 - greatest(0, extract(epoch FROM {} - clock_timestamp())::float8))"
 
 
-@dataclass(slots=True)
-class Claim:
-    draft: Draft
-    submission_id: str
-    job_ids: list[str]
-    acceptable: bool = True  # nothing in the draft itself is refused
-    made_at: datetime | None = None  # by the database's clock
+def _facts(account: str, asked: str, *, lock: bool) -> str:
+    """`WITH` queries that end in `facts`, the one row that `policy.refusal` reads. `asked` is made by `_asked`.
 
-    @property
-    def key_sha256(self) -> bytes:
-        if self.draft.key:
-            return hashlib.sha256(self.draft.key.encode()).digest()
-        return self.submission_id.encode()
-
-
-async def claim(db: Queries, claims: Sequence[Claim]) -> list[Row]:
-    """Inserts each claim that policy allows and whose key is free. For each, returns whether it did, what
-    policy says, and any earlier submission under the key."""
-    rows = (
-        {
-            "position": position,
-            "id": each.submission_id,
-            "account_id": each.draft.account_id,
-            "key_space": each.draft.key_space,
-            "key_sha256": each.key_sha256,
-            "fingerprint": each.draft.fingerprint,
-            "job_ids": each.job_ids,
-            "domains": {email.domain for email in each.draft.emails},
-            "streams": {email.stream for email in each.draft.emails},
-            "acceptable": each.acceptable,
-        }
-        for position, each in enumerate(claims)
-    )
-    found = await db.fetch(
-        f"""
-        WITH asked AS MATERIALIZED (
-            SELECT position, id, account_id, key_space, job_ids, acceptable, paused, rate_limit, templates_revision,
-                decode(key_sha256, 'base64') AS key_sha256, decode(fingerprint, 'base64') AS fingerprint,
-                {_RATE_WAIT} AS rate_wait_seconds, bulk_streams, unknown_stream,
-                (SELECT wanted FROM unnest(c.domains) wanted WHERE NOT {may_send("c.account_id", "wanted.wanted")}
-                    LIMIT 1) AS unverified_domain
-            FROM json_to_recordset($1) AS c (position integer, id uuid, account_id uuid, key_space text,
-                    key_sha256 text, fingerprint text, job_ids uuid[], domains text[], streams text[],
-                    acceptable boolean),
-                LATERAL (
-                    SELECT paused, rate_limit, rate_clear_at, bulk_rate_clear_at, templates_revision
-                    FROM accounts WHERE accounts.id = c.account_id OFFSET 0
-                ) account, LATERAL (
-                    SELECT count(*) FILTER (WHERE kind = 'bulk') AS bulk,
-                        count(*) FILTER (WHERE kind IS DISTINCT FROM 'bulk') AS transactional,
-                        coalesce(array_agg(wanted) FILTER (WHERE kind = 'bulk'), '{{}}') AS bulk_streams,
-                        min(wanted) FILTER (WHERE kind IS NULL AND wanted <> 'default') AS unknown_stream
-                    FROM unnest(c.streams) wanted LEFT JOIN LATERAL (
-                        SELECT kind FROM streams
-                        WHERE wanted <> 'default' AND account_id = c.account_id AND name = wanted OFFSET 0
-                    ) stream ON true
-                ) kinds
-        ), claimed AS (
-            INSERT INTO submissions (id, account_id, key_space, key_sha256, fingerprint, job_ids)
-            SELECT id, account_id, key_space, key_sha256, fingerprint, job_ids FROM asked
-            WHERE acceptable AND NOT paused AND rate_wait_seconds <= 0 AND unverified_domain IS NULL
-                AND unknown_stream IS NULL
-            ORDER BY key_sha256, account_id, key_space
-            ON CONFLICT (key_sha256, account_id, key_space) DO NOTHING
-            RETURNING id
-        )
-        SELECT asked.id IN (SELECT id FROM claimed) AS claimed, paused, rate_limit, rate_wait_seconds,
-            unverified_domain, bulk_streams, unknown_stream, templates_revision, clock_timestamp() AS now,
-            earlier.id, earlier.state, earlier.fingerprint, earlier.job_ids
-        FROM asked LEFT JOIN submissions earlier USING (key_sha256, account_id, key_space)
-        ORDER BY position
-        """,
-        records(rows),
-    )
-    for each, row in zip(claims, found, strict=True):
-        each.made_at = row["now"]
-    return found
+    With `lock`, the domains, the streams and then the balance are locked, in that order.
+    """
+    senders = f"""(SELECT {account} AS sender_id, sender_name
+        FROM json_array_elements_text({asked} -> 'domains') sender_name) senders"""
+    return f"""
+        sending AS MATERIALIZED (
+            SELECT ARRAY(SELECT sender_name FROM ({senders_store.signers(senders, lock=lock)}) signers) AS domains,
+                coalesce(array_agg(key) FILTER (WHERE kind IS NULL AND key <> 'default'), '{{}}') AS unknown_streams,
+                coalesce(array_agg(key) FILTER (WHERE kind = 'bulk'), '{{}}') AS bulk_streams,
+                coalesce(sum(value::integer) FILTER (WHERE kind = 'bulk'), 0) AS bulk_jobs, sum(value::integer) AS jobs
+            FROM json_each_text({asked} -> 'jobs_by_stream') LEFT JOIN LATERAL (
+                SELECT kind FROM streams WHERE key <> 'default' AND account_id = {account} AND name = key
+                OFFSET 0 {"FOR KEY SHARE" if lock else ""}
+            ) stream ON true
+        ), facts AS MATERIALIZED (
+            SELECT domains, unknown_streams, bulk_streams, bulk_jobs, jobs,
+                account_id, granted, taken, low_at, stop_count, rate_limit,
+                {_RATE_ROOM.format("rate_clear_at")} AS rate_room,
+                {_RATE_ROOM.format("bulk_rate_clear_at")} AS bulk_room,
+                paused, closed_at IS NOT NULL AS closed, templates_revision, now() AS now,
+                ARRAY(
+                    SELECT id::text FROM json_array_elements_text({asked} -> 'api_keys') used, LATERAL (
+                        SELECT id FROM revoked_keys WHERE id = used::uuid AND leaked_at IS NOT NULL OFFSET 0) leaked
+                ) AS leaked_keys,
+                ARRAY(
+                    SELECT key_space || ' ' || key_sha256
+                    FROM json_to_recordset({asked} -> 'keys') AS k (key_space text, key_sha256 text)
+                    WHERE EXISTS (
+                        SELECT FROM submissions s WHERE s.key_sha256 = decode(k.key_sha256, 'hex')
+                            AND s.account_id = {account} AND s.key_space = k.key_space OFFSET 0)
+                ) AS used_keys
+            FROM sending, LATERAL (
+                SELECT account_id, granted, taken, low_at, stop_count, rate_limit, rate_clear_at, bulk_rate_clear_at
+                FROM balances WHERE account_id = {account} AND jobs > 0 OFFSET 0 {"FOR NO KEY UPDATE" if lock else ""}
+            ) balance, LATERAL (
+                SELECT paused, closed_at, templates_revision FROM accounts WHERE id = {account} OFFSET 0
+            ) account
+        )"""
 
 
-async def spend_rate(db: Queries, account_id: str, transactional_jobs: int, bulk_jobs: int) -> bool:
-    """Takes the jobs from the account's allowance of each kind if it has room for one. The rest become a debt."""
-    spent = await db.execute(
-        f"""
-        UPDATE accounts SET
+_FACTS = """domains, unknown_streams, bulk_streams, account_id, granted, taken, low_at, stop_count, rate_limit,
+    rate_room, bulk_room, paused, closed, templates_revision, now, leaked_keys, used_keys"""
+_REVIEW = f"WITH {_facts('$1::uuid', '$2::json', lock=False)} SELECT {_FACTS} FROM facts"
+
+_CLEAR = "EXISTS (SELECT FROM clear)"
+# Only the locked balance shows what committed while the statement waited for it. So a new stop shows as a changed
+# count, and the statement must be run again. A twin's new key breaks the unique index.
+_ENQUEUE = f"""
+    WITH {_facts("$5::uuid", "$6::json", lock=True)}, clear AS MATERIALIZED (
+        SELECT granted, taken, jobs, bulk_jobs, stop_count FROM facts
+        WHERE NOT (paused OR closed) AND used_keys = '{{}}' AND leaked_keys = '{{}}' AND unknown_streams = '{{}}'
+            AND cardinality(domains) = json_array_length($6 -> 'domains')
+            AND stop_count = coalesce($9::integer, (SELECT stop_count FROM balances WHERE account_id = $5))
+            AND granted - taken >= jobs
+            AND ($9 IS NOT NULL OR low_at IS NULL OR low_at NOT BETWEEN granted - taken - jobs + 1 AND granted - taken)
+            AND (rate_limit = 0 OR bulk_jobs = jobs OR rate_room >= least(jobs - bulk_jobs, $10::integer))
+            AND (rate_limit = 0 OR bulk_jobs = 0 OR bulk_room >= least(bulk_jobs, $10))
+    ), paid AS (
+        UPDATE balances SET granted = clear.granted, taken = clear.taken + jobs,
             rate_clear_at = greatest(rate_clear_at, now())
-                + make_interval(secs => coalesce(transactional::float8 / nullif(rate_limit, 0), 0)),
+                + make_interval(secs => coalesce((jobs - bulk_jobs)::float8 / nullif(rate_limit, 0), 0)),
             bulk_rate_clear_at = greatest(bulk_rate_clear_at, now())
-                + make_interval(secs => coalesce(bulk::float8 / nullif(rate_limit, 0), 0))
-        FROM (SELECT $2::integer AS transactional, $3::integer AS bulk) counted
-        WHERE id = $1 AND {_RATE_WAIT} <= 0
-        """,
-        account_id,
-        transactional_jobs,
-        bulk_jobs,
+                + make_interval(secs => coalesce(bulk_jobs::float8 / nullif(rate_limit, 0), 0))
+        FROM clear WHERE account_id = $5
+    ), keyed AS (
+        INSERT INTO submissions (id, account_id, key_space, key_sha256, fingerprint, job_ids)
+        SELECT id, $5, key_space, decode(key_sha256, 'hex'), decode(fingerprint, 'base64'), job_ids
+        FROM json_to_recordset($6 -> 'keys')
+            AS k (id uuid, key_space text, key_sha256 text, fingerprint text, job_ids uuid[])
+        WHERE {_CLEAR}
+    ), given AS MATERIALIZED (
+        SELECT {_EMAIL_COLUMNS}, tagged_runs, content FROM ROWS FROM (
+            json_to_recordset($7) AS (id uuid, job_ids uuid[], sender text, domain text, envelope_sender text,
+                subject text, message_id text, idempotency_key text, tags jsonb, request_id text,
+                scheduled_at timestamptz, to_count smallint, tagged_runs uuid[]),
+            unnest($8::bytea[])
+        ) AS e ({_EMAIL_COLUMNS}, tagged_runs, content) WHERE {_CLEAR}
+    ), described AS (
+        INSERT INTO emails ({_EMAIL_COLUMNS}) SELECT {_EMAIL_COLUMNS} FROM given
+    ), stored AS (
+        INSERT INTO bodies (email_id, content) SELECT id, content FROM given WHERE content IS NOT NULL
+    ), tagged AS (
+        INSERT INTO email_tags (tag_key, last_job_id, account_id, email_id)
+        SELECT key_of_tag(tag ->> 'name', tag ->> 'value'), last_job_id, $5, id
+        FROM given, unnest(tagged_runs) last_job_id, jsonb_array_elements(tags) tag ON CONFLICT DO NOTHING
+    ), {job_store.inserting(_CLEAR, "(SELECT stop_count FROM clear)")}
+    SELECT {_CLEAR} AS stored, {_FACTS} FROM facts
+"""
+
+
+def key_name(draft: Draft) -> str:
+    """As `used_keys` in the facts has it."""
+    return f"{draft.key_space} {draft.key_sha256.hex()}"
+
+
+async def review(db: Queries, drafts: Sequence[Draft]) -> Row:
+    """The facts about one account's drafts. It locks and changes nothing."""
+    [facts] = await db.fetch(_REVIEW, drafts[0].account_id, _asked(drafts))
+    return facts
+
+
+async def enqueue(
+    db: Queries,
+    drafts: Sequence[Draft],
+    jobs: Sequence[Job],
+    *,
+    with_bodies: bool = True,
+    stop_count: int | None = None,
+) -> Row:
+    """Stores all of one account's drafts with these jobs, or nothing. Returns the facts, and `stored`.
+
+    A lone draft needs room in the rate for one job, and the rest become a debt. Only a caller that has a transaction
+    gives `stop_count`, as a review found it. Only then may the balance fall under `low_at`, since that needs an event.
+    """
+    [facts] = await db.fetch(
+        _ENQUEUE,
+        *job_store.insert_arguments(jobs),
+        drafts[0].account_id,
+        _asked(drafts),
+        records(row for draft in drafts for row in _email_rows(draft)),
+        Blobs(email.content for draft in drafts for email in draft.emails if with_bodies),
+        stop_count,
+        1 if len(drafts) == 1 else len(jobs),
     )
-    return spent > 0
+    return facts
 
 
-async def abort(db: Queries, submission_ids: Sequence[str]) -> list[Row]:
-    """Returns those that are now aborted, which is all but the committed and the dropped."""
-    return await db.fetch(
-        """
-        UPDATE submissions SET state = 'aborted' WHERE id = ANY(ARRAY(
-            SELECT id FROM submissions WHERE id = ANY($1) AND state <> 'committed' ORDER BY id FOR UPDATE))
-        RETURNING id AS submission_id, account_id
-        """,
-        list(submission_ids),
+async def find_earlier(db: Queries, draft: Draft) -> Row | None:
+    return await db.fetchrow(
+        "SELECT fingerprint, job_ids FROM submissions WHERE key_sha256 = $1 AND account_id = $2 AND key_space = $3",
+        draft.key_sha256,
+        draft.account_id,
+        draft.key_space,
     )
 
 
-async def drop(db: Queries, submission_ids: Sequence[str]) -> None:
-    await db.execute(
-        """
-        DELETE FROM submissions WHERE id = ANY(ARRAY(
-            SELECT id FROM submissions WHERE id = ANY($1) AND state = 'aborted' ORDER BY id FOR UPDATE))
-        """,
-        list(submission_ids),
-    )
+def _asked(drafts: Sequence[Draft]) -> Json:
+    jobs_by_stream: Counter[str] = Counter()
+    for email in (email for draft in drafts for email in draft.emails):
+        jobs_by_stream[email.stream] += len(email.recipients)
+    keys = [
+        {
+            "id": new_id(),
+            "key_space": draft.key_space,
+            "key_sha256": draft.key_sha256.hex(),
+            "fingerprint": draft.fingerprint,
+            "job_ids": [job_id for email in draft.emails for job_id in email.job_ids],
+        }
+        for draft in drafts
+        if draft.key
+    ]
+    asked = {
+        "domains": {email.domain for draft in drafts for email in draft.emails},
+        "jobs_by_stream": dict(jobs_by_stream),
+        "api_keys": {draft.api_key_id for draft in drafts if draft.api_key_id},
+        "keys": keys,
+    }
+    return Json(asked, msgspec.json.encode)
 
 
-async def find_abandoned(db: Queries, pending_for: timedelta) -> list[str]:
-    rows = await db.fetch(
-        """
-        SELECT id FROM submissions
-        WHERE state <> 'committed' AND (state = 'aborted' OR created_at < now() - $1::interval)
-        ORDER BY id LIMIT $2
-        """,
-        pending_for,
-        SWEEP_BATCH,
-    )
-    return [row["id"] for row in rows]
+def _email_rows(draft: Draft) -> Iterator[Row]:
+    for email in draft.emails:
+        # `email_tags` has a row for the jobs of each millisecond, so that a page of a search can end between any two.
+        runs = groupby(sorted(email.job_ids), millisecond_of) if email.tags_json != "[]" else ()
+        yield {
+            "id": email.id,
+            "job_ids": email.job_ids,
+            "sender": email.sender,
+            "domain": email.domain,
+            "envelope_sender": email.envelope_sender,
+            "subject": email.subject,
+            "message_id": email.message_id,
+            "idempotency_key": draft.key,
+            "tags": msgspec.Raw(email.tags_json),
+            "request_id": draft.request_id,
+            "scheduled_at": email.scheduled_at,
+            "to_count": email.to_count,
+            "tagged_runs": [max(run) for _, run in runs],
+        }

@@ -1,16 +1,12 @@
-"""What intake asks of a worker, and what it answers. Each travels as MessagePack after its length."""
-
-import struct
+"""What intake asks of a worker, and what it answers."""
 
 import msgspec
-
-LENGTH = struct.Struct("!I")
 
 CPU_SECONDS = 1.0
 CPU_SECONDS_FOR_EACH_FURTHER_EMAIL = 0.01
 
 
-class Layer(msgspec.Struct, frozen=True, array_like=True):
+class Layer(msgspec.Struct, frozen=True):
     """A template or one of its layouts, in one language."""
 
     name: str
@@ -19,7 +15,7 @@ class Layer(msgspec.Struct, frozen=True, array_like=True):
     text: str
 
 
-class Filling(msgspec.Struct, array_like=True):
+class Filling(msgspec.Struct):
     """One email to render."""
 
     layers: int  # its position in `Render.layers`
@@ -29,19 +25,28 @@ class Filling(msgspec.Struct, array_like=True):
     where: str  # what an error about it starts with
 
 
-class Render(msgspec.Struct, tag=True, array_like=True):
+class Render(msgspec.Struct):
     layers: list[list[Layer]]  # each is a template, then its layouts from the inside out
     emails: list[Filling]
 
+    @property
+    def size(self) -> int:
+        sources = sum(len(each.subject) + len(each.html) + len(each.text) for layers in self.layers for each in layers)
+        return sources + sum(len(each.variables_json) for each in self.emails)
 
-class Check(msgspec.Struct, tag=True, array_like=True):
-    sources: list[tuple[str, str]]  # each after the field that holds it
+
+class Check(msgspec.Struct):
+    sources: list[tuple[str, str]]  # each after the field that it is in
+
+    @property
+    def size(self) -> int:
+        return sum(len(source) for _, source in self.sources)
 
 
 Task = Render | Check
 
 
-class Rendered(msgspec.Struct, array_like=True):
+class Rendered(msgspec.Struct):
     subject: str
     html: bytes  # UTF-8
     text: bytes
@@ -51,18 +56,12 @@ class Rendered(msgspec.Struct, array_like=True):
         return len(self.subject) + len(self.html) + len(self.text)
 
 
-class Answer(msgspec.Struct, array_like=True):
+class Answer(msgspec.Struct):
     emails: list[Rendered] = []
     variables: list[str] = []  # those that a checked template uses
     refusal: str = ""
-    ends_round: bool = False
 
 
 def cpu_seconds(task: Task) -> float:
     further = len(task.emails) - 1 if isinstance(task, Render) else 0
     return CPU_SECONDS + further * CPU_SECONDS_FOR_EACH_FURTHER_EMAIL
-
-
-def framed(message: object) -> bytes:
-    data = msgspec.msgpack.encode(message)
-    return LENGTH.pack(len(data)) + data

@@ -1,19 +1,15 @@
-"""A process that checks and renders templates. The kernel bounds its memory, and ends it if a task runs too long.
+"""What runs in a worker process. The kernel bounds its memory, and ends it if a task runs too long."""
 
-It reads a round of tasks from the socket on its standard input, and answers each in turn.
-"""
-
+import os
 import resource
 import signal
-import socket
 import time
-from contextlib import suppress
 
 import msgspec
 
 from sendy_intake.templates import dialect
 from sendy_intake.templates.dialect import TemplateError
-from sendy_intake.templates.tasks import LENGTH, Answer, Check, Render, Rendered, Task, cpu_seconds, framed
+from sendy_intake.templates.tasks import Answer, Check, Render, Rendered, Task, cpu_seconds
 
 MAX_MEMORY_BYTES = 256 * 1024 * 1024
 MAX_RENDERED_SIZE = 20 * 1024 * 1024
@@ -21,25 +17,27 @@ MAX_RENDERED_SIZE = 20 * 1024 * 1024
 ROUND_SECONDS = 0.05
 ROUND_BYTES = 1024 * 1024
 
-_ROUND = msgspec.msgpack.Decoder(list[Task])
+
+def confine() -> None:
+    os.environ.clear()  # it needs none of Sendy's secrets
+    os.environ["TZ"] = "UTC"
+    time.tzset()
+    os.setsid()  # so that it outlasts Ctrl-C until intake has finished
+    resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
 
 
-def serve(line: socket.socket) -> None:
-    incoming = line.makefile("rb")
-    line.sendall(framed(Answer()))  # ready
-    while length := incoming.read(LENGTH.size):
-        tasks = _ROUND.decode(incoming.read(*LENGTH.unpack(length)))
-        ends_at, size = time.monotonic() + ROUND_SECONDS, 0
-        for task in tasks:
-            # The signal has no handler, since one could not interrupt a long call into C.
-            signal.setitimer(signal.ITIMER_PROF, cpu_seconds(task))
-            answer = answer_to(task)
-            signal.setitimer(signal.ITIMER_PROF, 0)
-            size += sum(email.size for email in answer.emails)
-            answer.ends_round = task is tasks[-1] or size > ROUND_BYTES or time.monotonic() > ends_at
-            line.sendall(framed(answer))
-            if answer.ends_round:
-                break
+def run_round(tasks: list[Task]) -> list[Answer]:
+    """Answers the first task, and as many more as fit in a round."""
+    answers, ends_at, size = [], time.monotonic() + ROUND_SECONDS, 0
+    for task in tasks:
+        # The signal has no handler, since one could not interrupt a long call into C.
+        signal.setitimer(signal.ITIMER_PROF, cpu_seconds(task))
+        answers.append(answer_to(task))
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        size += sum(email.size for email in answers[-1].emails)
+        if size > ROUND_BYTES or time.monotonic() > ends_at:
+            break
+    return answers
 
 
 def answer_to(task: Task) -> Answer:
@@ -67,9 +65,3 @@ def _render(task: Render) -> list[Rendered]:
         if size > MAX_RENDERED_SIZE:
             raise TemplateError(f"The batch's templates render to over {MAX_RENDERED_SIZE // 2**20} MB. Split it.")
     return rendered
-
-
-if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
-    with suppress(ConnectionError):  # intake has gone
-        serve(socket.socket(fileno=0))

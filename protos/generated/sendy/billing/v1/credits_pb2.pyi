@@ -280,6 +280,59 @@ class AccountUsageList(_message.Message):
 Global___AccountUsageList: _TypeAlias = AccountUsageList  # noqa: Y015
 
 @_typing.final
+class UsageDifference(_message.Message):
+    """A day on which an account's usage is not the count of its charges."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATE_FIELD_NUMBER: _builtins.int
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    MISSING_FIELD_NUMBER: _builtins.int
+    date: _builtins.str
+    account_id: _builtins.str
+    missing: _builtins.int
+    """The charges, less the usage."""
+    def __init__(
+        self,
+        *,
+        date: _builtins.str = ...,
+        account_id: _builtins.str = ...,
+        missing: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "date", b"date", "missing", b"missing"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UsageDifference: _TypeAlias = UsageDifference  # noqa: Y015
+
+@_typing.final
+class UsageDifferenceList(_message.Message):
+    """The differences of one day, of at most 1000 accounts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    NEXT_CURSOR_FIELD_NUMBER: _builtins.int
+    next_cursor: _builtins.str
+    @_builtins.property
+    def data(self) -> _containers.RepeatedCompositeFieldContainer[Global___UsageDifference]: ...
+    def __init__(
+        self,
+        *,
+        data: _abc.Iterable[Global___UsageDifference] | None = ...,
+        next_cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "next_cursor", b"next_cursor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UsageDifferenceList: _TypeAlias = UsageDifferenceList  # noqa: Y015
+
+@_typing.final
 class CreateGrantRequest(_message.Message):
     """A change to an account's credits."""
 
@@ -436,7 +489,7 @@ Global___GrantList: _TypeAlias = GrantList  # noqa: Y015
 
 @_typing.final
 class Hold(_message.Message):
-    """The credit of one job."""
+    """The credit of one job: `charged` once billing has charged it, `released` if the job failed, and otherwise `held`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -513,11 +566,11 @@ class Ledger(_message.Message):
     granted: _builtins.float
     """The sum of its grants."""
     held_holds: _builtins.int
-    """The count of its holds in state `held`."""
+    """Its jobs that have not failed, less those that are charged. It must equal `reserved`."""
     charged_holds: _builtins.float
-    """The count of its holds in state `charged`."""
+    """The same as `used`. `ListUsageDifferences` counts the charges one by one."""
     usage: _builtins.float
-    """The sum of its daily usage."""
+    """The sum of its daily usage, which is `used`."""
     def __init__(
         self,
         *,

@@ -220,6 +220,11 @@ class CreditAdminServiceStub:
                 request_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.ListUsageRequest.SerializeToString,
                 response_deserializer=sendy_dot_billing_dot_v1_dot_credits__pb2.AccountUsageList.FromString,
                 _registered_method=True)
+        self.ListUsageDifferences = channel.unary_unary(
+                '/sendy.billing.v1.CreditAdminService/ListUsageDifferences',
+                request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.PageRequest.SerializeToString,
+                response_deserializer=sendy_dot_billing_dot_v1_dot_credits__pb2.UsageDifferenceList.FromString,
+                _registered_method=True)
         self.GetGrant = channel.unary_unary(
                 '/sendy.billing.v1.CreditAdminService/GetGrant',
                 request_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.GetGrantRequest.SerializeToString,
@@ -274,6 +279,14 @@ class CreditAdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListUsageDifferences(self, request, context):
+        """Counts charges again, and lists where the usage differs. A page is one UTC day, as of one moment, whatever the
+        `limit`. The newest comes first, and a page may be empty though more follow.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetGrant(self, request, context):
         """Looks up a grant.
         """
@@ -296,7 +309,7 @@ class CreditAdminServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListLedgers(self, request, context):
-        """Lists each account's balance beside a recount of the records behind it, all as of one moment.
+        """Lists each account's balance beside the records behind it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -324,6 +337,11 @@ def add_CreditAdminServiceServicer_to_server(servicer, server):
                     servicer.ListUsage,
                     request_deserializer=sendy_dot_billing_dot_v1_dot_credits__pb2.ListUsageRequest.FromString,
                     response_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.AccountUsageList.SerializeToString,
+            ),
+            'ListUsageDifferences': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListUsageDifferences,
+                    request_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.PageRequest.FromString,
+                    response_serializer=sendy_dot_billing_dot_v1_dot_credits__pb2.UsageDifferenceList.SerializeToString,
             ),
             'GetGrant': grpc.unary_unary_rpc_method_handler(
                     servicer.GetGrant,
@@ -455,6 +473,33 @@ class CreditAdminService:
             '/sendy.billing.v1.CreditAdminService/ListUsage',
             sendy_dot_billing_dot_v1_dot_credits__pb2.ListUsageRequest.SerializeToString,
             sendy_dot_billing_dot_v1_dot_credits__pb2.AccountUsageList.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListUsageDifferences(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.billing.v1.CreditAdminService/ListUsageDifferences',
+            sendy_dot_common_dot_v1_dot_types__pb2.PageRequest.SerializeToString,
+            sendy_dot_billing_dot_v1_dot_credits__pb2.UsageDifferenceList.FromString,
             options,
             channel_credentials,
             insecure,

@@ -65,6 +65,10 @@ class CreditAdminServiceStub:
     """Sets an account's `low_at`, as the account itself can."""
     ListUsage: _aio.UnaryUnaryMultiCallable[_credits_pb2.ListUsageRequest, _credits_pb2.AccountUsageList]
     """Lists the jobs that were billed, by UTC day and account, newest first. Days with none are left out."""
+    ListUsageDifferences: _aio.UnaryUnaryMultiCallable[_types_pb2.PageRequest, _credits_pb2.UsageDifferenceList]
+    """Counts charges again, and lists where the usage differs. A page is one UTC day, as of one moment, whatever the
+    `limit`. The newest comes first, and a page may be empty though more follow.
+    """
     GetGrant: _aio.UnaryUnaryMultiCallable[_credits_pb2.GetGrantRequest, _credits_pb2.Grant]
     """Looks up a grant."""
     ListHolds: _aio.UnaryUnaryMultiCallable[_types_pb2.PageRequest, _credits_pb2.HoldList]
@@ -72,7 +76,7 @@ class CreditAdminServiceStub:
     GetHold: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _credits_pb2.Hold]
     """Looks up the hold of a job."""
     ListLedgers: _aio.UnaryUnaryMultiCallable[_types_pb2.PageRequest, _credits_pb2.LedgerList]
-    """Lists each account's balance beside a recount of the records behind it, all as of one moment."""
+    """Lists each account's balance beside the records behind it."""
 
 class CreditAdminServiceServicer(metaclass=_abc_1.ABCMeta):
     """Grants credits and shows the books."""
@@ -110,6 +114,16 @@ class CreditAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         """Lists the jobs that were billed, by UTC day and account, newest first. Days with none are left out."""
 
     @_abc_1.abstractmethod
+    def ListUsageDifferences(
+        self,
+        request: _types_pb2.PageRequest,
+        context: _aio.ServicerContext[_types_pb2.PageRequest, _abc.Awaitable[_credits_pb2.UsageDifferenceList]],
+    ) -> _abc.Awaitable[_credits_pb2.UsageDifferenceList]:
+        """Counts charges again, and lists where the usage differs. A page is one UTC day, as of one moment, whatever the
+        `limit`. The newest comes first, and a page may be empty though more follow.
+        """
+
+    @_abc_1.abstractmethod
     def GetGrant(
         self,
         request: _credits_pb2.GetGrantRequest,
@@ -139,6 +153,6 @@ class CreditAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _types_pb2.PageRequest,
         context: _aio.ServicerContext[_types_pb2.PageRequest, _abc.Awaitable[_credits_pb2.LedgerList]],
     ) -> _abc.Awaitable[_credits_pb2.LedgerList]:
-        """Lists each account's balance beside a recount of the records behind it, all as of one moment."""
+        """Lists each account's balance beside the records behind it."""
 
 def add_CreditAdminServiceServicer_to_server(servicer: CreditAdminServiceServicer, server: _aio.Server) -> None: ...

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsendy/common/v1/types.proto\x12\x0fsendy.common.v1\"\"\n\x03Tag\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\")\n\x08JobError\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\",\n\x0bPageRequest\x12\r\n\x05limit\x18\x01 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\x17\n\tIdRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x1a\n\x07\x44\x65leted\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\x08\x42\x1aZ\x18sendy/common/v1;commonv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsendy/common/v1/types.proto\x12\x0fsendy.common.v1\"\"\n\x03Tag\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\"G\n\x08JobError\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x12\n\x05\x63\x61use\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_cause\",\n\x0bPageRequest\x12\r\n\x05limit\x18\x01 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\x17\n\tIdRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x1a\n\x07\x44\x65leted\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\x08\x42\x1aZ\x18sendy/common/v1;commonv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,11 +35,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TAG']._serialized_start=48
   _globals['_TAG']._serialized_end=82
   _globals['_JOBERROR']._serialized_start=84
-  _globals['_JOBERROR']._serialized_end=125
-  _globals['_PAGEREQUEST']._serialized_start=127
-  _globals['_PAGEREQUEST']._serialized_end=171
-  _globals['_IDREQUEST']._serialized_start=173
-  _globals['_IDREQUEST']._serialized_end=196
-  _globals['_DELETED']._serialized_start=198
-  _globals['_DELETED']._serialized_end=224
+  _globals['_JOBERROR']._serialized_end=155
+  _globals['_PAGEREQUEST']._serialized_start=157
+  _globals['_PAGEREQUEST']._serialized_end=201
+  _globals['_IDREQUEST']._serialized_start=203
+  _globals['_IDREQUEST']._serialized_end=226
+  _globals['_DELETED']._serialized_start=228
+  _globals['_DELETED']._serialized_end=254
 # @@protoc_insertion_point(module_scope)

@@ -149,7 +149,8 @@ class AccountAdminServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def PurgeAccount(self, request, context):
-        """Cancels all the account's queued jobs. They stop at once, and a long queue is failed in batches.
+        """Cancels all the account's queued jobs. They stop at once, and a long queue is failed in batches. A job in
+        mid-attempt may still be accepted, but is not tried again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -35,7 +35,9 @@ class AccountAdminServiceStub:
     jobs and usage stay.
     """
     PurgeAccount: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _admin_pb2.Purge]
-    """Cancels all the account's queued jobs. They stop at once, and a long queue is failed in batches."""
+    """Cancels all the account's queued jobs. They stop at once, and a long queue is failed in batches. A job in
+    mid-attempt may still be accepted, but is not tried again.
+    """
     CreateAccountKey: _aio.UnaryUnaryMultiCallable[_admin_pb2.CreateAccountKeyRequest, _api_keys_pb2.ApiKey]
     """Makes a key for an account. Its secret is shown in this reply only."""
     ListAccountKeys: _aio.UnaryUnaryMultiCallable[_admin_pb2.AccountPageRequest, _api_keys_pb2.ApiKeyList]
@@ -106,7 +108,9 @@ class AccountAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _types_pb2.IdRequest,
         context: _aio.ServicerContext[_types_pb2.IdRequest, _abc.Awaitable[_admin_pb2.Purge]],
     ) -> _abc.Awaitable[_admin_pb2.Purge]:
-        """Cancels all the account's queued jobs. They stop at once, and a long queue is failed in batches."""
+        """Cancels all the account's queued jobs. They stop at once, and a long queue is failed in batches. A job in
+        mid-attempt may still be accepted, but is not tried again.
+        """
 
     @_abc_1.abstractmethod
     def CreateAccountKey(

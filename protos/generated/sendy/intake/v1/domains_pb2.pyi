@@ -90,6 +90,7 @@ class DnsRecord(_message.Message):
     PROBLEM_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
     UNANSWERED_FIELD_NUMBER: _builtins.int
+    MISSING_FIELD_NUMBER: _builtins.int
     purpose: _builtins.str
     type: _builtins.str
     name: _builtins.str
@@ -105,6 +106,8 @@ class DnsRecord(_message.Message):
     """What to know before publishing it."""
     unanswered: _builtins.bool
     """DNS gave the last check no answer about it, so `found` is from an earlier one."""
+    missing: _builtins.bool
+    """The last check saw no record of this kind. Otherwise `problem` is about one that it saw."""
     def __init__(
         self,
         *,
@@ -117,10 +120,11 @@ class DnsRecord(_message.Message):
         problem: _builtins.str = ...,
         note: _builtins.str = ...,
         unanswered: _builtins.bool = ...,
+        missing: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["found", b"found", "name", b"name", "note", b"note", "problem", b"problem", "purpose", b"purpose", "required", b"required", "type", b"type", "unanswered", b"unanswered", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["found", b"found", "missing", b"missing", "name", b"name", "note", b"note", "problem", b"problem", "purpose", b"purpose", "required", b"required", "type", b"type", "unanswered", b"unanswered", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -52,19 +52,15 @@ class ResolveKeyRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SHA256_FIELD_NUMBER: _builtins.int
-    ENFORCES_LIMITS_FIELD_NUMBER: _builtins.int
     sha256: _builtins.bytes
-    enforces_limits: _builtins.bool
-    """The caller enforces scope `read`, `expires_at` and `domains`. To any other, a key with such limits is unknown."""
     def __init__(
         self,
         *,
         sha256: _builtins.bytes = ...,
-        enforces_limits: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["enforces_limits", b"enforces_limits", "sha256", b"sha256"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sha256", b"sha256"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -320,7 +316,7 @@ class LeaseRequest(_message.Message):
 
     @_builtins.property
     def small_only_accounts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Accounts that hold their share of large messages. They get only small ones."""
+        """Accounts that have their quota of large messages. They get only small ones."""
 
     @_builtins.property
     def account_bulk_room(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
@@ -564,7 +560,7 @@ Global___BodyChunk: _TypeAlias = BodyChunk  # noqa: Y015
 
 @_typing.final
 class HeldLease(_message.Message):
-    """A dispatcher's hold on a job."""
+    """A dispatcher's lease of a job."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -621,7 +617,7 @@ class AttemptReport(_message.Message):
     PROVIDER_FIELD_NUMBER: _builtins.int
     REPLY_FIELD_NUMBER: _builtins.int
     DELIVERY_STATUS_FIELD_NUMBER: _builtins.int
-    HOLD_LANE_SECONDS_FIELD_NUMBER: _builtins.int
+    LANE_BACK_OFF_SECONDS_FIELD_NUMBER: _builtins.int
     job_id: _builtins.str
     token: _builtins.str
     verdict: Global___Verdict.ValueType
@@ -629,8 +625,8 @@ class AttemptReport(_message.Message):
     reply: _builtins.str
     delivery_status: _builtins.str
     """Set when the attempt itself showed it, as when a relay refuses the address."""
-    hold_lane_seconds: _builtins.float
-    """Holds back the job's whole lane for this long, using no attempts, when only its account's mail is refused."""
+    lane_back_off_seconds: _builtins.float
+    """Delays the job's whole lane for this long, using no attempts, when only its account's mail is refused."""
     @_builtins.property
     def error(self) -> _types_pb2.JobError: ...
     def __init__(
@@ -643,11 +639,11 @@ class AttemptReport(_message.Message):
         provider: _builtins.str = ...,
         reply: _builtins.str = ...,
         delivery_status: _builtins.str = ...,
-        hold_lane_seconds: _builtins.float = ...,
+        lane_back_off_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery_status", b"delivery_status", "error", b"error", "hold_lane_seconds", b"hold_lane_seconds", "job_id", b"job_id", "provider", b"provider", "reply", b"reply", "token", b"token", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery_status", b"delivery_status", "error", b"error", "job_id", b"job_id", "lane_back_off_seconds", b"lane_back_off_seconds", "provider", b"provider", "reply", b"reply", "token", b"token", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

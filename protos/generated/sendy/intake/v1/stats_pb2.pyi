@@ -212,7 +212,7 @@ Global___StatsDifference: _TypeAlias = StatsDifference  # noqa: Y015
 
 @_typing.final
 class StatsDifferenceList(_message.Message):
-    """The differences of a page of accounts, from at most 1000 rows of figures."""
+    """The differences of one day, from at most 1000 rows of figures."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -148,8 +148,8 @@ class StatsAdminServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListStatsDifferences(self, request, context):
-        """Counts the jobs of a page of accounts again, and lists where the figures differ, all as of one moment. `limit`
-        counts accounts, so a page may be empty though more follow.
+        """Counts jobs again, and lists where the figures differ. A page is one UTC day, as of one moment, whatever the
+        `limit`. The newest comes first, and a page may be empty though more follow.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

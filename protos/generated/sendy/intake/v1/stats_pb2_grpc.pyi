@@ -42,8 +42,8 @@ class StatsAdminServiceStub:
     ListBounceRates: _aio.UnaryUnaryMultiCallable[_stats_pb2.ListBounceRatesRequest, _stats_pb2.BounceRateList]
     """Lists the accounts whose recent mail bounced most, as the automatic pause counts it."""
     ListStatsDifferences: _aio.UnaryUnaryMultiCallable[_types_pb2.PageRequest, _stats_pb2.StatsDifferenceList]
-    """Counts the jobs of a page of accounts again, and lists where the figures differ, all as of one moment. `limit`
-    counts accounts, so a page may be empty though more follow.
+    """Counts jobs again, and lists where the figures differ. A page is one UTC day, as of one moment, whatever the
+    `limit`. The newest comes first, and a page may be empty though more follow.
     """
 
 class StatsAdminServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -71,8 +71,8 @@ class StatsAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _types_pb2.PageRequest,
         context: _aio.ServicerContext[_types_pb2.PageRequest, _abc.Awaitable[_stats_pb2.StatsDifferenceList]],
     ) -> _abc.Awaitable[_stats_pb2.StatsDifferenceList]:
-        """Counts the jobs of a page of accounts again, and lists where the figures differ, all as of one moment. `limit`
-        counts accounts, so a page may be empty though more follow.
+        """Counts jobs again, and lists where the figures differ. A page is one UTC day, as of one moment, whatever the
+        `limit`. The newest comes first, and a page may be empty though more follow.
         """
 
 def add_StatsAdminServiceServicer_to_server(servicer: StatsAdminServiceServicer, server: _aio.Server) -> None: ...

@@ -76,25 +76,20 @@ class CheckResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     REASONS_FIELD_NUMBER: _builtins.int
-    STREAMS_CHECKED_FIELD_NUMBER: _builtins.int
-    streams_checked: _builtins.bool
-    """False from the first release, which passes over a recipient's stream."""
     @_builtins.property
     def reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """An entry's reason, `block` for an operator's block, or empty when the mail may go. The first
-        release's dispatcher knows only `hard_bounce`, `complaint`, `manual` and `block`, and stops at any other.
-        It names no stream, so it never gets `stream_unsubscribe` or `stream_manual`.
+        """An entry's reason, after `stream_` if the entry is on the stream. `block` for an operator's block, and empty when
+        the mail may go.
         """
 
     def __init__(
         self,
         *,
         reasons: _abc.Iterable[_builtins.str] | None = ...,
-        streams_checked: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reasons", b"reasons", "streams_checked", b"streams_checked"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reasons", b"reasons"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,11 @@
+"""Billing keeps grants, charges and usage. `sendy migrate` has copied the rest to intake by now."""
+
+from sendy_common.migrations import run_sql_beside
+
+revision = "0004"
+down_revision = "0003"
+needs_stop = True
+
+
+def upgrade() -> None:
+    run_sql_beside(__file__)
