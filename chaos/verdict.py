@@ -11,8 +11,8 @@ from itertools import pairwise
 from psycopg.rows import dict_row
 
 from sendy.events.v1.events_pb2 import JobEvent
+from sendy_cli.account.figures import FIGURES
 from sendy_cli.api import Api
-from sendy_cli.figures import FIGURES
 from tests.support.account import ok
 from tests.support.database_faults import session
 from tests.support.stack import SENDY, clean_environment

@@ -1,6 +1,8 @@
-"""Writes the Python stubs and the descriptor set into the folder given."""
+"""Writes the Python stubs, the descriptor set and the OpenAPI documents into the folder given."""
 
+import os
 import shutil
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -55,6 +57,9 @@ def generate(out: Path) -> None:
             file.ClearField("source_code_info")
     path.write_bytes(descriptors.SerializeToString(deterministic=True))
     (package / "servicers.pyi").write_text(stub_file(descriptors))
+    # In a process of its own, which imports the code that was just written.
+    environment = os.environ | {"PYTHONPATH": f"{out}{os.pathsep}{PROTOS}"}
+    subprocess.run([sys.executable, "-m", "openapi", package], env=environment, check=True)
 
 
 if __name__ == "__main__":

@@ -5,30 +5,21 @@ from typing import Annotated
 
 import typer
 
-from sendy_cli import (
-    accounts,
-    audit,
-    backlog,
+from sendy_cli import audit, output, running
+from sendy_cli.account import (
     batch,
-    blocks,
     credits,
     domains,
-    events,
     figures,
     jobs,
     keys,
-    output,
-    providers,
-    resealing,
-    running,
     sending,
-    set_aside,
-    shares,
     streams,
     suppressions,
     templates,
     webhooks,
 )
+from sendy_cli.operator import accounts, backlog, blocks, events, providers, resealing, set_aside, shares
 from sendy_cli.options import OPERATORS, USERS
 
 

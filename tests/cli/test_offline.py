@@ -26,7 +26,7 @@ def sendy():
 def test_starting_loads_nothing_heavy():
     script = "import sys, sendy_cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "sendy_cli.events" in loaded
+    assert "sendy_cli.operator.events" in loaded
     assert {"httpx", "rich", "grpc", "aiokafka", "pydantic", "google.protobuf"}.isdisjoint(loaded)
 
 

@@ -9,8 +9,8 @@ from structlog.testing import capture_logs
 
 from sendy_common.errors import BadRecord, internal, unavailable
 from sendy_common.events import kafka
-from sendy_webhooks import fanout
-from sendy_webhooks.queue_store import Fanout, Target
+from sendy_webhooks.deliveries import fanout
+from sendy_webhooks.deliveries.queue_store import Fanout, Target
 from tests.support.topic import made_up_event
 
 

@@ -48,7 +48,7 @@ def test_an_account_over_its_share_is_refused_alone_even_if_it_hangs_up():
         first.cancel()
         await asyncio.wait([first])
 
-        with pytest.raises(SendyError, match="its share"):
+        with pytest.raises(SendyError, match="its quota"):
             await intake.submit("greedy", lambda: "more", jobs=10_000, size_bytes=1)
         assert await intake.submit("other", lambda: "small", jobs=1, size_bytes=1) == "small"
         assert await intake.submit("other", lambda: "large", jobs=10_000, size_bytes=1) == "large"

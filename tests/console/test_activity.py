@@ -7,9 +7,9 @@ from itertools import chain, count
 import pytest
 
 from sendy.events.v1.events_pb2 import JobEvent
-from sendy_console import activity as activity_module
-from sendy_console import charts
-from sendy_console.activity import Activity, Reputation, wait_seconds
+from sendy_console.live import activity as activity_module
+from sendy_console.live.activity import Activity, Reputation, wait_seconds
+from sendy_console.parts import charts
 
 START = 1_800_000_000
 _ids = count()

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from sendy_console import charts, variables
+from sendy_console.parts import charts, variables
 
 days = st.lists(st.fixed_dictionaries({"a": st.integers(0, 10**9), "b": st.integers(0, 10**9)}), min_size=1)
 paths = st.lists(st.lists(st.sampled_from("abc"), min_size=1, max_size=4).map(".".join))

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sendy_console.rendering import unicode_domain
-from sendy_console.searching import bare, with_ascii_domain
-from sendy_console.wording import plain
+from sendy_console.parts.searching import bare, with_ascii_domain
+from sendy_console.web.rendering import unicode_domain
+from sendy_console.words.wording import plain
 
 
 @pytest.mark.parametrize(

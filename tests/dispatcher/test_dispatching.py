@@ -13,7 +13,7 @@ from pydantic import SecretStr
 
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.errors import BadRecord, internal, unavailable
-from sendy_dispatcher.flow import LARGE_BYTES_SHARE
+from sendy_dispatcher.flow import LARGE_BYTES_QUOTA
 from sendy_dispatcher.leases import START_WITHIN_SECONDS
 from sendy_dispatcher.providers.base import cannot_carry, provider_down
 from sendy_dispatcher.providers.slots import Slots
@@ -103,7 +103,7 @@ async def test_a_second_account_that_hangs_still_leaves_room():
 async def test_an_account_has_only_a_share_of_the_memory_for_large_messages():
     rig = Rig()
     rig.relay.answer = hangs_for("hung")
-    large = MESSAGE.ljust(LARGE_BYTES_SHARE // 4)
+    large = MESSAGE.ljust(LARGE_BYTES_QUOTA // 4)
     hung = rig.intake.queue("hung", 40, content=large)
     await asyncio.sleep(5)
 

@@ -77,4 +77,4 @@ async def test_a_flood_of_imports_takes_turns_and_is_refused_past_its_share(db, 
 
     refusals = [each for each in await flood if each]
     assert finished == [other] + [flooder] * 5
-    assert len(refusals) == 15 and all(isinstance(each, SendyError) and "share" in each.message for each in refusals)
+    assert len(refusals) == 15 and all(isinstance(each, SendyError) and "quota" in each.message for each in refusals)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, strategies
 
 from sendy_common.errors import SendyError
-from sendy_webhooks.destinations import checked_url, may_reach
+from sendy_webhooks.endpoints.destinations import checked_url, may_reach
 
 PRIVATE_V4 = """0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.1 168.63.129.16 169.254.169.254 172.16.0.1 192.0.0.192 192.168.1.1
     198.18.0.1 203.0.113.9 224.0.0.1 240.0.0.1 255.255.255.255""".split()  # noqa: SIM905

@@ -12,8 +12,8 @@ import dns.rrset
 import pytest
 
 from sendy_deploy.certificates import write_self_signed
-from sendy_webhooks.posting import Poster, Reply
-from sendy_webhooks.schedule import retry_delay_seconds
+from sendy_webhooks.deliveries.posting import Poster, Reply
+from sendy_webhooks.deliveries.schedule import retry_delay_seconds
 from tests.support.webhook_receiver import Receiver
 
 LOOPBACK = [ip_network("127.0.0.0/8")]

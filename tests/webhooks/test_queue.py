@@ -8,9 +8,11 @@ from pydantic import SecretStr
 from sendy_common.db.database import Database
 from sendy_common.fields import HIGHEST_ID, Page, new_id
 from sendy_common.secrets.sealing import sealer
-from sendy_webhooks import delivery_store, endpoint_store, fanout, queue_store, retention, worker
-from sendy_webhooks.messages import new_secret
-from sendy_webhooks.posting import Poster
+from sendy_webhooks import retention
+from sendy_webhooks.deliveries import delivery_store, fanout, queue_store, worker
+from sendy_webhooks.deliveries.messages import new_secret
+from sendy_webhooks.deliveries.posting import Poster
+from sendy_webhooks.endpoints import endpoint_store
 from tests.support.reads import rows_read
 from tests.support.topic import made_up_event
 from tests.support.webhook_receiver import Receiver

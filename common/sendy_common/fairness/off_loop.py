@@ -25,7 +25,7 @@ class OffLoop:
             try:
                 return await asyncio.shield(running)
             except asyncio.CancelledError:
-                # A thread cannot be stopped, so hanging up must not free the turn or the share.
+                # A thread cannot be stopped, so hanging up must not free the turn or the quota.
                 await asyncio.gather(running, return_exceptions=True)
                 raise
             finally:

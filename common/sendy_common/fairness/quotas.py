@@ -10,37 +10,36 @@ import prometheus_client
 
 from sendy_common.errors import unavailable
 
-REFUSED = prometheus_client.Counter("sendy_over_share", "Work refused because its account had its share.", ["of"])
+REFUSED = prometheus_client.Counter("sendy_over_share", "Work refused because its account had used its quota.", ["of"])
 
 
 class Quota:
-    """An account may take more while it holds less than is left free.
+    """One account can use up to half, and less while others are busy, so there is always room for the next.
 
-    So one account alone can have half, and room is always left for the next. The last one in may overshoot, so
-    that no size is shut out, and whatever keeps an account within `assured` is never refused.
+    Its last request may overshoot, so that no size is shut out. A request that keeps it within `assured` always passes.
     """
 
     def __init__(self, name: str, total: int, assured: int) -> None:
         self._total = total
         self._assured = assured
-        self._held: Counter[str] = Counter()
+        self._in_use: Counter[str] = Counter()
         self._used = 0
         self._refused = REFUSED.labels(name)
 
     def acquire(self, account_id: str, cost: int) -> None:
-        """Raises `unavailable` if the account has its share."""
-        held = self._held[account_id]
-        if held + cost > self._assured and held >= self._total - self._used:
+        """Raises `unavailable` if the account has used its quota."""
+        in_use = self._in_use[account_id]
+        if in_use + cost > self._assured and in_use >= self._total - self._used:
             self._refused.inc()
-            raise unavailable("This account has its share of Sendy in use" if held else "Sendy is overloaded")
-        self._held[account_id] += cost
+            raise unavailable("This account has its quota of Sendy in use" if in_use else "Sendy is overloaded")
+        self._in_use[account_id] += cost
         self._used += cost
 
     def release(self, account_id: str, cost: int) -> None:
-        self._held[account_id] -= cost
+        self._in_use[account_id] -= cost
         self._used -= cost
-        if not self._held[account_id]:
-            del self._held[account_id]
+        if not self._in_use[account_id]:
+            del self._in_use[account_id]
 
     @contextmanager
     def take(self, account_id: str, cost: int) -> Iterator[None]:

@@ -113,7 +113,7 @@ class Dialogue(SMTP, ABC):
         self.port = port
         self.account_id = ""  # once it has logged in
         self.storing = False
-        self._bytes_held = 0
+        self._bytes_counted = 0
         self._sender: str | None = None
         self._recipients: list[str] = []
 
@@ -142,7 +142,7 @@ class Dialogue(SMTP, ABC):
             self.port.connections.pop(self, None)
 
     def _party(self) -> str:
-        """Whose share this connection uses."""
+        """Whose quota this connection uses."""
         return self.account_id or self.client_address()
 
     def client_address(self) -> str:
@@ -243,7 +243,7 @@ class Dialogue(SMTP, ABC):
                 self._reset_timeout()
             size += len(chunk)
             try:
-                self._hold(size - len(_END_OF_DATA))
+                self._count(size - len(_END_OF_DATA))
                 data.write(chunk)
             except SendyError as error:
                 refusal = error.with_traceback(None)
@@ -265,18 +265,18 @@ class Dialogue(SMTP, ABC):
             before = lines[-2:]
         return content.getvalue()
 
-    def _hold(self, size: int) -> None:
-        """A small message needs no share: the limit on connections bounds those."""
+    def _count(self, size: int) -> None:
+        """A small message needs no quota: the limit on connections bounds those."""
         if size > self.port.max_message_bytes:
             raise self._too_large()
-        if size > max(LARGE_MESSAGE_BYTES, self._bytes_held):
-            self.port.buffers.acquire(self._party(), size - self._bytes_held)
-            self._bytes_held = size
+        if size > max(LARGE_MESSAGE_BYTES, self._bytes_counted):
+            self.port.buffers.acquire(self._party(), size - self._bytes_counted)
+            self._bytes_counted = size
 
     def _release(self) -> None:
-        if self._bytes_held:
-            self.port.buffers.release(self._party(), self._bytes_held)
-            self._bytes_held = 0
+        if self._bytes_counted:
+            self.port.buffers.release(self._party(), self._bytes_counted)
+            self._bytes_counted = 0
 
     def _too_large(self) -> SendyError:
         megabytes = self.port.max_message_bytes // 1024**2

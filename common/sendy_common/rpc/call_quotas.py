@@ -1,4 +1,4 @@
-"""Each account's share of the calls that one process has in hand."""
+"""Each account's quota of the calls that one process has in hand."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
@@ -26,7 +26,7 @@ class CallQuotas:
 
     @asynccontextmanager
     async def of(self, account_id: str, size_bytes: int, *, submits: bool) -> AsyncIterator[None]:
-        """Raises `unavailable` if the account has its share. Services and the operator have no account, or limit."""
+        """Raises `unavailable` if the account has used its quota. Services and the operator have none."""
         if not account_id:
             yield
             return

@@ -1,5 +1,6 @@
 """The account that the first start makes."""
 
+import asyncio
 import os
 import re
 
@@ -12,6 +13,7 @@ from sendy_deploy.local.postgres import database_url
 
 CREDITS = 10_000
 DOMAIN = "example.com"
+TRIES = 40
 
 
 async def ensure_first_account(home: Home, admin_url: str, admin_key: str) -> str:
@@ -24,7 +26,11 @@ async def ensure_first_account(home: Home, admin_url: str, admin_key: str) -> st
     ) as admin:
 
         async def post(path: str, **body: object) -> dict[str, str]:
-            response = await admin.post(path, json=body)
+            for _ in range(TRIES):
+                response = await admin.post(path, json=body)
+                if response.status_code != 503:  # the services start together, and may not have met yet
+                    break
+                await asyncio.sleep(0.25)
             if response.status_code != 409:
                 response.raise_for_status()
             return dict(response.json())

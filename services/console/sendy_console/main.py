@@ -1,11 +1,11 @@
 from sendy_common.rpc.process import Process
-from sendy_console.app import build_app
 from sendy_console.backend import Backend
-from sendy_console.feed import Feed
-from sendy_console.listener import listening
+from sendy_console.live.feed import Feed
 from sendy_console.settings import Settings
 from sendy_console.sites import account_site, operator_site
 from sendy_console.unsubscribe import with_unsubscribe_page
+from sendy_console.web.app import build_app
+from sendy_console.web.listener import listening
 
 
 async def start(process: Process, settings: Settings) -> None:

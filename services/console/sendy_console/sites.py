@@ -5,8 +5,7 @@ from sendy_common.errors import SendyError
 from sendy_common.rpc.auth import KeyCache
 from sendy_common.rpc.serving import as_refusal
 from sendy_console.backend import Backend, call_with_key
-from sendy_console.context import Identity, Site
-from sendy_console.feed import Feed
+from sendy_console.live.feed import Feed
 from sendy_console.pages import (
     account_domains,
     account_settings,
@@ -26,6 +25,7 @@ from sendy_console.pages import (
     usage,
     webhooks,
 )
+from sendy_console.web.context import Identity, Site
 
 
 def account_site(backend: Backend) -> Site:

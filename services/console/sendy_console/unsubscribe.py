@@ -16,9 +16,9 @@ from sendy.intake.v1.subscriptions_pb2_grpc import SubscriptionServiceStub
 from sendy_common.rpc.process import Process
 from sendy_common.rpc.serving import as_refusal
 from sendy_common.secrets.unsubscribe_links import PATH, UnsubscribeLinks
-from sendy_console.protection import with_security_headers
-from sendy_console.rendering import templates
 from sendy_console.settings import Settings
+from sendy_console.web.protection import with_security_headers
+from sendy_console.web.rendering import templates
 
 REQUESTS = Counter("sendy_unsubscribe_requests", "Requests to unsubscribe links, by how they ended.", ["result"])
 

@@ -24,7 +24,7 @@ from sendy_dispatcher.providers.routing import Router
 
 CHECK_SECONDS = 3
 OUTAGE_PAUSE_SECONDS = 1
-SEALED_KEY_HOLD_SECONDS = 5
+SEALED_KEY_BACK_OFF_SECONDS = 5
 
 ATTEMPTS = Counter("sendy_attempts", "Attempts, by how they ended.", ["provider", "result"])
 
@@ -76,7 +76,7 @@ class Attempts:
         if outcome := simulator.simulate(job.recipient):
             return _report(simulator.NAME, outcome)
         key = self._keys.open(leased.keys[job.domain_id])
-        with self._messages.share(job) as message:
+        with self._messages.open(job) as message:
             await self._messages.read(message, job, leased.bodies)
             outgoing = Outgoing(job, message, key, self._marks.mark(job.id), self._marks.return_address(job.id))
             if job.bulk and not message.has_own_unsubscribe:
@@ -87,7 +87,7 @@ class Attempts:
                 outgoing.unsubscribe_link = link
             tried = await self._router.send(outgoing, may_start)
         report = _report(*tried) if tried else pb.AttemptReport(verdict=pb.VERDICT_HANDED_BACK)
-        report.lane_back_off_seconds = self._router.hold_seconds(job.route, job.account_id)
+        report.lane_back_off_seconds = self._router.back_off_seconds(job.route, job.account_id)
         return report
 
 
@@ -95,7 +95,7 @@ async def report_of_failure(job: pb.LeasedJob, error: Exception) -> pb.AttemptRe
     """For an attempt that raised. None of these fails the job."""
     if isinstance(error, InvalidToken):
         log.error("SENDY_SECRET_KEY does not open a DKIM key", job_id=job.id, domain_id=job.domain_id)
-        return pb.AttemptReport(verdict=pb.VERDICT_HANDED_BACK, lane_back_off_seconds=SEALED_KEY_HOLD_SECONDS)
+        return pb.AttemptReport(verdict=pb.VERDICT_HANDED_BACK, lane_back_off_seconds=SEALED_KEY_BACK_OFF_SECONDS)
     if isinstance(error, TimeoutError):
         return _report("", unconfirmed("the attempt ran out of time"))
     if is_unavailable(error):

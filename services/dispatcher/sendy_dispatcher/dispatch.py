@@ -55,7 +55,7 @@ class Dispatcher:
 
     async def _lease_once(self) -> bool:
         request = self._flow.request()
-        if not request.max_jobs or len(self._leases) - self._flow.jobs_held > MAX_UNREPORTED_JOBS:
+        if not request.max_jobs or len(self._leases) - self._flow.jobs_leased > MAX_UNREPORTED_JOBS:
             await self._wait_for_room()
             return True
         leases, leased = await self._leases.take(request)
@@ -69,7 +69,7 @@ class Dispatcher:
             return True
         # In steady traffic, asking again is quicker than waiting for Kafka's event. But jobs that wait for room
         # can come only when an attempt ends, and that wakes the loop.
-        ask_again = leased.found_work or (self._pacer.expects_more and not self._flow.is_holding_back)
+        ask_again = leased.found_work or (self._pacer.expects_more and not self._flow.has_full_senders)
         if ask_again:
             await self._pacer.pause()  # the queue is empty, so let it fill a little
         return ask_again

@@ -1,4 +1,4 @@
-"""The leases that this dispatcher holds: taking and renewing them, and ending each with a report."""
+"""The leases that this dispatcher has: taking and renewing them, and ending each with a report."""
 
 import asyncio
 import time
@@ -18,7 +18,7 @@ PACE = Pace(longest_seconds=0.1, at_per_second=100)
 # A job that has waited this long for a provider is handed back.
 START_WITHIN_SECONDS = 600
 # Room for a send to get under way, so that it does not start just as the lease runs out.
-SAFE_SHARE = 0.8
+SAFE_FRACTION = 0.8
 
 _set_aside = SET_ASIDE.labels("dispatcher")
 
@@ -38,14 +38,14 @@ class Leases:
         self._for_renewals = for_renewals
         # No lease is renewed beyond this, so that no fault of ours can keep a job for ever.
         self._limit_seconds = START_WITHIN_SECONDS + longest_send_seconds
-        self._held: set[Lease] = set()
-        self._any_held = asyncio.Event()
+        self._leased: set[Lease] = set()
+        self._any_leased = asyncio.Event()
         self._period_seconds = 0.0
         self._pacer = Pacer(PACE)
         self._reports = Batcher(self._send_reports, ready=self._pacer.pause, max_waiting_weight=100_000)
 
     def __len__(self) -> int:
-        return len(self._held)
+        return len(self._leased)
 
     async def take(self, request: pb.LeaseRequest) -> tuple[list[Lease], pb.LeaseResponse]:
         asked_at = time.monotonic()
@@ -53,28 +53,28 @@ class Leases:
         leases = [Lease(job, response.token, asked_at, asked_at) for job in response.jobs]
         if leases:
             self._period_seconds = response.lease_seconds
-            self._held.update(leases)
-            self._any_held.set()
+            self._leased.update(leases)
+            self._any_leased.set()
         return leases, response
 
     def is_safe(self, lease: Lease) -> bool:
         """Whether a send may start on it."""
         now = time.monotonic()
-        fresh = now - lease.confirmed_at < self._period_seconds * SAFE_SHARE
+        fresh = now - lease.confirmed_at < self._period_seconds * SAFE_FRACTION
         return fresh and now - lease.taken_at < START_WITHIN_SECONDS
 
     def seconds_left(self, lease: Lease) -> float:
         return lease.taken_at + self._limit_seconds - time.monotonic()
 
     async def renew(self) -> bool:
-        await self._any_held.wait()
+        await self._any_leased.wait()
         await asyncio.sleep(self._period_seconds / 8)
-        if not self._held:
-            self._any_held.clear()
+        if not self._leased:
+            self._any_leased.clear()
         now = time.monotonic()
         ageing = {
             (lease.job.id, lease.token): lease
-            for lease in self._held
+            for lease in self._leased
             if now - lease.confirmed_at > self._period_seconds / 8 and self.seconds_left(lease) > 0
         }
         if ageing:
@@ -88,7 +88,7 @@ class Leases:
         try:
             await self._report(report)
         finally:
-            self._held.remove(lease)
+            self._leased.remove(lease)
 
     async def _report(self, report: pb.AttemptReport) -> None:
         """Keeps reporting until intake has it. Giving up would send an accepted message again."""

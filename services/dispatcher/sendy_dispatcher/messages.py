@@ -100,7 +100,7 @@ class Messages:
         self._kept: TTLCache[str, Message] = TTLCache(KEEP_BYTES, KEEP_SECONDS, getsizeof=lambda m: len(m.content))
 
     @contextmanager
-    def share(self, job: pb.LeasedJob) -> Iterator[Message]:
+    def open(self, job: pb.LeasedJob) -> Iterator[Message]:
         """The one object for the job's email, which may still have to be read."""
         message = self._in_use.get(job.email_id)
         if message is None:

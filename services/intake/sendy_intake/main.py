@@ -39,6 +39,7 @@ from sendy_intake.accounts.identity import Identity
 from sendy_intake.accounts.keys import ApiKeys
 from sendy_intake.accounts.leaks import finish_tracing
 from sendy_intake.accounts.servicers import AccountAdmin
+from sendy_intake.api_documents import OpenApi
 from sendy_intake.credits.servicer import Balances
 from sendy_intake.domains import metrics as domain_metrics
 from sendy_intake.domains.ownership import Ownership
@@ -56,7 +57,6 @@ from sendy_intake.jobs.lifecycle import RetryPolicy
 from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.queue_servicer import Dispatching
-from sendy_intake.openapi.servicer import OpenApi
 from sendy_intake.providers.servicers import Providers
 from sendy_intake.retention import pruning
 from sendy_intake.retention.erasure import Erasures

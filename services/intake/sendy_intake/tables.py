@@ -275,7 +275,7 @@ lanes = Table(
     Column("account_id", Id, primary_key=True),
     Column("stream", Text, primary_key=True),
     Column("due_at", Time),
-    Column("held_until", Time, nullable=False),
+    Column("backed_off_until", Time, nullable=False),
     Column("served_at", Time, nullable=False),
     Column("version", BigInteger, nullable=False),
     Column("bulk", Boolean, nullable=False),

@@ -121,7 +121,7 @@ class SenderDialogue(Dialogue):
             self._edge.logins.acquire(owner.account_id, 1)
         except SendyError:
             self._over_share = True
-            reply = "451 4.7.0 This account has its share of connections. Use one that is open, or try again shortly."
+            reply = "451 4.7.0 This account has its quota of connections. Use one that is open, or try again shortly."
             return AuthResult(success=False, handled=False, message=reply)
         self._api_key, self.account_id = api_key, owner.account_id
         return AuthResult(success=True)

@@ -12,12 +12,14 @@ from sendy_common.rpc.auth import KeyCache
 from sendy_common.rpc.process import Process
 from sendy_common.secrets.key_check import check_secret_key
 from sendy_common.secrets.sealing import sealer
-from sendy_webhooks import delivery_store, endpoint_store, fanout, retention, tables
-from sendy_webhooks.posting import Poster
-from sendy_webhooks.resealing import Resealing
+from sendy_webhooks import retention, tables
+from sendy_webhooks.deliveries import delivery_store, fanout
+from sendy_webhooks.deliveries.posting import Poster
+from sendy_webhooks.deliveries.worker import DeliveryWorker
+from sendy_webhooks.endpoints import endpoint_store
+from sendy_webhooks.endpoints.resealing import Resealing
 from sendy_webhooks.servicers import Webhooks
 from sendy_webhooks.settings import Settings
-from sendy_webhooks.worker import DeliveryWorker
 
 OLDEST_DUE = Gauge("sendy_webhook_oldest_due_seconds", "The longest wait of a due delivery to a working endpoint.")
 

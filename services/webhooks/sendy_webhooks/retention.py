@@ -4,7 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 from sendy_common.db.database import Database
 from sendy_common.fields import LOWEST_ID, first_id_at
-from sendy_webhooks import delivery_store, endpoint_store, erasure_store, secret_store
+from sendy_webhooks.deliveries import delivery_store, erasure_store
+from sendy_webhooks.endpoints import endpoint_store, secret_store
 
 BATCH_ROWS = 2000
 # Longer than the longest retry schedule. It ends the backlog of an endpoint that answers, but too slowly to catch up.

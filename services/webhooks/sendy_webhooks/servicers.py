@@ -13,9 +13,10 @@ from sendy_common.fields import Page, path_id, quoted
 from sendy_common.rpc.auth import Caller
 from sendy_common.rpc.creations import creation
 from sendy_common.secrets.sealing import Sealer
-from sendy_webhooks import delivery_store, endpoint_store, rotation
-from sendy_webhooks.destinations import Networks, checked_url
-from sendy_webhooks.messages import new_secret
+from sendy_webhooks.deliveries import delivery_store
+from sendy_webhooks.deliveries.messages import new_secret
+from sendy_webhooks.endpoints import endpoint_store, rotation
+from sendy_webhooks.endpoints.destinations import Networks, checked_url
 
 MAX_ENDPOINTS = 10
 EVERY_TYPE = (*EVENT_TYPES, *ACCOUNT_EVENT_TYPES)

@@ -101,7 +101,7 @@ async def test_a_held_lane_waits_alone_even_if_it_gets_new_mail(rig):
     await rig.add(other)
 
     assert by_account(await rig.lease()) == {other: 1}
-    await rig.db.execute("UPDATE lanes SET held_until = now()")
+    await rig.db.execute("UPDATE lanes SET backed_off_until = now()")
     assert [job.attempts for job in (await rig.lease()).jobs] == [1, 1]
 
 

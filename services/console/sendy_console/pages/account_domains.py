@@ -7,10 +7,10 @@ from sendy.intake.v1 import domains_pb2 as pb
 from sendy_common.errors import SendyError
 from sendy_common.fields import MAX_PAGE_SIZE
 from sendy_common.fields.addresses import parse_domain
-from sendy_console.account_lookup import find_account
-from sendy_console.context import Context, Flash, Page
-from sendy_console.lookups import account_names
-from sendy_console.rendering import unicode_domain
+from sendy_console.parts.account_lookup import find_account
+from sendy_console.parts.lookups import account_names
+from sendy_console.web.context import Context, Flash, Page
+from sendy_console.web.rendering import unicode_domain
 
 
 async def show_domains(ctx: Context) -> Response:

@@ -6,8 +6,8 @@ from starlette.responses import Response
 from sendy.intake.v1.admin_pb2 import UpdateAccountRequest
 from sendy.intake.v1.providers_pb2 import ListProvidersRequest
 from sendy_common.errors import invalid
-from sendy_console.account_lookup import is_named
-from sendy_console.context import Context, Flash, Page
+from sendy_console.parts.account_lookup import is_named
+from sendy_console.web.context import Context, Flash, Page
 
 
 async def show(ctx: Context) -> Response:

@@ -9,14 +9,14 @@ from sendy.billing.v1.credits_pb2 import ListGrantsRequest
 from sendy.intake.v1 import admin_pb2 as pb
 from sendy.intake.v1.stats_pb2 import BounceRate, ListBounceRatesRequest
 from sendy_common.errors import SendyError
-from sendy_console import trial
 from sendy_console.backend import call_with_key
-from sendy_console.context import Context, Flash, Page
-from sendy_console.figures import is_new_account, read_figures
-from sendy_console.lookups import if_available
 from sendy_console.pages import account_domains, api_keys, credits
-from sendy_console.rendering import count
-from sendy_console.searching import bare
+from sendy_console.parts import trial
+from sendy_console.parts.figures import is_new_account, read_figures
+from sendy_console.parts.lookups import if_available
+from sendy_console.parts.searching import bare
+from sendy_console.web.context import Context, Flash, Page
+from sendy_console.web.rendering import count
 
 TEST_KEY_LIFE = timedelta(minutes=5)
 

@@ -10,8 +10,8 @@ from sendy.intake.v1 import admin_pb2
 from sendy.intake.v1 import api_keys_pb2 as pb
 from sendy_common.errors import invalid
 from sendy_common.fields import quoted
-from sendy_console.context import Context, Flash, Page
-from sendy_console.rendering import count
+from sendy_console.web.context import Context, Flash, Page
+from sendy_console.web.rendering import count
 
 
 async def show(ctx: Context) -> Response:

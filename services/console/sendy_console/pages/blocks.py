@@ -5,10 +5,10 @@ from starlette.responses import Response
 from sendy.common.v1.types_pb2 import IdRequest
 from sendy.suppression.v1 import suppressions_pb2 as pb
 from sendy_common.errors import SendyError
-from sendy_console.account_lookup import find_account
-from sendy_console.context import Context, Flash, Page
-from sendy_console.lookups import account_names
-from sendy_console.searching import bare
+from sendy_console.parts.account_lookup import find_account
+from sendy_console.parts.lookups import account_names
+from sendy_console.parts.searching import bare
+from sendy_console.web.context import Context, Flash, Page
 
 
 async def show(ctx: Context) -> Response:

@@ -3,10 +3,10 @@
 from starlette.responses import Response
 
 from sendy.billing.v1 import credits_pb2 as pb
-from sendy_console import charts
-from sendy_console.context import Context, Flash, Page
-from sendy_console.figures import last_days
-from sendy_console.rendering import count
+from sendy_console.parts import charts
+from sendy_console.parts.figures import last_days
+from sendy_console.web.context import Context, Flash, Page
+from sendy_console.web.rendering import count
 
 DAYS = 30
 

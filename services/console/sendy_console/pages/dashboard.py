@@ -8,10 +8,10 @@ from starlette.responses import Response
 
 from sendy.intake.v1.admin_pb2 import GetQueueRequest
 from sendy.intake.v1.providers_pb2 import ListProvidersRequest
-from sendy_console import charts, lookups
-from sendy_console.activity import Second, wait_seconds
-from sendy_console.context import Context, Page
-from sendy_console.feed import Feed
+from sendy_console.live.activity import Second, wait_seconds
+from sendy_console.live.feed import Feed
+from sendy_console.parts import charts, lookups
+from sendy_console.web.context import Context, Page
 
 ACCOUNTS_SHOWN = 10
 RATE_STEP_SECONDS = 2

@@ -7,9 +7,9 @@ from sendy.intake.v1 import domains_pb2 as pb
 from sendy_common.errors import SendyError
 from sendy_common.fields import MAX_PAGE_SIZE
 from sendy_common.fields.addresses import parse_domain
-from sendy_console import lookups
-from sendy_console.context import Context, Flash, Page
-from sendy_console.rendering import unicode_domain
+from sendy_console.parts import lookups
+from sendy_console.web.context import Context, Flash, Page
+from sendy_console.web.rendering import unicode_domain
 
 
 async def show_domains(ctx: Context) -> Response:

@@ -5,11 +5,11 @@ from starlette.responses import Response
 from sendy.intake.v1.admin_pb2 import CreateErasureRequest
 from sendy.intake.v1.jobs_pb2 import ListJobsRequest
 from sendy_common.fields.addresses import parse_address
-from sendy_console.account_lookup import find_account
-from sendy_console.context import Context, Flash, Page
-from sendy_console.lookups import account_names
-from sendy_console.rendering import count
-from sendy_console.searching import bare
+from sendy_console.parts.account_lookup import find_account
+from sendy_console.parts.lookups import account_names
+from sendy_console.parts.searching import bare
+from sendy_console.web.context import Context, Flash, Page
+from sendy_console.web.rendering import count
 
 JOBS_SHOWN = 10
 

@@ -9,9 +9,10 @@ from sendy.intake.v1.content_pb2 import EmailContent
 from sendy.suppression.v1.suppressions_pb2 import AddressRequest, Suppression
 from sendy_common.errors import SendyError
 from sendy_common.fields import MAX_PAGE_SIZE
-from sendy_console import lookups, verdicts
-from sendy_console.context import Context, Flash
-from sendy_console.rendering import count
+from sendy_console.parts import lookups
+from sendy_console.web.context import Context, Flash
+from sendy_console.web.rendering import count
+from sendy_console.words import verdicts
 
 
 async def show(ctx: Context) -> Response:

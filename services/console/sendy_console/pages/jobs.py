@@ -14,9 +14,9 @@ from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import MAX_PAGE_SIZE, is_id, one_line, quoted
 from sendy_common.fields.addresses import parse_address
 from sendy_common.rpc import api
-from sendy_console import lookups, searching
-from sendy_console.context import Context, Page
 from sendy_console.pages import job
+from sendy_console.parts import lookups, searching
+from sendy_console.web.context import Context, Page
 
 STATUSES = api.allowed_values(pb.Job.DESCRIPTOR.fields_by_name["status"])
 DELIVERY_STATUSES = api.allowed_values(pb.Job.DESCRIPTOR.fields_by_name["delivery_status"])[1:]

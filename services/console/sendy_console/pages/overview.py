@@ -4,10 +4,10 @@ from starlette.responses import Response
 
 from sendy.billing.v1.credits_pb2 import GetCreditsRequest
 from sendy.common.v1.types_pb2 import PageRequest
-from sendy_console import trial
-from sendy_console.context import Context, Flash, Page
-from sendy_console.figures import is_new_account, read_figures
-from sendy_console.lookups import if_available
+from sendy_console.parts import trial
+from sendy_console.parts.figures import is_new_account, read_figures
+from sendy_console.parts.lookups import if_available
+from sendy_console.web.context import Context, Flash, Page
 
 
 async def show(ctx: Context) -> Response:

@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from sendy.intake.v1.providers_pb2 import ListProvidersRequest
-from sendy_console.context import Context, Page
+from sendy_console.web.context import Context, Page
 
 
 async def show(ctx: Context) -> Response:

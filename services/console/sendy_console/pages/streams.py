@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from sendy.intake.v1 import streams_pb2 as pb
 from sendy_common.errors import SendyError
-from sendy_console.context import Context, Flash, Page
+from sendy_console.web.context import Context, Flash, Page
 
 
 async def show(ctx: Context) -> Response:

@@ -11,10 +11,10 @@ from sendy_common.delivery import Reason
 from sendy_common.errors import invalid
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import MAX_PAGE_SIZE
-from sendy_console import lookups
-from sendy_console.context import Context, Flash, Page
-from sendy_console.rendering import count
-from sendy_console.wording import plain
+from sendy_console.parts import lookups
+from sendy_console.web.context import Context, Flash, Page
+from sendy_console.web.rendering import count
+from sendy_console.words.wording import plain
 
 # Any more would be spooled to disk, which a container may not have.
 MAX_BYTES = 1024 * 1024

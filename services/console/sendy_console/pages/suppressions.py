@@ -7,11 +7,11 @@ from starlette.responses import Response
 from sendy.suppression.v1 import suppressions_pb2 as pb
 from sendy_common.fields import MAX_PAGE_SIZE
 from sendy_common.rpc import api
-from sendy_console import lookups, searching
-from sendy_console.context import Context, Flash, Page
-from sendy_console.downloads import Rows, csv_download
 from sendy_console.pages import suppression_import
-from sendy_console.rendering import unicode_domain
+from sendy_console.parts import lookups, searching
+from sendy_console.web.context import Context, Flash, Page
+from sendy_console.web.downloads import Rows, csv_download
+from sendy_console.web.rendering import unicode_domain
 
 REASONS = api.allowed_values(pb.Suppression.DESCRIPTOR.fields_by_name["reason"])
 WHOLE_ACCOUNT = "-"  # in the filter. No stream's name starts so

@@ -7,8 +7,8 @@ from starlette.responses import Response
 from sendy.common.v1.types_pb2 import PageRequest
 from sendy.intake.v1 import templates_pb2 as pb
 from sendy_common.errors import SendyError, invalid
-from sendy_console import trial, variables
-from sendy_console.context import Context, Flash
+from sendy_console.parts import trial, variables
+from sendy_console.web.context import Context, Flash
 
 PARTS = ("subject", "html", "text")
 # Longer ones do not fit in an address, so a save replaces them with samples.

@@ -5,8 +5,8 @@ from starlette.responses import Response
 from sendy.intake.v1 import templates_pb2 as pb
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import quoted
-from sendy_console.context import Action, Context, Flash, Page
 from sendy_console.pages import template_editor as editor
+from sendy_console.web.context import Action, Context, Flash, Page
 
 FIRST_SUBJECT = "Hello, {{ name }}"
 FIRST_HTML = "<h1>Hello, {{ name }}</h1>\n<p>Write your email here.</p>\n"

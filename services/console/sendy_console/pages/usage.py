@@ -11,9 +11,9 @@ from sendy.billing.v1.credits_pb2 import AccountUsage, ListUsageRequest
 from sendy.intake.v1.admin_pb2 import SearchAccountsRequest
 from sendy_common.errors import invalid
 from sendy_common.fields import MAX_PAGE_SIZE, quoted
-from sendy_console.context import Context, Page
-from sendy_console.downloads import Rows, csv_download
-from sendy_console.paging import all_pages
+from sendy_console.parts.paging import all_pages
+from sendy_console.web.context import Context, Page
+from sendy_console.web.downloads import Rows, csv_download
 
 ACCOUNTS_SHOWN = 100
 

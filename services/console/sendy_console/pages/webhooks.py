@@ -5,7 +5,7 @@ from starlette.responses import Response
 from sendy.webhooks.v1 import webhooks_pb2 as pb
 from sendy_common.events.topics import ACCOUNT_EVENT_TYPES, EVENT_TYPES
 from sendy_common.rpc import api
-from sendy_console.context import Context, Flash, Page
+from sendy_console.web.context import Context, Flash, Page
 
 STATUSES = api.allowed_values(pb.Delivery.DESCRIPTOR.fields_by_name["status"])
 

@@ -1,6 +1,6 @@
 """Tells a refusal of one message from a refusal of all mail, with no list of phrases: the second kind repeats.
 
-It holds back accounts one by one, and never opens the circuit. So no account's mail can make another's wait.
+It backs off from accounts one by one, and never opens the circuit. So no account's mail can make another's wait.
 """
 
 import re
@@ -15,7 +15,7 @@ from sendy_common.runtime.logs import log
 from sendy_dispatcher.providers.base import About, Outcome
 from sendy_dispatcher.providers.trouble import without_echoes
 
-ALIKE_TO_HOLD = 3
+ALIKE_TO_BACK_OFF = 3
 # Longer than the longest gap between two attempts, so that a quiet spell does not wipe the evidence.
 REMEMBER_SECONDS = 8 * 3600
 MAX_ACCOUNTS = 20_000
@@ -40,7 +40,7 @@ class _Run:
             self._refused.setdefault(wording, set()).add(whom)
 
     def repeats(self, wording: str) -> bool:
-        return len(self._refused.get(wording, ())) >= ALIKE_TO_HOLD
+        return len(self._refused.get(wording, ())) >= ALIKE_TO_BACK_OFF
 
 
 class RefusalGuard:
@@ -54,14 +54,14 @@ class RefusalGuard:
         self._gauge = REFUSING.labels(name)
         self._accounts_held = ACCOUNTS_HELD.labels(name)
 
-    def holds(self, account_id: str) -> bool:
+    def backs_off(self, account_id: str) -> bool:
         return account_id in self._probe_at
 
     def would_admit(self, account_id: str) -> bool:
         return time.monotonic() >= self._probe_at.get(account_id, 0)
 
     def admit(self, account_id: str) -> None:
-        if self.holds(account_id):
+        if self.backs_off(account_id):
             self._probe_at[account_id] = time.monotonic() + self._probe_every_seconds
 
     def record_acceptance(self, account_id: str) -> None:
@@ -72,7 +72,7 @@ class RefusalGuard:
             self._set_refusing(False)
 
     def record_no_verdict(self, account_id: str) -> None:
-        if self.holds(account_id):
+        if self.backs_off(account_id):
             self._probe_at[account_id] = 0
 
     def record_refusal(self, job: pb.LeasedJob, outcome: Outcome) -> None:
@@ -88,12 +88,12 @@ class RefusalGuard:
             if self._of_all.repeats(wording) and not self.refuses_all:
                 self._set_refusing(True)
 
-    def hold_if_repeated(self, job: pb.LeasedJob, outcome: Outcome) -> bool:
+    def back_off_if_repeated(self, job: pb.LeasedJob, outcome: Outcome) -> bool:
         """True if the refusal is not about this message. The account then gets only probes until one is accepted."""
         wording = _wording(outcome, job)
         if not any(run and run.repeats(wording) for run in (self._of_all, self._of_account.get(job.account_id))):
             return False
-        if not self.holds(job.account_id):
+        if not self.backs_off(job.account_id):
             self._accounts_held.inc()
             log.warning("account held", provider=self._name, account_id=job.account_id, reply=wording)
         self._probe_at[job.account_id] = time.monotonic() + self._probe_every_seconds

@@ -12,7 +12,7 @@ from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.fields import storable
 from sendy_dispatcher.providers.base import About, Outcome, Outgoing, Provider
 from sendy_dispatcher.providers.circuit import Circuit
-from sendy_dispatcher.providers.guard import ALIKE_TO_HOLD, RefusalGuard
+from sendy_dispatcher.providers.guard import ALIKE_TO_BACK_OFF, RefusalGuard
 from sendy_dispatcher.providers.rate import RateLimit
 from sendy_dispatcher.providers.slots import Slots
 from sendy_dispatcher.providers.trouble import without_addresses
@@ -26,7 +26,7 @@ class Capacity(NamedTuple):
     """Of one account's jobs."""
 
     at_once: int
-    most: int  # that are worth holding: a second's worth, under a `rate`
+    most: int  # that are worth leasing: a second's worth, under a `rate`
 
 
 class Outlet:
@@ -40,8 +40,8 @@ class Outlet:
         self._slots = Slots(url.concurrency)
         self._rate = RateLimit(url.rate)
         most = math.ceil(url.rate) or sys.maxsize
-        # A job that waits for a second look is still held, and others must be able to go meanwhile.
-        self.capacity = Capacity(min(max(self._slots.most_for_one, ALIKE_TO_HOLD), most), most)
+        # A job that waits for a second look is still leased, and others must be able to go meanwhile.
+        self.capacity = Capacity(min(max(self._slots.most_for_one, ALIKE_TO_BACK_OFF), most), most)
 
     @property
     def state(self) -> str:
@@ -90,12 +90,12 @@ class Outlet:
 
     async def _is_repeated(self, job: pb.LeasedJob, outcome: Outcome) -> bool:
         self.guard.record_refusal(job, outcome)
-        if self.guard.hold_if_repeated(job, outcome):
+        if self.guard.back_off_if_repeated(job, outcome):
             return True
         if outcome.verdict != pb.VERDICT_FAILED or outcome.about is not About.UNCLEAR:
             return False
         await asyncio.sleep(SECOND_LOOK_SECONDS)
-        return self.guard.hold_if_repeated(job, outcome)
+        return self.guard.back_off_if_repeated(job, outcome)
 
     def _note_error(self, job: pb.LeasedJob, outcome: Outcome) -> None:
         """Without addresses, since an erasure does not reach it."""

@@ -14,8 +14,8 @@ from sendy_dispatcher.providers.outlet import Capacity, Outlet
 DEFAULT_ROUTE = ""
 # How often one job is leased from a route with no provider, to see whether any still wait there.
 UNKNOWN_ROUTE_SECONDS = 60
-MAX_ACCOUNTS_ON_HOLD = 2000
-FORGET_HOLD_SECONDS = 600
+MAX_ACCOUNTS_BACKED_OFF = 2000
+FORGET_BACK_OFF_SECONDS = 600
 
 UNKNOWN_ROUTE_JOBS = Counter("sendy_unknown_route_jobs", "Jobs handed back as their route names no known provider.")
 
@@ -26,7 +26,9 @@ class Router:
         self._routes = {DEFAULT_ROUTE: [outlet for outlet in outlets if outlet.url.is_default]}
         self._probe_every_seconds = probe_every_seconds
         self._unknown_lately: TTLCache[str, bool] = TTLCache(1000, UNKNOWN_ROUTE_SECONDS, time.monotonic)
-        self._on_hold: TTLCache[str, bool] = TTLCache(MAX_ACCOUNTS_ON_HOLD, FORGET_HOLD_SECONDS, time.monotonic)
+        self._backed_off: TTLCache[str, bool] = TTLCache(
+            MAX_ACCOUNTS_BACKED_OFF, FORGET_BACK_OFF_SECONDS, time.monotonic
+        )
 
     @property
     def plain_routes(self) -> list[str]:
@@ -36,7 +38,7 @@ class Router:
     def capacity(self, route: str, account_id: str = "") -> Capacity | None:
         """That of the provider that jobs go to now, or None if there is none but for probes."""
         for outlet in self._outlets(route):
-            if outlet.circuit.closed and not outlet.guard.holds(account_id):
+            if outlet.circuit.closed and not outlet.guard.backs_off(account_id):
                 return outlet.capacity
         return None
 
@@ -45,18 +47,18 @@ class Router:
             return any(outlet.circuit.would_admit for outlet in outlets)
         return route not in self._unknown_lately
 
-    def accounts_on_hold(self) -> Iterable[str]:
+    def accounts_backed_off(self) -> Iterable[str]:
         """Those that were lately told to wait, and so should be leased one job at a time."""
-        return list(self._on_hold)
+        return list(self._backed_off)
 
-    def hold_seconds(self, route: str, account_id: str) -> float:
-        """How long the account's other jobs should wait, after an attempt: 0 unless it is held on the whole route."""
-        holding = [outlet.guard for outlet in self._outlets(route) if outlet.guard.holds(account_id)]
-        if not holding or self.capacity(route, account_id):
-            self._on_hold.pop(account_id, None)
+    def back_off_seconds(self, route: str, account_id: str) -> float:
+        """How long the account's other jobs should wait, after an attempt: 0 unless its whole route refuses it."""
+        refusing = [outlet.guard for outlet in self._outlets(route) if outlet.guard.backs_off(account_id)]
+        if not refusing or self.capacity(route, account_id):
+            self._backed_off.pop(account_id, None)
             return 0
-        self._on_hold[account_id] = True
-        return 0 if all(guard.would_admit(account_id) for guard in holding) else self._probe_every_seconds
+        self._backed_off[account_id] = True
+        return 0 if all(guard.would_admit(account_id) for guard in refusing) else self._probe_every_seconds
 
     async def send(self, outgoing: Outgoing, may_start: Callable[[], bool]) -> tuple[str, Outcome] | None:
         """The provider whose outcome counts, with that outcome, or None if none was tried."""

@@ -16,8 +16,8 @@ class Slots:
         self._reserve = min(max(1, size // 12), MAX_RESERVE, size - 1)
         self.most_for_one = size - self._reserve
         self._free = size
-        self._held: Counter[str] = Counter()
-        self._held_for_bulk: Counter[str] = Counter()
+        self._in_use: Counter[str] = Counter()
+        self._in_use_for_bulk: Counter[str] = Counter()
         # By whether the mail is bulk, then by account.
         self._waiting: dict[bool, dict[str, deque[asyncio.Future[None]]]] = {False: {}, True: {}}
         self._bulk_turns = bulk_turns()
@@ -37,10 +37,10 @@ class Slots:
 
     def release(self, account_id: str, *, bulk: bool = False) -> None:
         self._free += 1
-        for held in (self._held, self._held_for_bulk) if bulk else (self._held,):
-            held[account_id] -= 1
-            if not held[account_id]:
-                del held[account_id]
+        for in_use in (self._in_use, self._in_use_for_bulk) if bulk else (self._in_use,):
+            in_use[account_id] -= 1
+            if not in_use[account_id]:
+                del in_use[account_id]
         while firsts := self._first_of_each_kind():
             kind = next(self._bulk_turns) if len(firsts) > 1 else True in firsts
             first, waiting = firsts[kind], self._waiting[kind]
@@ -54,7 +54,7 @@ class Slots:
 
     def _first_of_each_kind(self) -> dict[bool, str]:
         """Only accounts that may take a slot now."""
-        firsts = {bulk: min(each, key=self._held.__getitem__) for bulk, each in self._waiting.items() if each}
+        firsts = {bulk: min(each, key=self._in_use.__getitem__) for bulk, each in self._waiting.items() if each}
         ready = {bulk: account_id for bulk, account_id in firsts.items() if self._may_take(account_id)}
         return ready if False in ready or not self._bulk_waits() else {}
 
@@ -63,16 +63,16 @@ class Slots:
         Otherwise a few bulk senders, each entitled to the reserve, would take every slot that comes free."""
         ahead = self._waiting[False]
         return bool(ahead) and self._reserve <= sum(
-            count for account_id, count in self._held_for_bulk.items() if account_id not in ahead
+            count for account_id, count in self._in_use_for_bulk.items() if account_id not in ahead
         )
 
     def _may_take(self, account_id: str) -> bool:
         """The reserve is for accounts that have less than that, and its last slot for those that have none."""
-        held = self._held[account_id]
-        return self._free > (self._reserve if held >= self._reserve else min(held, 1))
+        in_use = self._in_use[account_id]
+        return self._free > (self._reserve if in_use >= self._reserve else min(in_use, 1))
 
     def _give(self, account_id: str, bulk: bool) -> None:
         self._free -= 1
-        self._held[account_id] += 1
+        self._in_use[account_id] += 1
         if bulk:
-            self._held_for_bulk[account_id] += 1
+            self._in_use_for_bulk[account_id] += 1

@@ -57,11 +57,12 @@ async def take_turn(db: Queries, room: Room) -> Turn:
             SELECT account_id, stream, min(due_at) AS due_at, bool_or(woken) AS woken FROM (
                 SELECT account_id, stream, due_at, true AS woken FROM wakeups
                 UNION ALL
-                SELECT account_id, stream, due_at, false FROM lanes WHERE due_at <= now() AND held_until <= now()
+                SELECT account_id, stream, due_at, false FROM lanes WHERE due_at <= now() AND backed_off_until <= now()
             ) both_kinds GROUP BY 1, 2
         ), known AS MATERIALIZED (
             SELECT account_id, stream, woken, least(s.due_at, lane.due_at) AS due_at, version, paused, route,
-                facts.bulk, coalesce(held_until > now(), false) AS held, coalesce(served_at, '-infinity') AS served_at,
+                facts.bulk, coalesce(backed_off_until > now(), false) AS backed_off,
+                coalesce(served_at, '-infinity') AS served_at,
                 coalesce(($2::jsonb ->> route)::integer, $1::integer) AS route_room,
                 CASE WHEN account_id = ANY($4::uuid[]) THEN {LARGE_MESSAGE_BYTES} ELSE $5::integer END AS max_size_bytes
             FROM stirring s LEFT JOIN lanes lane USING (account_id, stream) LEFT JOIN {_FACTS} ON true
@@ -76,7 +77,7 @@ async def take_turn(db: Queries, room: Room) -> Turn:
                         (SELECT coalesce(max(served_at), '-infinity') FROM lanes
                          WHERE lanes.account_id = known.account_id AND lanes.bulk = known.bulk) AS account_served_at
                     FROM known
-                    WHERE due_at <= now() AND NOT held AND NOT paused AND route_room > 0
+                    WHERE due_at <= now() AND NOT backed_off AND NOT paused AND route_room > 0
                         AND account_id <> ALL(CASE WHEN bulk THEN $6::uuid[] ELSE $3::uuid[] END)
                 ) of_accounts
             ) open
@@ -169,7 +170,7 @@ async def lock_probe(tx: Queries, route: str, room: Room) -> list[tuple[Job, boo
         WITH fewest AS MATERIALIZED (
             SELECT id, bulk FROM (
                 SELECT account_id, stream, facts.bulk FROM lanes s, {_FACTS}
-                WHERE due_at <= now() AND held_until <= now() AND NOT paused AND route = $1
+                WHERE due_at <= now() AND backed_off_until <= now() AND NOT paused AND route = $1
                     AND account_id <> ALL(CASE WHEN facts.bulk THEN $4::uuid[] ELSE $2::uuid[] END)
                 ORDER BY random() LIMIT {PROBE_LANES}
             ) lane, LATERAL (
@@ -197,12 +198,13 @@ async def back_off(db: Queries, reports: Iterable[AttemptReport]) -> None:
     """A report that is repeated after its lease has ended delays nothing."""
     await db.execute(
         """
-        INSERT INTO lanes (account_id, stream, held_until)
+        INSERT INTO lanes (account_id, stream, backed_off_until)
         SELECT account_id, stream, now() + make_interval(secs => max(seconds))
         FROM json_to_recordset($1) AS report (job_id uuid, token text, seconds float8)
             JOIN jobs ON id = job_id AND lease_token::text = token
         GROUP BY 1, 2 ORDER BY 1, 2
-        ON CONFLICT (account_id, stream) DO UPDATE SET held_until = greatest(lanes.held_until, excluded.held_until)
+        ON CONFLICT (account_id, stream) DO UPDATE SET
+            backed_off_until = greatest(lanes.backed_off_until, excluded.backed_off_until)
         """,
         records(
             {"job_id": each.job_id, "token": each.token, "seconds": each.lane_back_off_seconds} for each in reports

@@ -177,8 +177,8 @@ async def extend_leases(
         """
         UPDATE jobs SET lease_expires_at = now() + $2
         WHERE id = ANY(ARRAY(
-            SELECT j.id FROM json_to_recordset($1) AS held (id uuid, token uuid)
-            JOIN jobs j ON j.id = held.id AND j.lease_token = held.token AND j.updated_at > now() - $3::interval
+            SELECT j.id FROM json_to_recordset($1) AS lease (id uuid, token uuid)
+            JOIN jobs j ON j.id = lease.id AND j.lease_token = lease.token AND j.updated_at > now() - $3::interval
             ORDER BY j.id FOR UPDATE OF j))
         RETURNING id AS job_id, lease_token AS token
         """,

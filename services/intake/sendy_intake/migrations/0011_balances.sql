@@ -63,6 +63,7 @@ DROP INDEX jobs_due;
 -- The `Date` to send in place of the stored one, after the email was moved to another time.
 ALTER TABLE emails ADD redated_to timestamptz;
 ALTER TABLE lanes ADD bulk boolean NOT NULL DEFAULT false;
+ALTER TABLE lanes RENAME held_until TO backed_off_until;
 DROP FUNCTION add_email_tags, erase_email_tags CASCADE;
 
 -- A row without an account may hold anybody's events. With one owner for all rows that wait, they stay in order.

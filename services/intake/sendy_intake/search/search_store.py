@@ -34,8 +34,8 @@ class _Span:
 
 
 async def search(tx: Queries, filters: Filters, before: str, wanted: int, max_examined: int = MAX_EXAMINED) -> Found:
-    """Goes back in time by growing steps. Each follows the source that gets furthest with its jobs, which is that
-    of the filter that is rarest just there, and checks those jobs against all the filters."""
+    """Goes back in time by growing steps. Each step reads so many jobs from the index of whichever filter is rarest at
+    that point in time, and checks them against all the filters."""
     await tx.execute(_BY_INDEX_ONLY)
     lowest, highest = filters.ids_within(OUT_OF_STEP)
     span = _Span(lowest, min(before.lower(), highest))

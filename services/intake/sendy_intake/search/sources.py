@@ -1,4 +1,7 @@
-"""The indexes that a search can follow. Each offers, newest first, at least the jobs that pass some of its filters."""
+"""The indexes that a search can follow. Each offers, newest first, at least the jobs that pass some of its filters.
+
+Plain keyset queries will not do: with one fixed index, a rare value behind a common filter runs into the scan limit.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -29,8 +32,8 @@ from sendy_intake.tables import email_tags, emails, jobs
 
 Condition = ColumnElement[bool]
 
-# A job's id is made when its key is claimed. That is within `IN_STEP` of its `created_at`, unless it is in the
-# index `jobs_out_of_step`, and always within `OUT_OF_STEP`.
+# The time in a job's id is within `IN_STEP` of its `created_at`, unless the job is in the index `jobs_out_of_step`.
+# It is always within `OUT_OF_STEP`.
 IN_STEP = timedelta(seconds=1)
 OUT_OF_STEP = timedelta(hours=1)
 
@@ -66,7 +69,7 @@ class Filters:
 
 class Source(Protocol):
     def reach(self, before: str, step: int) -> Select[Any]:
-        """The id down to which one step gets. No row means that it gets to the end."""
+        """The lowest id among the next `step` jobs of this index. No row means that fewer are left."""
 
     def candidates(self, before: str, step: int) -> Select[Any]:
         """The jobs of that step as `id`, and perhaps others."""
@@ -215,7 +218,7 @@ class _State(_Ordered):
 
 @dataclass
 class _Tag(_Ordered):
-    """A step counts emails here, each at the place of its last job."""
+    """Its index lists emails, not jobs, by the id of their last job. So a step takes all the jobs of so many emails."""
 
     account_id: str
     key: ColumnElement[Any]
@@ -238,8 +241,7 @@ class _Tag(_Ordered):
 
 @dataclass
 class _NamedEmails:
-    """A key or a Message-ID names few emails, so their indexes have no order. If they fit in a step it gets to the
-    end, and otherwise nowhere."""
+    """A key or a Message-ID names few emails, so their indexes have no order. A step takes them all, or is no use."""
 
     conditions: list[Condition]
 

@@ -1,0 +1,1 @@
+"""The commands for an account's own work."""

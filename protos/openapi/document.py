@@ -1,0 +1,169 @@
+"""The OpenAPI document of one listener."""
+
+import re
+from collections import Counter
+from http import HTTPStatus
+from importlib.metadata import version
+
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+
+from openapi.comments import described
+from openapi.schemas import Json, Schemas
+from sendy.common.v1.options_pb2 import AUDIENCE_ACCOUNT, AUDIENCE_ANYONE, AUDIENCE_OPERATOR
+from sendy_common.errors import KINDS
+from sendy_common.rpc import api
+
+_ABOUT = (
+    "Unknown members of a JSON body are ignored, and named in `warnings` where a reply has that. "
+    "Unknown query parameters are refused. "
+    "Later releases may add members, enum values and error names."
+)
+_KEYS: dict[int, tuple[str, str]] = {
+    AUDIENCE_ACCOUNT: ("ApiKey", "An account's API key."),
+    AUDIENCE_OPERATOR: ("AdminKey", "The operator's key, SENDY_ADMIN_KEY."),
+}
+_IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "required": True,
+    "description": "Names this send, for good. Sending the same message under it again makes no new jobs.",
+    "schema": {"type": "string", "pattern": "^[ -~]+$", "maxLength": 256, "examples": ["welcome/user-123"]},
+}
+_STRICT = {
+    "name": "Sendy-Strict",
+    "in": "header",
+    "required": False,
+    "description": "When true, an unknown member of the body is refused.",
+    "schema": {"type": "boolean"},
+}
+_RETRY_AFTER = {"description": "Seconds to wait.", "required": True, "schema": {"type": "integer"}}
+
+
+def document(title: str, *audiences: int) -> Json:
+    requests, replies = Schemas(replies=False), Schemas(replies=True)
+    services = api.services(*audiences)
+    paths: dict[str, Json] = {}
+    methods = [method for service in services for method in service.methods if _verb(method)]
+    namesakes = Counter(method.name for method in methods)
+    for method in methods:
+        rule, verb = api.http_rule(method), _verb(method)
+        path = getattr(rule, verb)
+        paths.setdefault(path, {})[verb] = {
+            "operationId": (_tag(method.containing_service) if namesakes[method.name] > 1 else "") + method.name,
+            **_heading(method),
+            **_request(method, path, rule.body, requests),
+            "responses": _responses(method, path, verb, replies),
+        }
+    keys = [_KEYS[audience] for audience in audiences if audience in _KEYS]
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": title, "version": version("sendy"), "description": _ABOUT},
+        "tags": [{"name": _tag(service), **described(service.full_name)} for service in services],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {name: {"type": "http", "scheme": "bearer", "description": text} for name, text in keys},
+            "schemas": requests.named | replies.named | {"Error": _error_schema()},
+            "responses": {_error_name(kind.http): _error_response(kind.http) for kind in KINDS.values()},
+        },
+    }
+
+
+def _verb(method: MethodDescriptor) -> str:
+    """Empty for a method that is served by gRPC alone."""
+    return api.http_rule(method).WhichOneof("pattern") or ""
+
+
+def _tag(service: ServiceDescriptor) -> str:
+    return str(service.name.removesuffix("Service"))
+
+
+def _heading(method: MethodDescriptor) -> Json:
+    audience = api.audience(method.containing_service)
+    description = described(method.full_name)["description"]
+    enough = {
+        "`send`": api.allows_send_scope(method),
+        "`read`": audience == AUDIENCE_ACCOUNT and _verb(method) == "get",
+    }
+    scopes = " or ".join(scope for scope in enough if enough[scope])
+    return {
+        "tags": [_tag(method.containing_service)],
+        "description": description + (f" A key of scope {scopes} is enough." if scopes else ""),
+        "security": [{_KEYS[audience][0]: []}] if audience in _KEYS else [],
+    }
+
+
+def _request(method: MethodDescriptor, path: str, body: str, schemas: Schemas) -> Json:
+    """The fields that the path does not take are the body if there is one, and the query if not."""
+    message = method.input_type
+    in_path = re.findall(r"\{(\w+)\}", path)
+    parameters: list[Json] = [
+        {
+            "name": field.name,
+            "in": "path" if field.name in in_path else "query",
+            "required": field.name in in_path,
+            "schema": schemas.field(field),
+            **described(field.full_name),
+        }
+        for field in message.fields
+        if field.name in in_path or not body
+    ]
+    parameters += [_IDEMPOTENCY_KEY] if api.submits(method) else []
+    parameters += [_STRICT] if api.json_twin(method) else []
+    request: Json = {"parameters": parameters}
+    rest = [field for field in message.fields if field.name not in in_path]
+    if body and rest:
+        if body != "*":
+            schema = schemas.field(message.fields_by_name[body])
+        else:
+            schema = schemas.members(rest) if in_path else schemas.message(message)
+        request["requestBody"] = {"required": True, **_content(schema)}
+    return request
+
+
+def _responses(method: MethodDescriptor, path: str, verb: str, schemas: Schemas) -> Json:
+    audience, submits = api.audience(method.containing_service), api.submits(method)
+    possible = {
+        400: True,
+        401: audience != AUDIENCE_ANYONE or verb != "get",
+        402: submits or (api.owner(method.containing_service) == "billing" and verb == "post"),
+        403: audience == AUDIENCE_ACCOUNT or (audience == AUDIENCE_ANYONE and verb != "get"),
+        404: "{" in path or audience == AUDIENCE_OPERATOR or "account_id" in method.input_type.fields_by_name,
+        409: verb == "post",
+        413: verb in ("post", "patch"),
+        429: submits,
+        500: True,
+        503: True,
+    }
+    success = HTTPStatus.ACCEPTED if submits else HTTPStatus.OK
+    responses = {str(success.value): {"description": success.phrase, **_content(schemas.message(method.output_type))}}
+    return responses | {
+        str(status): {"$ref": f"#/components/responses/{_error_name(status)}"}
+        for status in possible
+        if possible[status]
+    }
+
+
+def _error_name(status: int) -> str:
+    return f"Error{status}"
+
+
+def _error_response(status: int) -> Json:
+    names = ", ".join(f"`{name}`" for name, kind in KINDS.items() if kind.http == status)
+    response = {"description": names, **_content({"$ref": "#/components/schemas/Error"})}
+    return response | ({"headers": {"Retry-After": _RETRY_AFTER}} if status in (429, 503) else {})
+
+
+def _error_schema() -> Json:
+    status = {"type": "integer"}
+    name = {"type": "string", "enum": list(KINDS), "description": "Stable, for programs."}
+    message = {"type": "string", "description": "For people. It names the field and the cure."}
+    again = _object(message=message, type=name, code=status) | {"description": "The same, where some SDKs look."}
+    return _object(statusCode=status, name=name, message=message, error=again)
+
+
+def _object(**properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _content(schema: Json) -> Json:
+    return {"content": {"application/json": {"schema": schema}}}

@@ -1,0 +1,1 @@
+"""What every page rests on: requests, forms, sign-ins and templates."""

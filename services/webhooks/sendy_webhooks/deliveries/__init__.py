@@ -1,0 +1,1 @@
+"""From an event to a post, and the log that it leaves."""

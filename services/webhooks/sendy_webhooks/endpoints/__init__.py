@@ -1,0 +1,1 @@
+"""Accounts' endpoints: where they may be, and their secrets."""
