@@ -100,3 +100,13 @@ async def test_no_connection_from_a_read_only_spell_is_kept(db):
     await db.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
 
     assert await db.send_path.fetchval("SHOW transaction_read_only") == "off"
+
+
+@pytest.mark.parametrize("statement", ["SELECT pg_backend_pid()", select(func.pg_backend_pid())], ids=["text", "core"])
+async def test_a_lost_connection_costs_one_outage_and_is_replaced(db, statement):
+    await asyncio.gather(*(db.execute("SELECT pg_sleep(0.1)") for _ in range(3)))
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    await db.send_path.execute(f"SELECT pg_terminate_backend(pid, 5000) {others}")
+    with pytest.raises(SendyError, match="not answering"):
+        await db.fetchval(statement)
+    assert await db.fetchval(statement)

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.slow
 # What shows that a replica has done its service's own work.
 WORK = {
     "intake": ("sendy_rpc_seconds_count", {"method": "SendEmail"}),
-    "billing": ("sendy_rpc_seconds_count", {"method": "Reserve"}),
+    "billing": ("sendy_rpc_seconds_count", {"method": "GetCredits"}),
     "suppression": ("sendy_rpc_seconds_count", {"method": "Check"}),
     "dispatcher": ("sendy_attempts_total", {"result": "accepted"}),
     "smtp-edge": ("sendy_smtp_messages_total", {"result": "queued"}),
@@ -80,6 +80,7 @@ def test_every_replica_gets_work(site, account):
     def idle_after_more_work():
         account.send(to=[unique_address() for _ in range(8)])
         ok(account.api.get("/webhooks"))
+        account.credits()
         for page in (f"https://{site.home.address('console')}/", f"https://{site.home.address('admin')}/console/"):
             assert "Sign in" in account.api.get(page, follow_redirects=True).text
         for replica in site.replicas["smtp-edge"]:
@@ -151,11 +152,11 @@ def test_a_callers_request_id_follows_its_email_across_services(site, account):
     eventually(lambda: logged(site, "dispatcher", request_id=request_id, job_id=job["id"]))
 
 
-def test_an_smtp_refusal_has_one_request_id_in_the_logs_of_the_edge_and_billing(site):
+def test_an_smtp_refusal_has_one_request_id_in_the_logs_of_the_edge_and_intake(site):
     account = site.new_account(credits=0)
     with pytest.raises(smtplib.SMTPDataError):
         submit(site, account)
-    [line] = logged(site, "billing", account_id=account.id)
+    [line] = logged(site, "intake", account_id=account.id)
     assert logged(site, "smtp-edge", request_id=line["request_id"], name="insufficient_credits")
 
 

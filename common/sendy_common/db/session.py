@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 import psycopg
 from psycopg.types.array import ListBinaryDumper
 from psycopg.types.string import TextLoader
-from sqlalchemy import NullPool
+from sqlalchemy import NullPool, event
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 CONNECT_SECONDS = 5
@@ -44,7 +44,11 @@ def borrowing_engine() -> AsyncEngine:
     async def borrow() -> Driver:
         return _lent.get()
 
-    return create_async_engine(
+    def forget(connection: Any, *_: object) -> None:
+        """SQLAlchemy is about to close it, so `Driver.close` must not ask that of SQLAlchemy again."""
+        connection.driver_connection.core = None
+
+    engine = create_async_engine(
         "postgresql+psycopg://",
         async_creator=borrow,
         isolation_level="AUTOCOMMIT",
@@ -52,6 +56,8 @@ def borrowing_engine() -> AsyncEngine:
         poolclass=NullPool,
         pool_reset_on_return=None,
     )
+    event.listen(engine.sync_engine, "invalidate", forget)
+    return engine
 
 
 def read_url(url: str) -> tuple[str, dict[str, Any], dict[str, str]]:
