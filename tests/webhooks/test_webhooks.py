@@ -79,6 +79,8 @@ def test_the_standard_library_verifies_what_arrives(account, receiver, subscribe
         "job_created_at": job["created_at"],
         "from": account.sender,
         "stream": "default",
+        "template": "",
+        "template_version": 0,
         "provider": "",
         "detail": "",
         "api_key_id": job["api_key_id"],

@@ -27,6 +27,7 @@ class Body(StrEnum):
 
 _KIND = typer.Option(help="Bulk mail gives way to transactional mail, and carries a link to unsubscribe.")
 _VIEWABLE = typer.Option("--viewable/--not-viewable", help="Whether the content of its emails may be read back.")
+_TITLE = typer.Option(help="What the unsubscribe page calls the stream.")
 
 
 @app.command("list")
@@ -41,11 +42,12 @@ def create(
     name: str,
     kind: Annotated[Kind, _KIND] = Kind.TRANSACTIONAL,
     viewable: Annotated[bool, _VIEWABLE] = False,
+    title: Annotated[str, _TITLE] = "",
     as_json: AsJson = False,
 ) -> None:
     """Make a stream."""
     with as_account() as api:
-        output.show(api.post("/streams", name=name, kind=kind, viewable=viewable), as_json)
+        output.show(api.post("/streams", name=name, kind=kind, viewable=viewable, title=title), as_json)
 
 
 @app.command()
@@ -60,12 +62,14 @@ def update(
     name: str,
     kind: Annotated[Kind | None, _KIND] = None,
     viewable: Annotated[bool | None, _VIEWABLE] = None,
+    title: Annotated[str | None, _TITLE] = None,
     as_json: AsJson = False,
 ) -> None:
     """Change a stream, and with it the mail that it already has."""
-    changes = {field: value for field, value in (("kind", kind), ("viewable", viewable)) if value is not None}
+    given = {"kind": kind, "viewable": viewable, "title": title}
+    changes = {field: value for field, value in given.items() if value is not None}
     if not changes:
-        fail(Exit.BAD_INPUT, "Give --kind, --viewable or --not-viewable.")
+        fail(Exit.BAD_INPUT, "Give a setting such as --kind, --viewable or --not-viewable.")
     with as_account() as api:
         output.show(api.call("PATCH", f"/streams/{segment(name)}", json=changes), as_json)
 

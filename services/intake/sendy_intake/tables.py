@@ -134,6 +134,7 @@ streams = Table(
     Column("kind", Text, nullable=False),
     Column("viewable", Boolean, nullable=False),
     Column("created_at", Time, nullable=False),
+    Column("title", Text, nullable=False),
 )
 
 templates = Table(
@@ -185,6 +186,8 @@ emails = Table(
     Column("scheduled_at", Time),
     Column("to_count", SmallInteger),
     Column("redated_to", Time),
+    Column("template", Text, nullable=False),
+    Column("template_version", Integer, nullable=False),
 )
 
 bodies = Table(

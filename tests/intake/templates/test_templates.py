@@ -84,6 +84,21 @@ def test_a_retry_is_a_replay_after_the_template_was_edited_and_after_it_was_dele
     account.wait_for_credits(99)
 
 
+def test_emails_jobs_and_events_name_the_template_and_version_that_were_used(account):
+    template_id = save(account, "Hello")["id"]
+    ok(change(account, subject="Second"))
+    batch = [email(account, template_id), email(account, version=1), account.email()]
+    sent = ok(account.post(batch, path="/emails/batch"), 202)["data"]
+    ok(account.api.delete("/templates/hello"))
+
+    for made, expected in zip(sent, [("Hello", 2), ("Hello", 1), ("", 0)], strict=True):
+        [job] = made["jobs"]
+        views = [made, job, ok(account.api.get(f"/emails/{made['id']}")), ok(account.api.get(f"/jobs/{job['id']}"))]
+        assert {(view["template"], view["template_version"]) for view in views} == {expected}
+    events = account.stack.kafka_events(sent[0]["jobs"][0]["id"], 3)
+    assert {(event.template, event.template_version) for event in events} == {("Hello", 2)}
+
+
 def test_a_failure_to_render_uses_no_key_and_no_credit(account):
     save(account)
     batch = [account.email(), email(account), email(account, variables={"nmae": "Ada"})]

@@ -65,6 +65,8 @@ def _without_texts(job: Job, event: Event) -> JobEvent:
         time=timestamp(event.time),
         attempts=job.attempts,
         stream=job.stream,
+        template=job.template,
+        template_version=job.template_version,
         api_key_id=job.api_key_id or "",
         provider=event.provider,
         detail=event.detail,

@@ -55,6 +55,8 @@ class Job:
     read_at: datetime  # by the database's clock, the only one that all replicas share
     to_count: int | None = None  # how many of the email's jobs are `to`, if not all
     stream: str = DEFAULT_STREAM
+    template: str = ""  # its name when the email was sent
+    template_version: int = 0
     api_key_id: str | None = None  # None on jobs from before keys were recorded
     stops_before: int = 0  # how many stops the account had had when the job was made
     status: str = "queued"

@@ -8,12 +8,13 @@ from sendy.common.v1.types_pb2 import Deleted, PageRequest
 from sendy.intake.v1 import streams_pb2 as pb
 from sendy_common.db.database import Database
 from sendy_common.errors import SendyError, invalid
-from sendy_common.fields import Page
+from sendy_common.fields import Page, one_line
 from sendy_common.fields.streams import DEFAULT_STREAM, stream_name
 from sendy_common.rpc.auth import Caller
 from sendy_intake.streams import store
 
 MAX_STREAMS = 100
+MAX_TITLE_LENGTH = 100
 
 
 @dataclass
@@ -24,11 +25,12 @@ class Streams:
     async def create_stream(self, request: pb.CreateStreamRequest, caller: Caller) -> pb.Stream:
         name, kind = stream_name("name", request.name), request.kind or "transactional"
         self._check_kind(kind)
+        settings = {"title": _title(request.title)}
         await store.ensure_default(self.db, caller.account_id)
         async with self.db.transaction() as tx:
             if await store.lock_and_count(tx, caller.account_id) >= MAX_STREAMS:
                 raise invalid(f"An account may have {MAX_STREAMS} streams. Delete one first.")
-            row = await store.add(tx, caller.account_id, name, kind, request.viewable)
+            row = await store.add(tx, caller.account_id, name, kind, request.viewable, **settings)
         if row is None:
             raise SendyError("already_exists", f"The account already has a stream named `{name}`.")
         return pb.Stream(**row)
@@ -47,13 +49,15 @@ class Streams:
 
     async def update_stream(self, request: pb.UpdateStreamRequest, caller: Caller) -> pb.Stream:
         changes: dict[str, Any] = {"viewable": request.viewable} if request.HasField("viewable") else {}
+        if request.HasField("title"):
+            changes["title"] = _title(request.title)
         if request.kind:
             if request.kind == "bulk" and request.name.lower() == DEFAULT_STREAM:
                 raise invalid("The stream `default` is always transactional. Make another for bulk mail.")
             self._check_kind(request.kind)
             changes["kind"] = request.kind
         if not changes:
-            raise invalid("The update is empty. Give `kind` or `viewable`.")
+            raise invalid("The update is empty. Give a setting such as `kind` or `viewable`.")
         await store.ensure_default(self.db, caller.account_id)
         return pb.Stream(**await store.change(self.db, caller.account_id, request.name, changes))
 
@@ -73,3 +77,7 @@ class Streams:
                 "`kind` cannot be `bulk` here, since its unsubscribe links need an address. "
                 "Ask the operator to set SENDY_PUBLIC_URL."
             )
+
+
+def _title(given: str) -> str:
+    return one_line("title", given.strip(), MAX_TITLE_LENGTH)

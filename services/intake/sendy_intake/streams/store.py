@@ -12,7 +12,7 @@ from sendy_common.fields import Page, new_id
 from sendy_common.fields.streams import DEFAULT_STREAM, is_stream_name
 from sendy_intake.tables import accounts, job_events, jobs, streams
 
-_SHOWN = streams.c["name", "kind", "viewable", "created_at"]
+_SHOWN = streams.c["name", "kind", "viewable", "created_at", "title"]
 _ACCOUNT_LOCK_SPACE = 3
 
 
@@ -42,11 +42,12 @@ async def lock_and_count(tx: Queries, account_id: str) -> int:
     return int(await tx.fetchval(select(func.count()).where(streams.c.account_id == account_id)))
 
 
-async def add(db: Queries, account_id: str, name: str, kind: str, viewable: bool) -> Row | None:
+async def add(db: Queries, account_id: str, name: str, kind: str, viewable: bool, **settings: Any) -> Row | None:
     """None if the name is taken."""
     if name == DEFAULT_STREAM:  # as bulk it would break a constraint, which is checked before any conflict
         return None
-    adding = insert(streams).values(id=new_id(), account_id=account_id, name=name, kind=kind, viewable=viewable)
+    settings |= {"kind": kind, "viewable": viewable}
+    adding = insert(streams).values(id=new_id(), account_id=account_id, name=name, **settings)
     return await db.fetchrow(adding.on_conflict_do_nothing().returning(*_SHOWN))
 
 
@@ -56,6 +57,10 @@ async def get(db: Queries, account_id: str, name: str) -> Row:
 
 async def is_viewable(db: Queries, account_id: str, name: str) -> bool:
     return bool(await db.fetchval(select(streams.c.viewable).where(_named(account_id, name))))
+
+
+async def title(db: Queries, account_id: str, name: str) -> str:
+    return await db.fetchval(select(streams.c.title).where(_named(account_id, name))) or ""
 
 
 async def list_page(db: Queries, account_id: str, page: Page) -> list[Row]:

@@ -48,6 +48,8 @@ class DraftEmail:
     expires_at: datetime | None = None
     to_count: int | None = None  # how many of the recipients, which come first, are in `to`; None for all
     stream: str = DEFAULT_STREAM
+    template: str = ""  # its name, once the email is written from it
+    template_version: int = 0
     job_ids: list[str] = field(default_factory=list)  # one for each recipient, once it is being submitted
     unwritten: Unwritten | None = None  # if set, `subject` and `content` are still to be rendered
 

@@ -141,6 +141,8 @@ def _new_jobs(draft: Draft) -> list[Job]:
             request_id=draft.request_id,
             scheduled_at=email.scheduled_at,
             stream=email.stream,
+            template=email.template,
+            template_version=email.template_version,
             api_key_id=draft.api_key_id or None,
             to_count=email.to_count,
             expires_at=email.expires_at,

@@ -61,6 +61,7 @@ def _compose(draft: Draft, rendered: Sequence[Rendered]) -> None:
             parts = next(parts_in_order)
             if not (parts.html or parts.text):
                 raise invalid(f"{waiting.where}With these variables, `template` renders to an empty body.")
+            email.template, email.template_version = parts.template, parts.template_version
             email.subject = parts.subject = waiting.own_subject or parts.subject
             try:
                 email.content = waiting.compose(parts)

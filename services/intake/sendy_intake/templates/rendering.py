@@ -73,6 +73,8 @@ class Renderer:
         emails = (await self._sandbox.run(account_id, task)).emails
         for filling, email in zip(task.emails, emails, strict=True):
             email.subject = _one_line(filling.where, email.subject)
+            template = task.layers[filling.layers][0]
+            email.template, email.template_version = template.name, template.version
         RENDERED.inc(len(emails))
         return emails
 
@@ -111,7 +113,7 @@ class Renderer:
 
 
 def _in_language(rows: list[Row], choice: Choice) -> list[Layer]:
-    return [sources.in_language(row["name"], row["sources"], choice.locale) for row in rows]
+    return [sources.in_language(row["name"], row["sources"], choice.locale, row["version"]) for row in rows]
 
 
 def _filling(layers: int, order: Order) -> Filling:

@@ -110,13 +110,13 @@ def size_of(sources: Sources) -> int:
     return size
 
 
-def in_language(name: str, sources: Sources, locale: str) -> Layer:
+def in_language(name: str, sources: Sources, locale: str, version: int = 0) -> Layer:
     """Each part from the closest locale that has it (RFC 4647 3.4)."""
     parts = dict.fromkeys(PARTS, "")
     for tag in sorted(sources, key=len):
         if tag == OWN or f"{locale}-".startswith(f"{_key(tag)}-"):
             parts |= sources[tag]
-    return Layer(name, **parts)
+    return Layer(name, **parts, version=version)
 
 
 def check_wraps(name: str, sources: Sources) -> None:

@@ -13,6 +13,7 @@ class Layer(msgspec.Struct, frozen=True):
     subject: str
     html: str
     text: str
+    version: int = 0
 
 
 class Filling(msgspec.Struct):
@@ -50,6 +51,8 @@ class Rendered(msgspec.Struct):
     subject: str
     html: bytes  # UTF-8
     text: bytes
+    template: str = ""
+    template_version: int = 0
 
     @property
     def size(self) -> int:

@@ -49,6 +49,8 @@ class JobEvent(_message.Message):
     PROVIDER_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
     API_KEY_ID_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
+    TEMPLATE_VERSION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The same on every copy of the event."""
     type: _builtins.str
@@ -75,6 +77,10 @@ class JobEvent(_message.Message):
     """The provider's reply, or Sendy's own note. Empty once the recipient is erased."""
     api_key_id: _builtins.str
     """The API key that sent the email. Empty for jobs from before keys were recorded."""
+    template: _builtins.str
+    """The name that the email's template had when it was sent. Empty without a template."""
+    template_version: _builtins.int
+    """The version of that template, or 0."""
     @_builtins.property
     def error(self) -> _types_pb2.JobError: ...
     @_builtins.property
@@ -110,10 +116,12 @@ class JobEvent(_message.Message):
         provider: _builtins.str = ...,
         detail: _builtins.str = ...,
         api_key_id: _builtins.str = ...,
+        template: _builtins.str = ...,
+        template_version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "job_created_at", b"job_created_at", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "attempts", b"attempts", "delivery_status", b"delivery_status", "detail", b"detail", "email_id", b"email_id", "error", b"error", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "job_created_at", b"job_created_at", "job_id", b"job_id", "message_id", b"message_id", "provider", b"provider", "recipient", b"recipient", "sequence", b"sequence", "status", b"status", "stream", b"stream", "tags", b"tags", "time", b"time", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "attempts", b"attempts", "delivery_status", b"delivery_status", "detail", b"detail", "email_id", b"email_id", "error", b"error", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "job_created_at", b"job_created_at", "job_id", b"job_id", "message_id", b"message_id", "provider", b"provider", "recipient", b"recipient", "sequence", b"sequence", "status", b"status", "stream", b"stream", "tags", b"tags", "template", b"template", "template_version", b"template_version", "time", b"time", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -210,6 +210,8 @@ class Email(_message.Message):
     LAST_EVENT_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     STREAM_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
+    TEMPLATE_VERSION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     status: _builtins.str
     """The first of these values that any of its jobs has."""
@@ -221,6 +223,10 @@ class Email(_message.Message):
     last_event: _builtins.str
     """The state of the job that changed last, in Resend's words."""
     stream: _builtins.str
+    template: _builtins.str
+    """The name that the email's template had when it was sent. Empty without a template."""
+    template_version: _builtins.int
+    """The version of that template, or 0."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -259,10 +265,12 @@ class Email(_message.Message):
         last_event: _builtins.str = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         stream: _builtins.str = ...,
+        template: _builtins.str = ...,
+        template_version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "expires_at", b"expires_at", "scheduled_at", b"scheduled_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "expires_at", b"expires_at", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "jobs", b"jobs", "last_event", b"last_event", "message_id", b"message_id", "replayed", b"replayed", "scheduled_at", b"scheduled_at", "status", b"status", "stream", b"stream", "subject", b"subject", "tags", b"tags", "to", b"to", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "expires_at", b"expires_at", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "jobs", b"jobs", "last_event", b"last_event", "message_id", b"message_id", "replayed", b"replayed", "scheduled_at", b"scheduled_at", "status", b"status", "stream", b"stream", "subject", b"subject", "tags", b"tags", "template", b"template", "template_version", b"template_version", "to", b"to", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -45,6 +45,8 @@ class Job(_message.Message):
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
     STREAM_FIELD_NUMBER: _builtins.int
     API_KEY_ID_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
+    TEMPLATE_VERSION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     email_id: _builtins.str
     recipient: _builtins.str
@@ -62,6 +64,10 @@ class Job(_message.Message):
     stream: _builtins.str
     api_key_id: _builtins.str
     """The key that sent it, which may since have been revoked. Empty for jobs from release 0.1.0."""
+    template: _builtins.str
+    """The name that the email's template had when it was sent. Empty without a template."""
+    template_version: _builtins.int
+    """The version of that template, or 0."""
     @_builtins.property
     def next_attempt_at(self) -> _timestamp_pb2.Timestamp:
         """Set while the job is queued."""
@@ -101,10 +107,12 @@ class Job(_message.Message):
         expires_at: _timestamp_pb2.Timestamp | None = ...,
         stream: _builtins.str = ...,
         api_key_id: _builtins.str = ...,
+        template: _builtins.str = ...,
+        template_version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "ended_at", b"ended_at", "error", b"error", "expires_at", b"expires_at", "next_attempt_at", b"next_attempt_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "attempts", b"attempts", "created_at", b"created_at", "delivery_status", b"delivery_status", "email_id", b"email_id", "ended_at", b"ended_at", "error", b"error", "expires_at", b"expires_at", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "message_id", b"message_id", "next_attempt_at", b"next_attempt_at", "recipient", b"recipient", "status", b"status", "stream", b"stream", "subject", b"subject", "tags", b"tags"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "attempts", b"attempts", "created_at", b"created_at", "delivery_status", b"delivery_status", "email_id", b"email_id", "ended_at", b"ended_at", "error", b"error", "expires_at", b"expires_at", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "message_id", b"message_id", "next_attempt_at", b"next_attempt_at", "recipient", b"recipient", "status", b"status", "stream", b"stream", "subject", b"subject", "tags", b"tags", "template", b"template", "template_version", b"template_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -29,11 +29,14 @@ class Stream(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     VIEWABLE_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: _builtins.str
     """Bulk mail gives way to transactional mail, and carries a link to unsubscribe."""
     viewable: _builtins.bool
     """Whether the content of its emails may be read back. Bodies can hold reset links."""
+    title: _builtins.str
+    """What the unsubscribe page calls the stream, such as `Weekly digest`. Up to 100 characters. Without it, the name."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -43,10 +46,11 @@ class Stream(_message.Message):
         kind: _builtins.str = ...,
         viewable: _builtins.bool = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
+        title: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "kind", b"kind", "name", b"name", "viewable", b"viewable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "kind", b"kind", "name", b"name", "title", b"title", "viewable", b"viewable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -61,21 +65,25 @@ class CreateStreamRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     VIEWABLE_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """1 to 64 letters, digits, `-`, `_` and `.`, starting with a letter or digit. Letter case is ignored."""
     kind: _builtins.str
     """The default is `transactional`."""
     viewable: _builtins.bool
+    title: _builtins.str
+    """What the unsubscribe page calls the stream, such as `Weekly digest`. Up to 100 characters. Without it, the name."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         kind: _builtins.str = ...,
         viewable: _builtins.bool = ...,
+        title: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "name", b"name", "viewable", b"viewable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "name", b"name", "title", b"title", "viewable", b"viewable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -111,22 +119,31 @@ class UpdateStreamRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     VIEWABLE_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: _builtins.str
     viewable: _builtins.bool
+    title: _builtins.str
+    """Empty text removes it."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         kind: _builtins.str = ...,
         viewable: _builtins.bool | None = ...,
+        title: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_viewable", b"_viewable", "viewable", b"viewable"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_title", b"_title", "_viewable", b"_viewable", "title", b"title", "viewable", b"viewable"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_viewable", b"_viewable", "kind", b"kind", "name", b"name", "viewable", b"viewable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_title", b"_title", "_viewable", b"_viewable", "kind", b"kind", "name", b"name", "title", b"title", "viewable", b"viewable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__title: _TypeAlias = _typing.Literal["title"]  # noqa: Y015
+    _WhichOneofArgType__title: _TypeAlias = _typing.Literal["_title", b"_title"]  # noqa: Y015
     _WhichOneofReturnType__viewable: _TypeAlias = _typing.Literal["viewable"]  # noqa: Y015
     _WhichOneofArgType__viewable: _TypeAlias = _typing.Literal["_viewable", b"_viewable"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__title) -> _WhichOneofReturnType__title | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__viewable) -> _WhichOneofReturnType__viewable | None: ...
 
 Global___UpdateStreamRequest: _TypeAlias = UpdateStreamRequest  # noqa: Y015

@@ -26,7 +26,7 @@ from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#sendy/intake/v1/subscriptions.proto\x12\x0fsendy.intake.v1\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\">\n\x0cSubscription\x12\x0e\n\x06sender\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\"\x1c\n\x0bStreamNames\x12\r\n\x05names\x18\x01 \x03(\t2\xca\x02\n\x13SubscriptionService\x12L\n\x0fGetSubscription\x12\x1a.sendy.common.v1.IdRequest\x1a\x1d.sendy.intake.v1.Subscription\x12H\n\x0bUnsubscribe\x12\x1a.sendy.common.v1.IdRequest\x1a\x1d.sendy.intake.v1.Subscription\x12H\n\x0bResubscribe\x12\x1a.sendy.common.v1.IdRequest\x1a\x1d.sendy.intake.v1.Subscription\x12K\n\x0fListStreamNames\x12\x1a.sendy.common.v1.IdRequest\x1a\x1c.sendy.intake.v1.StreamNames\x1a\x04\xc8\xf3\x18\x03\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#sendy/intake/v1/subscriptions.proto\x12\x0fsendy.intake.v1\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"M\n\x0cSubscription\x12\x0e\n\x06sender\x18\x01 \x01(\t\x12\x0e\n\x06stream\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\r\n\x05title\x18\x04 \x01(\t\"\x1c\n\x0bStreamNames\x12\r\n\x05names\x18\x01 \x03(\t2\xca\x02\n\x13SubscriptionService\x12L\n\x0fGetSubscription\x12\x1a.sendy.common.v1.IdRequest\x1a\x1d.sendy.intake.v1.Subscription\x12H\n\x0bUnsubscribe\x12\x1a.sendy.common.v1.IdRequest\x1a\x1d.sendy.intake.v1.Subscription\x12H\n\x0bResubscribe\x12\x1a.sendy.common.v1.IdRequest\x1a\x1d.sendy.intake.v1.Subscription\x12K\n\x0fListStreamNames\x12\x1a.sendy.common.v1.IdRequest\x1a\x1c.sendy.intake.v1.StreamNames\x1a\x04\xc8\xf3\x18\x03\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,9 +37,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SUBSCRIPTIONSERVICE']._loaded_options = None
   _globals['_SUBSCRIPTIONSERVICE']._serialized_options = b'\310\363\030\003'
   _globals['_SUBSCRIPTION']._serialized_start=116
-  _globals['_SUBSCRIPTION']._serialized_end=178
-  _globals['_STREAMNAMES']._serialized_start=180
-  _globals['_STREAMNAMES']._serialized_end=208
-  _globals['_SUBSCRIPTIONSERVICE']._serialized_start=211
-  _globals['_SUBSCRIPTIONSERVICE']._serialized_end=541
+  _globals['_SUBSCRIPTION']._serialized_end=193
+  _globals['_STREAMNAMES']._serialized_start=195
+  _globals['_STREAMNAMES']._serialized_end=223
+  _globals['_SUBSCRIPTIONSERVICE']._serialized_start=226
+  _globals['_SUBSCRIPTIONSERVICE']._serialized_end=556
 # @@protoc_insertion_point(module_scope)

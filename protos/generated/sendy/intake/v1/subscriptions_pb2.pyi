@@ -27,21 +27,25 @@ class Subscription(_message.Message):
     SENDER_FIELD_NUMBER: _builtins.int
     STREAM_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
     sender: _builtins.str
     """The email's `From`."""
     stream: _builtins.str
     reason: _builtins.str
     """The reason of the recipient's entry on this stream, or empty if there is none."""
+    title: _builtins.str
+    """The stream's `title`, if it has one."""
     def __init__(
         self,
         *,
         sender: _builtins.str = ...,
         stream: _builtins.str = ...,
         reason: _builtins.str = ...,
+        title: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "sender", b"sender", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "sender", b"sender", "stream", b"stream", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
