@@ -161,7 +161,11 @@ services:
     <<: *command
     command: [envoy-config, --output, /run/envoy/envoy.yaml]
     environment:
-      <<: [*addresses, *tls]
+      <<: *addresses
+      # Behind a proxy that ends TLS, `.env` leaves the first two empty and sets the third.
+      SENDY_TLS_CERT: ${SENDY_TLS_CERT-/tls/tls.crt}
+      SENDY_TLS_KEY: ${SENDY_TLS_KEY-/tls/tls.key}
+      SENDY_HTTP_ALLOW_CLEARTEXT: ${SENDY_HTTP_ALLOW_CLEARTEXT:-false}
       SENDY_ENVOY_ADMIN_LISTEN: 0.0.0.0:8081
     volumes: ["./tls:/tls:ro", "envoy:/run/envoy"]
 

@@ -3,17 +3,17 @@
 import base64
 import ipaddress
 from importlib.resources import files
-from typing import Any
+from typing import Any, Self
 
 import jinja2
 from google.api.httpbody_pb2 import HttpBody
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from sendy.common.v1.json_pb2 import JsonEnvelope
-from sendy.common.v1.options_pb2 import AUDIENCE_OPERATOR
-from sendy_common.fields.limits import MAX_MESSAGE_BYTES
+from sendy.common.v1.options_pb2 import AUDIENCE_ANYONE, AUDIENCE_OPERATOR
+from sendy_common.fields.limits import MAX_KEYLESS_BYTES, MAX_MESSAGE_BYTES
 from sendy_common.rpc import api
 from sendy_common.rpc.call_quotas import LARGE_REQUEST_BYTES, MAX_CALLS, MAX_LARGE_CALLS
 from sendy_common.rpc.channels import MUTUAL_TLS_NAME
@@ -27,6 +27,7 @@ from sendy_common.runtime.settings import (
     PublicTlsSettings,
     SuppressionAddress,
     WebhooksAddress,
+    is_loopback,
     split_host_port,
 )
 from sendy_common.secrets import unsubscribe_links
@@ -41,6 +42,24 @@ class Settings(
     envoy_api_listen: HostPort = Field("0.0.0.0:8080", description="The public listener.")
     envoy_admin_listen: HostPort = Field("127.0.0.1:8081", description="The operator's listener.")
     envoy_console_listen: HostPort = Field("0.0.0.0:8082", description="The listener for accounts' pages.")
+    http_allow_cleartext: bool = Field(
+        False, description="Serve plain HTTP beyond loopback, as behind a proxy that ends TLS."
+    )
+
+    @model_validator(mode="after")
+    def _check_cleartext(self) -> Self:
+        exposed = [
+            f"SENDY_{name.upper()}"
+            for name in ("envoy_api_listen", "envoy_admin_listen", "envoy_console_listen")
+            if not is_loopback(split_host_port(getattr(self, name))[0])
+        ]
+        if exposed and not self.tls_cert and not self.http_allow_cleartext:
+            raise ValueError(
+                f"keys would cross the network in the clear to {' and '.join(exposed)}. Set SENDY_TLS_CERT and"
+                " SENDY_TLS_KEY, or listen on 127.0.0.1, or, behind a proxy that ends TLS, set"
+                " SENDY_HTTP_ALLOW_CLEARTEXT=true"
+            )
+        return self
 
 
 def render(settings: Settings) -> str:
@@ -59,6 +78,7 @@ def render(settings: Settings) -> str:
         descriptors=_descriptors(),
         a_time=A_TIME,
         max_request_bytes=MAX_MESSAGE_BYTES,
+        max_keyless_bytes=MAX_KEYLESS_BYTES,
         large_request_bytes=LARGE_REQUEST_BYTES,
         # Envoy does not know accounts, so it lets through all that the services share out among them.
         large_requests_at_once=MAX_LARGE_CALLS,
@@ -70,7 +90,8 @@ def render(settings: Settings) -> str:
 
 def _routing(service: ServiceDescriptor) -> dict[str, Any]:
     submitting = [name for method in service.methods if api.submits(method) for name in api.wire_names(method)]
-    return {"name": service.full_name, "owner": api.owner(service), "submitting": submitting}
+    keyless = api.audience(service) == AUDIENCE_ANYONE
+    return {"name": service.full_name, "owner": api.owner(service), "submitting": submitting, "keyless": keyless}
 
 
 def _upstream(addresses: str) -> dict[str, Any]:

@@ -188,6 +188,25 @@ def test_the_dispatcher_alone_can_be_given_a_role_or_keys_for_ses(tmp_path):
         assert ({"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} <= variables) == (name == "dispatcher")
 
 
+def test_envoy_alone_can_do_without_tls_behind_a_proxy(tmp_path, settings_of):
+    folder = os.path.relpath(ROOT / "deploy/kubernetes", tmp_path)
+    (tmp_path / "kustomization.yaml").write_text(f"resources: [{folder}/base]\ncomponents: [{folder}/plain-http]")
+    cluster = build(tmp_path)
+    [shared], [container] = named(cluster, "ConfigMap").values(), pods(cluster)["envoy"]["initContainers"]
+    in_kubernetes = shared["data"] | {each["name"]: each["value"] for each in container["env"]}
+
+    shutil.copy(ROOT / "deploy/compose/compose.yaml", tmp_path)
+    (tmp_path / ".env").write_text(
+        "POSTGRES_PASSWORD=x\nSENDY_TLS_CERT=\nSENDY_TLS_KEY=\nSENDY_HTTP_ALLOW_CLEARTEXT=true"
+    )
+    program = from_conda("docker-compose") / "bin/docker-compose"
+    services = json.loads(run(program, "config", "--format=json", cwd=tmp_path, env=clean_environment()))["services"]
+
+    for environment in (in_kubernetes, services["envoy-config"]["environment"]):
+        assert settings_of(["envoy-config"], environment, []).tls_cert is None
+    assert services["smtp-edge"]["environment"]["SENDY_TLS_CERT"]
+
+
 def test_the_rollout_takes_those_with_a_database_first_and_envoy_last(cluster):
     steps = {
         name: each["metadata"]["labels"].get("sendy-rollout") for name, each in named(cluster, "Deployment").items()

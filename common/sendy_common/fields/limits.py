@@ -7,3 +7,5 @@ MAX_SUBJECT_LENGTH = 4096
 
 # Above this a message travels alone and is worked on off the event loop, so small ones never wait for it.
 LARGE_MESSAGE_BYTES = 256 * 1024
+# Of a request to a route that needs no key. SendGrid's batches of events, the largest, stop at 768 KB.
+MAX_KEYLESS_BYTES = 2 * 1024 * 1024

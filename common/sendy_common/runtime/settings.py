@@ -1,5 +1,6 @@
 """Settings that several services share. Each is a `SENDY_*` environment variable."""
 
+import ipaddress
 import json
 import re
 import smtplib
@@ -23,6 +24,13 @@ def split_host_port(address: str) -> tuple[str, int]:
         if url.hostname and url.port and not url.path:
             return url.hostname, url.port
     raise ValueError("must be host:port")
+
+
+def is_loopback(host: str) -> bool:
+    """By how it is written. What another name resolves to can change."""
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host.lower() == "localhost"
 
 
 def _check_host_port(address: str) -> str:

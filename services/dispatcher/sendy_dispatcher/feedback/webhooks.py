@@ -10,12 +10,12 @@ from sendy.intake.v1.internal_pb2 import Feedback
 from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
 from sendy_common.errors import SendyError
 from sendy_common.fields import storable
+from sendy_common.fields.limits import MAX_KEYLESS_BYTES
 from sendy_dispatcher.feedback.recording import ignore, record
 from sendy_dispatcher.kinds import Kind
 from sendy_dispatcher.kinds.webhook import Event, WebhookKind, read_json
 from sendy_dispatcher.marks import Marks
 
-MAX_POST_BYTES = 2 * 1024 * 1024  # SendGrid's batches, the largest, stop at 768 KB
 WRITERS = 8  # for all posts together, so that a flood of events leaves intake free to take mail
 
 _Job = tuple[str, list[Event]]
@@ -43,9 +43,9 @@ class Webhooks:
             raise error
 
     def _author(self, source: str, headers: Mapping[str, str], body: bytes) -> tuple[str, WebhookKind]:
-        if len(body) > MAX_POST_BYTES:
+        if len(body) > MAX_KEYLESS_BYTES:
             ignore(source, "it is too large")
-            raise SendyError("message_too_large", f"The post is over {MAX_POST_BYTES // 1024**2} MB.")
+            raise SendyError("message_too_large", f"The post is over {MAX_KEYLESS_BYTES // 1024**2} MB.")
         for provider, kind in self._kinds.items():
             if kind.name == source and kind.is_genuine(headers, body):
                 return provider, kind
