@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import msgspec
-from google.protobuf.struct_pb2 import Value
+from google.protobuf.struct_pb2 import Struct, Value
 
 from sendy.intake.v1.templates_pb2 import PreviewTemplateRequest
 from sendy_common.errors import invalid
@@ -12,6 +12,7 @@ from sendy_common.rpc.json_body.free_form import FIRST_INEXACT
 from sendy_intake.templates.sources import is_name, locale_key
 
 MAX_VARIABLES_BYTES = 256 * 1024
+MAX_KEPT_BYTES = 64 * 1024
 MAX_VERSION = 2**31 - 1
 _MAX_PROTOBUF_BYTES = 6 * MAX_VARIABLES_BYTES  # the most that this much JSON can grow to
 _IN_A_PREVIEW = {"unsubscribe_url": "https://sendy.invalid/unsubscribe/preview"}
@@ -56,6 +57,17 @@ def preview_choice(request: PreviewTemplateRequest) -> Choice:
         raise _too_large("variables")
     variables = {name: _plain(name, value) for name, value in request.variables.fields.items()}
     return _choice("", request.id, request.version, request.locale, _IN_A_PREVIEW | variables)
+
+
+def kept_variables(given: Struct) -> dict[str, Any]:
+    """Those to preview a template with, as they are stored."""
+    variables = {name: _plain(name, value) for name, value in given.fields.items()}
+    encoded = msgspec.json.encode(variables)
+    if len(encoded) > MAX_KEPT_BYTES:
+        raise invalid(f"`preview_variables` is over {MAX_KEPT_BYTES // 1024} KB. Make it smaller.")
+    if b"\\u0000" in encoded:
+        raise invalid("`preview_variables` cannot hold the character U+0000.")
+    return variables
 
 
 def _choice(prefix: str, name: str, version: int, locale: str, variables: dict[str, Any]) -> Choice:

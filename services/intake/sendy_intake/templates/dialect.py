@@ -120,6 +120,10 @@ def check(field: str, source: str) -> set[str]:
     return {".".join(map(str, (root, *takewhile(_is_member, rest)))) for root, *rest in paths if isinstance(root, str)}
 
 
+def parse(source: str) -> BoundTemplate:
+    return _parsed(source, False)[0]
+
+
 def _is_member(segment: object) -> bool:
     return isinstance(segment, str) and segment not in ("size", "first", "last")
 

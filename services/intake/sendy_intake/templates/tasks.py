@@ -38,6 +38,7 @@ class Render(msgspec.Struct):
 
 class Check(msgspec.Struct):
     sources: list[tuple[str, str]]  # each after the field that it is in
+    wants_uses: bool = False
 
     @property
     def size(self) -> int:
@@ -62,6 +63,7 @@ class Rendered(msgspec.Struct):
 class Answer(msgspec.Struct):
     emails: list[Rendered] = []
     variables: list[str] = []  # those that a checked template uses
+    uses: list[tuple[tuple[str, ...], str]] = []  # and how, as `samples.Use` has it
     refusal: str = ""
 
 

@@ -7,7 +7,7 @@ import time
 
 import msgspec
 
-from sendy_intake.templates import dialect
+from sendy_intake.templates import dialect, samples
 from sendy_intake.templates.dialect import TemplateError
 from sendy_intake.templates.tasks import Answer, Check, Render, Rendered, Task, cpu_seconds
 
@@ -43,10 +43,17 @@ def run_round(tasks: list[Task]) -> list[Answer]:
 def answer_to(task: Task) -> Answer:
     try:
         if isinstance(task, Check):
-            return Answer(variables=sorted({name for each in task.sources for name in dialect.check(*each)}))
+            return _check(task)
         return Answer(_render(task))
     except TemplateError as error:
         return Answer(refusal=str(error))
+
+
+def _check(task: Check) -> Answer:
+    answer = Answer(variables=sorted({name for each in task.sources for name in dialect.check(*each)}))
+    if task.wants_uses:
+        answer.uses = sorted({use for _, source in task.sources for use in samples.uses_of(source)})
+    return answer
 
 
 def _render(task: Render) -> list[Rendered]:
