@@ -16,7 +16,7 @@ from tests.support.webhook_receiver import Receiver
 METHODS = [method for service in api.services(AUDIENCE_ACCOUNT) for method in service.methods]
 # Written out, and not read from the protos' options, so that a wrong option fails here.
 OF_SCOPE_SEND = {"SendEmail", "SendBatch", "UpdateEmail", "CancelEmail", "GetEmail", "GetJob", "ListJobEvents"}
-FROM_A_DOMAIN = {"SendEmail", "SendBatch", "UpdateEmail"}
+FROM_A_DOMAIN = {"SendEmail", "SendBatch", "UpdateEmail", "ResendJob"}
 
 
 def verb_of(method):
@@ -45,18 +45,21 @@ class Belongings:
         add("/suppressions", address=address)
         email = account.send(scheduled_at=tomorrow(), stream=stream)
         [delivery] = eventually(lambda: ok(account.api.get(f"/webhooks/{webhook['id']}/deliveries"))["data"])
+        ended = account.send(scheduled_at=tomorrow())
+        ok(account.api.post(f"/emails/{ended['id']}/cancel", json={}))
         self.ids = {
             "api-keys": add("/api-keys", scope="send")["id"],
             "deliveries": delivery["id"],
             "domains": add("/domains", name=f"more.{account.domain}")["id"],
             "emails": email["id"],
-            "jobs": email["jobs"][0]["id"],
+            "jobs": ended["jobs"][0]["id"],
             "streams": f"{stream}-unused",
             "suppressions": address,
             "templates": add("/templates", name="welcome", subject="Hi", text="Hi")["id"],
             "webhooks": webhook["id"],
         }
         self.bodies = {
+            **{name: {"filter": {"subject": "None"}} for name in ("CancelJobs", "ResendJobs", "RetryJobsNow")},
             "CreateApiKey": {"scope": "send", "domains": ["elsewhere.example"]},
             "CreateDomain": {"name": f"new.{account.domain}"},
             "CreateErasure": {"address": unique_address()},

@@ -1,55 +1,33 @@
 """`sendy jobs`."""
 
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Annotated
-from uuid import UUID
+from uuid import UUID, uuid4
 
 import typer
 
 from sendy_cli import output
-from sendy_cli.api import Api, as_account, as_operator
-from sendy_cli.options import DEFAULT_LIMIT, AsJson, ForAccount, Limit, group, time_option
+from sendy_cli.account.job_filters import with_filters
+from sendy_cli.api import RETRIES, Api, as_account, as_operator
+from sendy_cli.exits import Exit, fail
+from sendy_cli.options import DEFAULT_LIMIT, AsJson, Limit, Yes, confirm, group
+from sendy_cli.output import Item
 
-app = group("Find out what became of mail.")
-AllAccounts = Annotated[bool, typer.Option("--all-accounts", help="Look in every account, as the operator.")]
+app = group("Find out what became of mail, and cancel, retry or resend it.")
+AllAccounts = Annotated[bool, typer.Option("--all-accounts", help="In every account, as the operator.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count.")]
 
 
 @app.command("list")
+@with_filters
 def list_jobs(
-    status: Annotated[str | None, typer.Option(help="queued, processing, accepted or failed.")] = None,
-    delivery_status: Annotated[str | None, typer.Option(help="Such as delivered or bounced.")] = None,
-    recipient: Annotated[str | None, typer.Option(help="A whole address.")] = None,
-    key: Annotated[str | None, typer.Option(help="An idempotency key.")] = None,
-    message_id: Annotated[str | None, typer.Option(help="A Message-ID header.")] = None,
-    tag: Annotated[str | None, typer.Option(metavar="NAME=VALUE")] = None,
-    stream: Annotated[str | None, typer.Option(help="A stream's name.")] = None,
-    api_key_id: Annotated[UUID | None, typer.Option(help="The id of the API key that sent them.")] = None,
-    after: Annotated[str | None, time_option("Made after then.")] = None,
-    before: Annotated[str | None, time_option("Made before then.")] = None,
-    account: ForAccount = None,
-    all_accounts: AllAccounts = False,
-    limit: Limit = DEFAULT_LIMIT,
-    as_json: AsJson = False,
+    filters: Item, all_accounts: AllAccounts = False, limit: Limit = DEFAULT_LIMIT, as_json: AsJson = False
 ) -> None:
     """List jobs, newest first. Filters combine."""
-    if tag and ":" not in tag.partition("=")[0]:
-        tag = tag.replace("=", ":", 1)  # `send` takes name=value, and the API name:value
-    with _connect(all_accounts or account is not None) as api:
-        jobs = api.newest(
-            "/jobs",
-            limit,
-            status=status,
-            delivery_status=delivery_status,
-            recipient=recipient,
-            idempotency_key=key,
-            message_id=message_id,
-            tag=tag,
-            stream=stream,
-            api_key_id=api_key_id,
-            created_after=after,
-            created_before=before,
-            account_id=account,
-        )
+    with _connect(all_accounts or "account_id" in filters) as api:
+        jobs = api.newest("/jobs", limit, **filters)
     rows = jobs if as_json else [job | {"problem": job.get("error", {}).get("code", "")} for job in jobs]
     columns = ["id", "created_at", "status", "delivery_status", "problem", "recipient", "subject"]
     output.show_list(rows, as_json, ["account_id", *columns] if all_accounts else columns)
@@ -65,6 +43,88 @@ def show(job_id: UUID, all_accounts: AllAccounts = False, as_json: AsJson = Fals
     if not as_json:
         print()
         output.show_list(timeline, False, ["time", "type", "provider", "detail", "error"])
+
+
+@app.command()
+@with_filters
+def cancel(
+    filters: Item, all_accounts: AllAccounts = False, dry_run: DryRun = False, yes: Yes = False, as_json: AsJson = False
+) -> None:
+    """Cancel the unfinished jobs that match. One in mid-attempt is not tried again."""
+    _act("cancel", "canceled", filters, all_accounts, dry_run, yes, as_json)
+
+
+@app.command()
+@with_filters
+def retry_now(
+    filters: Item, all_accounts: AllAccounts = False, dry_run: DryRun = False, yes: Yes = False, as_json: AsJson = False
+) -> None:
+    """Try at once the matching jobs that wait for a retry."""
+    _act("retry-now", "retried", filters, all_accounts, dry_run, yes, as_json)
+
+
+@app.command()
+@with_filters
+def resend(
+    filters: Item,
+    job_id: Annotated[UUID | None, typer.Argument(metavar="[JOB_ID]", help="One job, failed or accepted.")] = None,
+    all_accounts: AllAccounts = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Send one job's message again, or those of the matching jobs that failed. Each costs a credit."""
+    if job_id is None:
+        _act("resend", "resent", filters, all_accounts, dry_run, yes, as_json)
+        return
+    if dry_run or filters.keys() - {"account_id"}:
+        fail(Exit.BAD_INPUT, "Give a job's id alone, or filters without one.")
+    with _connect(all_accounts or "account_id" in filters) as api:
+        key = {"Idempotency-Key": f"resend/{uuid4()}"}
+        email = api.call("POST", f"/jobs/{job_id}/resend", json={}, headers=key, retries=RETRIES)
+    output.report(email, as_json, f"Queued as {email['jobs'][0]['id']}")
+
+
+def _act(action: str, done: str, filters: Item, all_accounts: bool, dry_run: bool, yes: bool, as_json: bool) -> None:
+    if not filters:
+        fail(Exit.BAD_INPUT, "Give at least one filter, such as --status or --after.")
+    with _connect(all_accounts or "account_id" in filters) as api:
+        with output.waiting("Counting"):
+            planned = _total(list(_steps(api, action, filters, dry_run=True)))
+        if dry_run or not planned["count"]:
+            output.report(planned, as_json, _sentence(planned, f"to be {done}"))
+            return
+        confirm(f"{_sentence(planned, f'to be {done}')} Go on?", yes)
+        steps: list[Item] = []
+        try:
+            with output.progress(action.capitalize(), planned["count"]) as advance:
+                for step in _steps(api, action, filters, dry_run=False):
+                    steps.append(step)
+                    advance(step["count"])
+        except BaseException:
+            output.note(f"Stopped after {_total(steps)['count']} of {planned['count']}. Run it again to do the rest.")
+            raise
+        finally:
+            output.report(_total(steps), as_json, _sentence(_total(steps), done))
+
+
+def _steps(api: Api, action: str, filters: Item, *, dry_run: bool) -> Iterator[Item]:
+    request = {"filter": filters, "dry_run": dry_run}
+    while True:
+        yield (step := api.call("POST", f"/job-actions/{action}", json=request, retries=RETRIES))
+        if not step["next_cursor"]:
+            return
+        request["cursor"] = step["next_cursor"]
+
+
+def _total(steps: list[Item]) -> Item:
+    reasons = sum((Counter(step["skipped_for"]) for step in steps), Counter[str]())
+    return {"count": sum(step["count"] for step in steps), "skipped": reasons.total(), "skipped_for": dict(reasons)}
+
+
+def _sentence(total: Item, done: str) -> str:
+    reasons = ", ".join(f"{count} {reason}" for reason, count in sorted(total["skipped_for"].items()))
+    return f"Jobs {done}: {total['count']}." + (f" Skipped: {reasons}." if reasons else "")
 
 
 def _connect(operator: bool) -> AbstractContextManager[Api]:

@@ -34,7 +34,7 @@ _TITLE = typer.Option(help="What the unsubscribe page calls the stream.")
 def list_streams(as_json: AsJson = False) -> None:
     """List the streams."""
     with as_account() as api:
-        output.show_list(list(api.every("/streams")), as_json, ["name", "kind", "viewable", "created_at"])
+        output.show_list(list(api.every("/streams")), as_json, ["name", "kind", "viewable", "paused", "created_at"])
 
 
 @app.command()
@@ -72,6 +72,20 @@ def update(
         fail(Exit.BAD_INPUT, "Give a setting such as --kind, --viewable or --not-viewable.")
     with as_account() as api:
         output.show(api.call("PATCH", f"/streams/{segment(name)}", json=changes), as_json)
+
+
+@app.command()
+def pause(name: str, as_json: AsJson = False) -> None:
+    """Hold back a stream's mail. It is still taken, and waits."""
+    with as_account() as api:
+        output.show(api.call("PATCH", f"/streams/{segment(name)}", json={"paused": True}), as_json)
+
+
+@app.command()
+def resume(name: str, as_json: AsJson = False) -> None:
+    """Let a paused stream's mail go."""
+    with as_account() as api:
+        output.show(api.call("PATCH", f"/streams/{segment(name)}", json={"paused": False}), as_json)
 
 
 @app.command()

@@ -13,6 +13,7 @@ from sendy.intake.v1 import (
     health_pb2,
     internal_credits_pb2,
     internal_pb2,
+    job_actions_pb2,
     jobs_pb2,
     openapi_pb2,
     providers_pb2,
@@ -39,6 +40,8 @@ from sendy_intake.accounts.identity import Identity
 from sendy_intake.accounts.keys import ApiKeys
 from sendy_intake.accounts.leaks import finish_tracing
 from sendy_intake.accounts.servicers import AccountAdmin
+from sendy_intake.actions.resending import Resender
+from sendy_intake.actions.servicer import JobActions
 from sendy_intake.api_documents import OpenApi
 from sendy_intake.credits.servicer import Balances
 from sendy_intake.domains import metrics as domain_metrics
@@ -110,6 +113,8 @@ async def start(process: Process, settings: Settings) -> None:
     process.guard.keys = KeyCache(identity.owner)
     process.serve(emails_pb2.DESCRIPTOR, EmailService=Emails(queue, intake))
     process.serve(jobs_pb2.DESCRIPTOR, JobService=Jobs(db))
+    actions = JobActions(queue, Resender(db, intake))
+    process.serve(job_actions_pb2.DESCRIPTOR, JobActionService=actions, JobActionAdminService=actions)
     process.serve(api_keys_pb2.DESCRIPTOR, ApiKeyService=keys)
     process.serve(erasures_pb2.DESCRIPTOR, ErasureService=Erasures(queue))
     process.serve(

@@ -135,6 +135,7 @@ streams = Table(
     Column("viewable", Boolean, nullable=False),
     Column("created_at", Time, nullable=False),
     Column("title", Text, nullable=False),
+    Column("paused", Boolean, nullable=False),
 )
 
 templates = Table(
@@ -188,6 +189,7 @@ emails = Table(
     Column("redated_to", Time),
     Column("template", Text, nullable=False),
     Column("template_version", Integer, nullable=False),
+    Column("resend_of", Id),
 )
 
 bodies = Table(

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from sendy_intake.jobs import lifecycle
 from sendy_intake.jobs.lifecycle import Job
 
-StopReason = Literal["purge", "transfer", "leak"]
+StopReason = Literal["purge", "transfer", "leak", "cancel"]
 
 
 class Stop(NamedTuple):
@@ -18,12 +18,13 @@ class Stop(NamedTuple):
     number: int
     reason: StopReason
     domain: str | None = None  # the one that was transferred
-    in_flight: Collection[str] = ()  # a transfer fails only the jobs that were queued
+    in_flight: Collection[str] = ()  # a transfer spares these, and a cancel covers only these
 
 
 class Facts(NamedTuple):
     account_closed: bool = False
     account_paused: bool = False
+    stream_paused: bool = False
     key_leaked: bool = False
     may_send_from_domain: bool = True
     stops: Sequence[Stop] = ()
@@ -39,6 +40,8 @@ def obstacle(job: Job, facts: Facts) -> Obstacle | None:
         if job.stops_before < stop.number:
             if stop.reason == "purge":
                 return Obstacle("canceled", "An operator canceled all of the account's queued jobs.")
+            if stop.reason == "cancel" and job.id in stop.in_flight:
+                return Obstacle("canceled", "The job was canceled during an attempt, so it was not tried again.")
             if stop.reason == "transfer" and _went_with(stop, job, facts):
                 return Obstacle("domain_transferred", f"{stop.domain} was transferred to another account.")
     if facts.account_closed:
@@ -49,7 +52,7 @@ def obstacle(job: Job, facts: Facts) -> Obstacle | None:
         return Obstacle("expired", "The job was still queued at its `expires_at`.")
     if not job.recipient:
         return Obstacle("canceled", "The recipient was erased.")
-    if facts.account_paused:
+    if facts.account_paused or facts.stream_paused:
         return Obstacle("")
     if not facts.may_send_from_domain:
         message = f"{job.domain} was deleted, lost its verification, changed owner or is no longer shared."

@@ -16,6 +16,7 @@ _STILL_SIGNS = senders_store.signers("(SELECT $1::uuid AS sender_id, emails.doma
 # are $1 to $4.
 _COVERED = f"""account_id = $1 AND stops_before < $2 AND CASE $3::text
     WHEN 'purge' THEN true
+    WHEN 'cancel' THEN id = ANY((SELECT in_flight FROM stops WHERE stops.account_id = $1 AND number = $2)::uuid[])
     WHEN 'leak' THEN (SELECT leaked_at IS NOT NULL FROM revoked_keys WHERE revoked_keys.id = api_key_id)
     ELSE id <> ALL((SELECT in_flight FROM stops WHERE stops.account_id = $1 AND number = $2)::uuid[]) AND (
         SELECT domain = $4 OR (right(domain, length($4) + 1) = '.' || $4 AND NOT EXISTS ({_STILL_SIGNS}))
@@ -35,6 +36,7 @@ class Circumstances:
         return Facts(
             account_closed=account["closed"],
             account_paused=account["paused"],
+            stream_paused=job.stream in account["paused_streams"],
             key_leaked=job.api_key_id in account["leaked"],
             may_send_from_domain=(job.account_id, job.domain) in self.signers,
             stops=account["stops"],
@@ -48,6 +50,7 @@ async def read(tx: Queries, some_jobs: Sequence[Job]) -> Circumstances:
         """
         SELECT id, paused, closed_at IS NOT NULL AS closed,
             ARRAY(SELECT id::text FROM revoked_keys WHERE id = ANY($2::uuid[]) AND leaked_at IS NOT NULL) AS leaked,
+            ARRAY(SELECT name FROM streams WHERE account_id = accounts.id AND streams.paused) AS paused_streams,
             (SELECT json_agg(json_build_array(number, reason, domain, in_flight) ORDER BY number)
              FROM stops WHERE account_id = accounts.id) AS stops
         FROM accounts WHERE id = ANY($1::uuid[])
@@ -60,7 +63,9 @@ async def read(tx: Queries, some_jobs: Sequence[Job]) -> Circumstances:
     return Circumstances(signers, {row["id"]: row for row in rows})
 
 
-async def add_stops(tx: Queries, account_ids: Iterable[str], reason: StopReason, domain: str | None = None) -> None:
+async def add_stops(
+    tx: Queries, account_ids: Iterable[str], reason: StopReason, domain: str | None = None, job_ids: Sequence[str] = ()
+) -> None:
     """Locks the balances. So a submission either has committed by now, or will count this stop as before its jobs."""
     await tx.execute(
         """
@@ -70,13 +75,14 @@ async def add_stops(tx: Queries, account_ids: Iterable[str], reason: StopReason,
             RETURNING account_id, stop_count
         )
         INSERT INTO stops (account_id, number, reason, domain, in_flight)
-        SELECT account_id, stop_count, $2::text, $3::text, ARRAY(
+        SELECT account_id, stop_count, $2::text, $3::text, $4::uuid[] || ARRAY(
             SELECT id FROM jobs WHERE $2 = 'transfer' AND status = 'processing' AND account_id = counted.account_id)
         FROM counted
         """,
         list(account_ids),
         reason,
         domain,
+        list(job_ids),
     )
 
 

@@ -67,6 +67,7 @@ def _without_texts(job: Job, event: Event) -> JobEvent:
         stream=job.stream,
         template=job.template,
         template_version=job.template_version,
+        resend_of=job.resend_of,
         api_key_id=job.api_key_id or "",
         provider=event.provider,
         detail=event.detail,

@@ -26,12 +26,12 @@ PROBE_JOBS = 100  # of each lane. A probed job goes to the back, so all come int
 
 # What the account and the stream of lane `s` say of it now.
 _FACTS = """LATERAL (
-    SELECT paused AND closed_at IS NULL AS paused, bulk,
+    SELECT (paused OR stream_paused) AND closed_at IS NULL AS paused, bulk,
         array_to_string(CASE WHEN bulk AND bulk_providers <> '{}' THEN bulk_providers ELSE providers END, ',') AS route
     FROM accounts, LATERAL (
-        SELECT s.stream <> 'default' AND EXISTS (
-            SELECT FROM streams WHERE streams.account_id = s.account_id AND name = s.stream AND kind = 'bulk' OFFSET 0
-        ) AS bulk OFFSET 0) kind
+        SELECT count(*) FILTER (WHERE kind = 'bulk') > 0 AS bulk, count(*) FILTER (WHERE streams.paused) > 0
+            AS stream_paused
+        FROM streams WHERE streams.account_id = s.account_id AND streams.name = s.stream) stream
     WHERE id = s.account_id OFFSET 0) facts"""
 _OF_LANE = "jobs.account_id = lane.account_id AND jobs.stream = lane.stream"
 

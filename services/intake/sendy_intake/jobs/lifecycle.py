@@ -57,6 +57,7 @@ class Job:
     stream: str = DEFAULT_STREAM
     template: str = ""  # its name when the email was sent
     template_version: int = 0
+    resend_of: str | None = None  # the job whose message it sends again
     api_key_id: str | None = None  # None on jobs from before keys were recorded
     stops_before: int = 0  # how many stops the account had had when the job was made
     status: str = "queued"
@@ -95,6 +96,13 @@ def reschedule(job: Job, at: datetime) -> None:
         job.scheduled_at = at
         job.next_attempt_at = max(at, job.read_at)
         _record(job, "job.queued", detail="Rescheduled.")
+
+
+def retry_now(job: Job) -> None:
+    """Moves a job that waits for a retry, and leaves any other."""
+    if job.error_code and job.next_attempt_at and job.next_attempt_at > job.read_at:
+        job.next_attempt_at = job.read_at
+        _record(job, "job.retrying", detail="Asked to try again now.")
 
 
 def start_attempt(job: Job, token: str, lease: timedelta) -> None:

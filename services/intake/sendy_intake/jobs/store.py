@@ -25,12 +25,13 @@ JOB_COLUMNS = """id, email_id, account_id, stream, api_key_id, recipient, size_b
 SELECT_JOB = f"""
     SELECT {", ".join(f"j.{column.strip()}" for column in JOB_COLUMNS.split(","))},
         e.domain, e.envelope_sender, e.message_id, e.idempotency_key, e.request_id, e.scheduled_at, e.to_count,
-        e.template, e.template_version, e.sender, e.subject, e.tags::text AS tags_json, clock_timestamp() AS read_at
+        e.template, e.template_version, e.resend_of,
+        e.sender, e.subject, e.tags::text AS tags_json, clock_timestamp() AS read_at
 """
 # OFFSET 0 keeps the planner from reordering the join, so the job is always found first.
 WITH_EMAIL = """j CROSS JOIN LATERAL (
     SELECT sender, domain, envelope_sender, subject, message_id, idempotency_key, tags, request_id, scheduled_at,
-        to_count, template, template_version
+        to_count, template, template_version, resend_of
     FROM emails WHERE emails.id = j.email_id OFFSET 0) e"""
 
 _FIXED = ("id", "email_id", "account_id", "stream", "api_key_id", "recipient", "size_bytes", "expires_at", "created_at")

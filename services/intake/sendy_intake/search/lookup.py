@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from email.utils import parseaddr
 from typing import TypeVar
 
 from sendy.intake.v1 import jobs_pb2 as pb
 from sendy.intake.v1.emails_pb2 import Email
+from sendy.intake.v1.job_actions_pb2 import JobFilter
 from sendy_common.db.database import Database, Queries
 from sendy_common.errors import invalid, not_found
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import Page, field_id, moment, one_line, page_size, path_id
-from sendy_common.fields.addresses import parse_address
-from sendy_common.fields.limits import MAX_RECIPIENTS
+from sendy_common.fields.addresses import parse_address, parse_domain
+from sendy_common.fields.limits import MAX_RECIPIENTS, MAX_SUBJECT_LENGTH
 from sendy_common.fields.streams import stream_name
 from sendy_intake.jobs import store
 from sendy_intake.jobs.lifecycle import Job
@@ -45,7 +47,7 @@ async def get_jobs_of_email(db: Database, account_id: str, email_id: str) -> lis
 
 
 async def list_jobs(db: Database, account_id: str, request: pb.ListJobsRequest) -> pb.JobList:
-    page, filters = Page.of(request), _filters(request)
+    page, filters = Page.of(request), read_filters(request)
     if account_id and filters.account_id not in ("", account_id):
         return pb.JobList()
     filters.account_id = filters.account_id or account_id
@@ -102,7 +104,7 @@ async def list_events(db: Database, account_id: str, request: pb.ListJobEventsRe
     return pb.Timeline(data=map(timeline_entry, events), next_cursor=cursor)
 
 
-def _filters(request: pb.ListJobsRequest) -> Filters:
+def read_filters(request: pb.ListJobsRequest | JobFilter) -> Filters:
     filters = Filters(
         account_id=request.account_id and field_id("account_id", request.account_id),
         status=request.status,
@@ -113,7 +115,23 @@ def _filters(request: pb.ListJobsRequest) -> Filters:
         email_id=request.email_id and field_id("email_id", request.email_id),
         stream=request.stream and stream_name("stream", request.stream),
         api_key_id=request.api_key_id and field_id("api_key_id", request.api_key_id),
+        error_code=one_line("error_code", request.error_code, 100).strip(),
+        template=one_line("template", request.template, 256).strip(),
+        template_version=request.template_version,
+        provider=one_line("provider", request.provider, 256).strip(),
+        request_id=one_line("request_id", request.request_id, 256).strip(),
+        subject=one_line("subject", request.subject, MAX_SUBJECT_LENGTH).strip(),
+        resend_of=request.resend_of and field_id("resend_of", request.resend_of),
     )
+    if request.template_version < 0:
+        raise invalid("`template_version` must be 1 or more.")
+    if request.recipient_domain:
+        filters.recipient_domain = parse_domain("recipient_domain", request.recipient_domain.strip().removeprefix("@"))
+    if sender := one_line("from", getattr(request, "from"), 1000).strip():
+        if "@" in sender[1:]:
+            filters.sender_key = parse_address("from", parseaddr(sender)[1] or sender).key
+        else:
+            filters.sender_domain = parse_domain("from", sender.removeprefix("@"))
     if request.tag:
         name, colon, value = one_line("tag", request.tag, 513).partition(":")
         if not colon:

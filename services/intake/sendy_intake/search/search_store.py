@@ -1,19 +1,20 @@
 """The SQL behind job lists, timelines and queue figures."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
-from sqlalchemy import Float, Select, and_, cast, extract, func, select, true
+from sqlalchemy import ColumnElement, Float, Select, Text, and_, cast, extract, func, select, true, tuple_
 
 from sendy_common.db.database import Database, Queries, Row
 from sendy_common.fields import LOWEST_ID
 from sendy_intake.jobs.lifecycle import Event
-from sendy_intake.search.sources import OUT_OF_STEP, Filters, Source, email_conditions, sources_for
-from sendy_intake.tables import accounts, emails, job_events, jobs, outbox
+from sendy_intake.search.sources import OUT_OF_STEP, Condition, Filters, Source, email_conditions, sources_for
+from sendy_intake.tables import accounts, emails, job_events, jobs, outbox, streams
 
 # A search that has looked at this many jobs ends its page there, full or not.
 MAX_EXAMINED = 50_000
-_FILTERS_OF_JOB = ("account_id", "status", "delivery_status", "recipient_key", "stream", "api_key_id")
+_FILTERS_OF_JOB = ("account_id", "status", "delivery_status", "recipient_key", "stream", "api_key_id", "error_code")
 _GROWTH = 4
 _FIRST_STEP_OF_A_COMBINATION = 400
 # Statistics cannot tell where in time a value's jobs lie, so each source is made to use its own index.
@@ -76,7 +77,12 @@ def _matches(filters: Filters, candidates: Select[Any], span: _Span) -> Select[A
         if value := getattr(filters, name):
             query = query.where(job.c[name] == value)
     query = query.where(*filters.in_time(job.c.created_at))
-    of_email = email_conditions(filters)
+    if filters.recipient_domain:
+        query = query.where(job.c.recipient_key.endswith(f"@{filters.recipient_domain}", autoescape=True))
+    if filters.provider:
+        tried = select(func.bool_or(func.lower(job_events.c.provider) == filters.provider.lower()))
+        query = query.where(tried.where(job_events.c.job_id == candidate.c.id).scalar_subquery())
+    of_email = [*email_conditions(filters), *_unindexed_email_conditions(filters)]
     if filters.tag:
         of_email.append(emails.c.tags.contains([{"name": filters.tag[0], "value": filters.tag[1]}]))
     if filters.first_of_email:
@@ -85,6 +91,34 @@ def _matches(filters: Filters, candidates: Select[Any], span: _Span) -> Select[A
         verdict = select(and_(*of_email)).where(emails.c.id == job.c.email_id).correlate_except(emails)
         query = query.where(verdict.scalar_subquery())
     return query
+
+
+def _unindexed_email_conditions(filters: Filters) -> Iterator[Condition]:
+    """An index for each would slow every send, so these are only checked against the jobs that other filters give."""
+    if filters.template:
+        yield func.lower(emails.c.template) == filters.template.lower()
+    if filters.template_version:
+        yield emails.c.template_version == filters.template_version
+    if filters.request_id:
+        yield emails.c.request_id == filters.request_id
+    if filters.sender_domain:
+        yield emails.c.domain == filters.sender_domain
+    if address := filters.sender_key:
+        sender, address = _folded(emails.c.sender, address), "".join(map(_small, address))
+        yield (sender == address) | sender.endswith(f"<{address}>", autoescape=True)
+    if filters.subject:
+        yield func.strpos(_folded(emails.c.subject, filters.subject), "".join(map(_small, filters.subject))) > 0
+
+
+def _folded(column: ColumnElement[str], wanted: str) -> ColumnElement[str]:
+    """With the letters of `wanted` in lower case. Postgres's own `lower` knows only ASCII under some locales."""
+    letters = "".join({form for each in f"{wanted}+" for form in (each, each.lower(), each.upper()) if len(form) == 1})
+    return func.translate(column, letters, "".join(map(_small, letters)), type_=Text)
+
+
+def _small(letter: str) -> str:
+    """In a URL's query, `+` may stand for a space or for itself, so the two count as one."""
+    return " " if letter == "+" else letter.lower()[0]
 
 
 async def jobs_beside(db: Queries, job_ids: list[str]) -> list[list[str]]:
@@ -111,9 +145,11 @@ async def queue_figures(db: Database, account_id: str = "") -> Row:
     """Of one account, or of all. Reads only the indexes of unfinished jobs."""
     own, own_events = ([table.c.account_id == account_id] if account_id else [] for table in (jobs, outbox))
     paused = select(accounts.c.id).where(accounts.c.paused)
+    paused_streams = select(streams.c.account_id, streams.c.name).where(streams.c.paused)
     due = (
         select(func.count().label("jobs"), func.min(jobs.c.next_attempt_at).label("since"))
         .where(jobs.c.next_attempt_at <= func.now(), jobs.c.account_id.not_in(paused), *own)
+        .where(tuple_(jobs.c.account_id, jobs.c.stream).not_in(paused_streams))
         .subquery()
     )
     query = select(

@@ -53,6 +53,16 @@ class Filters:
     email_id: str = ""
     stream: str = ""
     api_key_id: str = ""
+    error_code: str = ""
+    template: str = ""
+    template_version: int = 0
+    sender_key: str = ""
+    sender_domain: str = ""
+    provider: str = ""
+    request_id: str = ""
+    recipient_domain: str = ""
+    subject: str = ""
+    resend_of: str = ""
     tag: tuple[str, str] | None = None
     created_after: datetime | None = None
     created_before: datetime | None = None
@@ -106,6 +116,8 @@ def email_conditions(filters: Filters) -> list[Condition]:
         conditions.append(emails.c.idempotency_key == filters.idempotency_key)
     if filters.message_id:
         conditions.append(emails.c.message_id.in_([filters.message_id, f"<{filters.message_id}>"]))
+    if filters.resend_of:
+        conditions.append(emails.c.resend_of == filters.resend_of)
     return conditions
 
 

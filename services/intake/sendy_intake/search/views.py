@@ -34,6 +34,7 @@ def job_view(job: Job, *, whole: bool = True) -> jobs_pb2.Job:
         stream=job.stream,
         template=job.template,
         template_version=job.template_version,
+        resend_of=job.resend_of,
         api_key_id=job.api_key_id or "",
         recipient=job.recipient,
         status=job.status,

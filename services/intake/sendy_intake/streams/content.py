@@ -1,7 +1,6 @@
 """Gives back the content of an email whose stream allows it."""
 
 import asyncio
-import io
 from functools import partial
 
 from sendy.common.v1.types_pb2 import IdRequest
@@ -35,19 +34,11 @@ class Content:
             raise SendyError("permission_denied", message)
         # The body is kept while another recipient waits for it, and it may name the one who was erased.
         if not all(job.recipient for job in jobs):
-            raise _gone()
+            raise bodies.gone()
         async with self._turns.of(caller.account_id), self._room:
             return await self._off_loop.run(caller.account_id, partial(content_view, await self._body(jobs[0])))
 
     async def _body(self, job: Job) -> bytes:
-        body = io.BytesIO()
-        while body.tell() < job.size_bytes:
-            chunk = await bodies.read_chunk(self._db, job.email_id, body.tell())
-            if not chunk:
-                raise _gone()
-            body.write(chunk)
-        return body.getvalue()
-
-
-def _gone() -> SendyError:
-    return SendyError("not_found", "The email's content is no longer kept: it is past its retention, or was erased.")
+        if body := await bodies.read(self._db, job.email_id, job.size_bytes):
+            return body
+        raise bodies.gone()

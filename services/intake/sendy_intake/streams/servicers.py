@@ -49,6 +49,8 @@ class Streams:
 
     async def update_stream(self, request: pb.UpdateStreamRequest, caller: Caller) -> pb.Stream:
         changes: dict[str, Any] = {"viewable": request.viewable} if request.HasField("viewable") else {}
+        if request.HasField("paused"):
+            changes["paused"] = request.paused
         if request.HasField("title"):
             changes["title"] = _title(request.title)
         if request.kind:

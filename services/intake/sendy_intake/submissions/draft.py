@@ -13,6 +13,7 @@ from sendy_common.fields import one_line, quoted
 from sendy_common.fields.addresses import Address
 from sendy_common.fields.limits import MAX_RECIPIENTS
 from sendy_common.fields.streams import DEFAULT_STREAM, stream_name
+from sendy_common.rpc.auth import Caller
 from sendy_intake.templates.choice import Choice
 from sendy_intake.templates.tasks import Rendered
 
@@ -50,6 +51,7 @@ class DraftEmail:
     stream: str = DEFAULT_STREAM
     template: str = ""  # its name, once the email is written from it
     template_version: int = 0
+    resend_of: str | None = None  # the job whose message it sends again
     job_ids: list[str] = field(default_factory=list)  # one for each recipient, once it is being submitted
     unwritten: Unwritten | None = None  # if set, `subject` and `content` are still to be rendered
 
@@ -57,7 +59,7 @@ class DraftEmail:
 @dataclass(slots=True)
 class Draft:
     account_id: str
-    key_space: str  # `api`, `smtp`, or `none` without a key
+    key_space: str  # `api`, `smtp`, `resend` for a bulk resend, or `none` without a key
     key: str
     fingerprint: bytes
     emails: list[DraftEmail]
@@ -79,6 +81,15 @@ class Draft:
     @property
     def size_bytes(self) -> int:
         return sum(len(email.content) for email in self.emails)
+
+
+def required_key(caller: Caller) -> str:
+    if not caller.idempotency_keys:
+        raise SendyError(
+            "idempotency_key_required",
+            "Every send needs an `Idempotency-Key` header. Use one that names the occasion, like welcome/user-123.",
+        )
+    return read_key("Idempotency-Key", caller.idempotency_keys, may_be_quoted=True)
 
 
 def read_key(header: str, given: Sequence[str], *, may_be_quoted: bool) -> str:

@@ -143,6 +143,7 @@ def _new_jobs(draft: Draft) -> list[Job]:
             stream=email.stream,
             template=email.template,
             template_version=email.template_version,
+            resend_of=email.resend_of,
             api_key_id=draft.api_key_id or None,
             to_count=email.to_count,
             expires_at=email.expires_at,

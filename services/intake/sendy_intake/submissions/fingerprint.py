@@ -46,6 +46,10 @@ def of_emails(parsed_emails: Sequence[ParsedEmail]) -> bytes:
     return VERSION + _digest(recipients) + _digest(item for parsed in parsed_emails for item in _email_content(parsed))
 
 
+def of_resend(job_id: str) -> bytes:
+    return VERSION + _digest(()) + _digest(("resend", job_id))
+
+
 def of_mime(envelope_sender: str, recipients: Iterable[Address], content: bytes) -> bytes:
     message = parse(content)
     message.head = message.head._replace(block=message.head.without(_IGNORED_NAMES))

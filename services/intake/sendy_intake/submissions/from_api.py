@@ -21,8 +21,8 @@ from sendy_intake.submissions.draft import (
     DraftEmail,
     Unwritten,
     distinct_recipients,
-    read_key,
     read_stream,
+    required_key,
     tags_as_json,
 )
 from sendy_intake.submissions.parsed_email import Mailbox, ParsedEmail, parse_email, shown_name
@@ -32,12 +32,7 @@ _BARE_ID = re.compile(r"(?<![^\s,])[^\s,<>()@]++@[^\s,<>()@]++(?![^\s,])")
 
 
 def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batch: bool) -> Draft:
-    if not caller.idempotency_keys:
-        raise SendyError(
-            "idempotency_key_required",
-            "Every send needs an `Idempotency-Key` header. Use one that names the occasion, like welcome/user-123.",
-        )
-    key = read_key("Idempotency-Key", caller.idempotency_keys, may_be_quoted=True)
+    key = required_key(caller)
     if not 1 <= len(requests) <= MAX_BATCH_EMAILS:
         raise invalid(f"A batch is an array of 1 to {MAX_BATCH_EMAILS} emails.")
     parsed_emails, emails, refusals = [], [], []

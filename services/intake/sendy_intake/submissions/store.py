@@ -15,7 +15,7 @@ from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.submissions.draft import Draft
 
 _EMAIL_COLUMNS = """id, job_ids, sender, domain, envelope_sender, subject, message_id, idempotency_key, tags,
-    request_id, scheduled_at, to_count, template, template_version"""
+    request_id, scheduled_at, to_count, template, template_version, resend_of"""
 # How many jobs the account may send now. It may run a second ahead of its limit.
 _RATE_ROOM = "rate_limit * (1 - greatest(0, extract(epoch FROM {} - clock_timestamp())::float8))"
 
@@ -98,7 +98,7 @@ _ENQUEUE = f"""
             json_to_recordset($7) AS (id uuid, job_ids uuid[], sender text, domain text, envelope_sender text,
                 subject text, message_id text, idempotency_key text, tags jsonb, request_id text,
                 scheduled_at timestamptz, to_count smallint, template text, template_version integer,
-                tagged_runs uuid[]),
+                resend_of uuid, tagged_runs uuid[]),
             unnest($8::bytea[])
         ) AS e ({_EMAIL_COLUMNS}, tagged_runs, content) WHERE {_CLEAR}
     ), described AS (
@@ -203,5 +203,6 @@ def _email_rows(draft: Draft) -> Iterator[Row]:
             "to_count": email.to_count,
             "template": email.template,
             "template_version": email.template_version,
+            "resend_of": email.resend_of,
             "tagged_runs": [max(run) for _, run in runs],
         }

@@ -13,10 +13,10 @@ import builtins as _builtins
 import sys
 import typing as _typing
 
-if sys.version_info >= (3, 11):
-    from typing import TypeAlias as _TypeAlias, Never as _Never
+if sys.version_info >= (3, 10):
+    from typing import TypeAlias as _TypeAlias
 else:
-    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
+    from typing_extensions import TypeAlias as _TypeAlias
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -51,6 +51,7 @@ class JobEvent(_message.Message):
     API_KEY_ID_FIELD_NUMBER: _builtins.int
     TEMPLATE_FIELD_NUMBER: _builtins.int
     TEMPLATE_VERSION_FIELD_NUMBER: _builtins.int
+    RESEND_OF_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The same on every copy of the event."""
     type: _builtins.str
@@ -81,6 +82,8 @@ class JobEvent(_message.Message):
     """The name that the email's template had when it was sent. Empty without a template."""
     template_version: _builtins.int
     """The version of that template, or 0."""
+    resend_of: _builtins.str
+    """The job whose message this one sends again. Absent unless it is a resend."""
     @_builtins.property
     def error(self) -> _types_pb2.JobError: ...
     @_builtins.property
@@ -118,12 +121,15 @@ class JobEvent(_message.Message):
         api_key_id: _builtins.str = ...,
         template: _builtins.str = ...,
         template_version: _builtins.int = ...,
+        resend_of: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "job_created_at", b"job_created_at", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of", "error", b"error", "job_created_at", b"job_created_at", "resend_of", b"resend_of", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "attempts", b"attempts", "delivery_status", b"delivery_status", "detail", b"detail", "email_id", b"email_id", "error", b"error", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "job_created_at", b"job_created_at", "job_id", b"job_id", "message_id", b"message_id", "provider", b"provider", "recipient", b"recipient", "sequence", b"sequence", "status", b"status", "stream", b"stream", "tags", b"tags", "template", b"template", "template_version", b"template_version", "time", b"time", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of", "account_id", b"account_id", "api_key_id", b"api_key_id", "attempts", b"attempts", "delivery_status", b"delivery_status", "detail", b"detail", "email_id", b"email_id", "error", b"error", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "job_created_at", b"job_created_at", "job_id", b"job_id", "message_id", b"message_id", "provider", b"provider", "recipient", b"recipient", "resend_of", b"resend_of", "sequence", b"sequence", "status", b"status", "stream", b"stream", "tags", b"tags", "template", b"template", "template_version", b"template_version", "time", b"time", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__resend_of: _TypeAlias = _typing.Literal["resend_of"]  # noqa: Y015
+    _WhichOneofArgType__resend_of: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__resend_of) -> _WhichOneofReturnType__resend_of | None: ...
 
 Global___JobEvent: _TypeAlias = JobEvent  # noqa: Y015
 

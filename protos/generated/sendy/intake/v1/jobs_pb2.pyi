@@ -47,6 +47,7 @@ class Job(_message.Message):
     API_KEY_ID_FIELD_NUMBER: _builtins.int
     TEMPLATE_FIELD_NUMBER: _builtins.int
     TEMPLATE_VERSION_FIELD_NUMBER: _builtins.int
+    RESEND_OF_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     email_id: _builtins.str
     recipient: _builtins.str
@@ -68,6 +69,8 @@ class Job(_message.Message):
     """The name that the email's template had when it was sent. Empty without a template."""
     template_version: _builtins.int
     """The version of that template, or 0."""
+    resend_of: _builtins.str
+    """The job whose message this one sends again. Absent unless it is a resend."""
     @_builtins.property
     def next_attempt_at(self) -> _timestamp_pb2.Timestamp:
         """Set while the job is queued."""
@@ -109,12 +112,15 @@ class Job(_message.Message):
         api_key_id: _builtins.str = ...,
         template: _builtins.str = ...,
         template_version: _builtins.int = ...,
+        resend_of: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "ended_at", b"ended_at", "error", b"error", "expires_at", b"expires_at", "next_attempt_at", b"next_attempt_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of", "created_at", b"created_at", "ended_at", b"ended_at", "error", b"error", "expires_at", b"expires_at", "next_attempt_at", b"next_attempt_at", "resend_of", b"resend_of"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "attempts", b"attempts", "created_at", b"created_at", "delivery_status", b"delivery_status", "email_id", b"email_id", "ended_at", b"ended_at", "error", b"error", "expires_at", b"expires_at", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "message_id", b"message_id", "next_attempt_at", b"next_attempt_at", "recipient", b"recipient", "status", b"status", "stream", b"stream", "subject", b"subject", "tags", b"tags", "template", b"template", "template_version", b"template_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of", "account_id", b"account_id", "api_key_id", b"api_key_id", "attempts", b"attempts", "created_at", b"created_at", "delivery_status", b"delivery_status", "email_id", b"email_id", "ended_at", b"ended_at", "error", b"error", "expires_at", b"expires_at", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "message_id", b"message_id", "next_attempt_at", b"next_attempt_at", "recipient", b"recipient", "resend_of", b"resend_of", "status", b"status", "stream", b"stream", "subject", b"subject", "tags", b"tags", "template", b"template", "template_version", b"template_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__resend_of: _TypeAlias = _typing.Literal["resend_of"]  # noqa: Y015
+    _WhichOneofArgType__resend_of: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__resend_of) -> _WhichOneofReturnType__resend_of | None: ...
 
 Global___Job: _TypeAlias = Job  # noqa: Y015
 
@@ -138,6 +144,15 @@ class ListJobsRequest(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     API_KEY_ID_FIELD_NUMBER: _builtins.int
     EMAIL_ID_FIELD_NUMBER: _builtins.int
+    ERROR_CODE_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
+    TEMPLATE_VERSION_FIELD_NUMBER: _builtins.int
+    FROM_FIELD_NUMBER: _builtins.int
+    PROVIDER_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    RECIPIENT_DOMAIN_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    RESEND_OF_FIELD_NUMBER: _builtins.int
     limit: _builtins.int
     """1 to 1000. The default is 50."""
     cursor: _builtins.str
@@ -158,6 +173,21 @@ class ListJobsRequest(_message.Message):
     """Jobs that this key sent."""
     email_id: _builtins.str
     """The jobs of one email."""
+    error_code: _builtins.str
+    """The `code` of the job's `error`."""
+    template: _builtins.str
+    """The name that the template had, in any letter case."""
+    template_version: _builtins.int
+    provider: _builtins.str
+    """A provider that is named in the job's timeline, for as long as that is kept."""
+    request_id: _builtins.str
+    """The `X-Request-Id` of the request that made the job."""
+    recipient_domain: _builtins.str
+    """All that follows the `@`."""
+    subject: _builtins.str
+    """Any part of the subject, in any letter case."""
+    resend_of: _builtins.str
+    """The resends of this job."""
     @_builtins.property
     def created_after(self) -> _timestamp_pb2.Timestamp:
         """Jobs made after this moment."""
@@ -183,10 +213,18 @@ class ListJobsRequest(_message.Message):
         stream: _builtins.str = ...,
         api_key_id: _builtins.str = ...,
         email_id: _builtins.str = ...,
+        error_code: _builtins.str = ...,
+        template: _builtins.str = ...,
+        template_version: _builtins.int = ...,
+        provider: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        recipient_domain: _builtins.str = ...,
+        subject: _builtins.str = ...,
+        resend_of: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_after", b"created_after", "created_before", b"created_before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "created_after", b"created_after", "created_before", b"created_before", "cursor", b"cursor", "delivery_status", b"delivery_status", "email_id", b"email_id", "idempotency_key", b"idempotency_key", "limit", b"limit", "message_id", b"message_id", "recipient", b"recipient", "status", b"status", "stream", b"stream", "tag", b"tag"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "created_after", b"created_after", "created_before", b"created_before", "cursor", b"cursor", "delivery_status", b"delivery_status", "email_id", b"email_id", "error_code", b"error_code", "from", b"from", "idempotency_key", b"idempotency_key", "limit", b"limit", "message_id", b"message_id", "provider", b"provider", "recipient", b"recipient", "recipient_domain", b"recipient_domain", "request_id", b"request_id", "resend_of", b"resend_of", "status", b"status", "stream", b"stream", "subject", b"subject", "tag", b"tag", "template", b"template", "template_version", b"template_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

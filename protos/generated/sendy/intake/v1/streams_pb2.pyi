@@ -30,6 +30,7 @@ class Stream(_message.Message):
     VIEWABLE_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
+    PAUSED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: _builtins.str
     """Bulk mail gives way to transactional mail, and carries a link to unsubscribe."""
@@ -37,6 +38,8 @@ class Stream(_message.Message):
     """Whether the content of its emails may be read back. Bodies can hold reset links."""
     title: _builtins.str
     """What the unsubscribe page calls the stream, such as `Weekly digest`. Up to 100 characters. Without it, the name."""
+    paused: _builtins.bool
+    """Its mail is still taken, and waits without using attempts."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -47,10 +50,11 @@ class Stream(_message.Message):
         viewable: _builtins.bool = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
         title: _builtins.str = ...,
+        paused: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "kind", b"kind", "name", b"name", "title", b"title", "viewable", b"viewable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "kind", b"kind", "name", b"name", "paused", b"paused", "title", b"title", "viewable", b"viewable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -120,11 +124,14 @@ class UpdateStreamRequest(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     VIEWABLE_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
+    PAUSED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: _builtins.str
     viewable: _builtins.bool
     title: _builtins.str
     """Empty text removes it."""
+    paused: _builtins.bool
+    """While it is paused, its mail is still taken, and waits."""
     def __init__(
         self,
         *,
@@ -132,15 +139,20 @@ class UpdateStreamRequest(_message.Message):
         kind: _builtins.str = ...,
         viewable: _builtins.bool | None = ...,
         title: _builtins.str | None = ...,
+        paused: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_title", b"_title", "_viewable", b"_viewable", "title", b"title", "viewable", b"viewable"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_paused", b"_paused", "_title", b"_title", "_viewable", b"_viewable", "paused", b"paused", "title", b"title", "viewable", b"viewable"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_title", b"_title", "_viewable", b"_viewable", "kind", b"kind", "name", b"name", "title", b"title", "viewable", b"viewable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_paused", b"_paused", "_title", b"_title", "_viewable", b"_viewable", "kind", b"kind", "name", b"name", "paused", b"paused", "title", b"title", "viewable", b"viewable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__paused: _TypeAlias = _typing.Literal["paused"]  # noqa: Y015
+    _WhichOneofArgType__paused: _TypeAlias = _typing.Literal["_paused", b"_paused"]  # noqa: Y015
     _WhichOneofReturnType__title: _TypeAlias = _typing.Literal["title"]  # noqa: Y015
     _WhichOneofArgType__title: _TypeAlias = _typing.Literal["_title", b"_title"]  # noqa: Y015
     _WhichOneofReturnType__viewable: _TypeAlias = _typing.Literal["viewable"]  # noqa: Y015
     _WhichOneofArgType__viewable: _TypeAlias = _typing.Literal["_viewable", b"_viewable"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__paused) -> _WhichOneofReturnType__paused | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__title) -> _WhichOneofReturnType__title | None: ...
     @_typing.overload
