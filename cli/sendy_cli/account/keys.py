@@ -20,6 +20,14 @@ def list_keys(account: ForAccount = None, limit: Limit = DEFAULT_LIMIT, as_json:
         output.show_list(api.newest("/api-keys", limit), as_json, columns)
 
 
+@app.command("list-revoked")
+def list_revoked(account: ForAccount = None, limit: Limit = DEFAULT_LIMIT, as_json: AsJson = False) -> None:
+    """List the revoked keys. One can still be reported with `revoke --leaked`."""
+    columns = ["id", "name", "scope", "revoked_at", "leaked_at", "created_by"]
+    with as_account(account) as api:
+        output.show_list(api.newest("/revoked-api-keys", limit), as_json, columns)
+
+
 @app.command()
 def show(key_id: UUID, account: ForAccount = None, as_json: AsJson = False) -> None:
     """Show a key, without its secret."""

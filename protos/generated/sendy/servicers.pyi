@@ -20,6 +20,7 @@ import sendy.intake.v1.internal_credits_pb2
 import sendy.intake.v1.internal_pb2
 import sendy.intake.v1.job_actions_pb2
 import sendy.intake.v1.jobs_pb2
+import sendy.intake.v1.key_history_pb2
 import sendy.intake.v1.openapi_pb2
 import sendy.intake.v1.providers_pb2
 import sendy.intake.v1.stats_pb2
@@ -180,6 +181,15 @@ class JobActionAdminService(Protocol):
     async def retry_any_jobs_now(self, request: sendy.intake.v1.job_actions_pb2.JobActionRequest, caller: Caller, /) -> sendy.intake.v1.job_actions_pb2.JobActionResult: ...
     async def resend_any_jobs(self, request: sendy.intake.v1.job_actions_pb2.JobActionRequest, caller: Caller, /) -> sendy.intake.v1.job_actions_pb2.JobActionResult: ...
 
+class RevokedKeyService(Protocol):
+    async def list_revoked_keys(self, request: sendy.common.v1.types_pb2.PageRequest, caller: Caller, /) -> sendy.intake.v1.key_history_pb2.RevokedKeyList: ...
+
+class RevokedKeyAdminService(Protocol):
+    async def list_account_revoked_keys(self, request: sendy.intake.v1.admin_pb2.AccountPageRequest, caller: Caller, /) -> sendy.intake.v1.key_history_pb2.RevokedKeyList: ...
+
+class KeyLineageService(Protocol):
+    async def get_key_lineage(self, request: sendy.common.v1.types_pb2.IdRequest, caller: Caller, /) -> sendy.intake.v1.key_history_pb2.KeyLineage: ...
+
 class OpenApiService(Protocol):
     async def get_open_api(self, request: sendy.intake.v1.openapi_pb2.GetOpenApiRequest, caller: Caller, /) -> google.api.httpbody_pb2.HttpBody: ...
 
@@ -292,6 +302,9 @@ class Servicers(TypedDict, total=False):
     BalanceService: BalanceService
     JobActionService: JobActionService
     JobActionAdminService: JobActionAdminService
+    RevokedKeyService: RevokedKeyService
+    RevokedKeyAdminService: RevokedKeyAdminService
+    KeyLineageService: KeyLineageService
     OpenApiService: OpenApiService
     OpenApiAdminService: OpenApiAdminService
     ProviderAdminService: ProviderAdminService

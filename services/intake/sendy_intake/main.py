@@ -15,6 +15,7 @@ from sendy.intake.v1 import (
     internal_pb2,
     job_actions_pb2,
     jobs_pb2,
+    key_history_pb2,
     openapi_pb2,
     providers_pb2,
     set_aside_pb2,
@@ -37,6 +38,7 @@ from sendy_common.secrets.sealing import sealer
 from sendy_common.secrets.unsubscribe_links import UnsubscribeLinks
 from sendy_intake import account_events, tables
 from sendy_intake.accounts.identity import Identity
+from sendy_intake.accounts.key_history import KeyHistory
 from sendy_intake.accounts.keys import ApiKeys
 from sendy_intake.accounts.leaks import finish_tracing
 from sendy_intake.accounts.servicers import AccountAdmin
@@ -116,6 +118,10 @@ async def start(process: Process, settings: Settings) -> None:
     actions = JobActions(queue, Resender(db, intake))
     process.serve(job_actions_pb2.DESCRIPTOR, JobActionService=actions, JobActionAdminService=actions)
     process.serve(api_keys_pb2.DESCRIPTOR, ApiKeyService=keys)
+    history = KeyHistory(db)
+    process.serve(
+        key_history_pb2.DESCRIPTOR, RevokedKeyService=history, RevokedKeyAdminService=history, KeyLineageService=history
+    )
     process.serve(erasures_pb2.DESCRIPTOR, ErasureService=Erasures(queue))
     process.serve(
         domains_pb2.DESCRIPTOR,

@@ -22,6 +22,7 @@ accounts = Table(
     Column("pause_reason", Text, nullable=False),
     Column("counted_since", Time, nullable=False),
     Column("auto_paused", Boolean, nullable=False),
+    Column("paused_at", Time),
 )
 
 balances = Table(
@@ -98,6 +99,8 @@ domains = Table(
     Column("next_selector", Text),
     Column("next_public_key", Text),
     Column("sealed_next_private_key", LargeBinary),
+    Column("previous_selector", Text),
+    Column("rotated_at", Time),
 )
 
 
@@ -146,6 +149,7 @@ templates = Table(
     Column("name", Text, nullable=False),
     Column("version", Integer, nullable=False),
     Column("created_at", Time, nullable=False),
+    Column("preview_variables", JSONB),
 )
 
 template_versions = Table(

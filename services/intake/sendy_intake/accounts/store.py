@@ -15,6 +15,7 @@ from sendy_intake.tables import accounts, api_keys, balances, domain_shares, dom
 
 _ACCOUNT = (
     *accounts.c["id", "name", "paused", "pause_reason", "created_at", "closed_at", "providers", "bulk_providers"],
+    accounts.c.paused_at,
     select(balances.c.rate_limit).where(balances.c.account_id == accounts.c.id).label("rate_limit"),
 )
 _OPEN = accounts.c.closed_at.is_(None)
@@ -68,8 +69,9 @@ def _matching(search: str) -> ColumnElement[bool]:
 
 async def set_paused(tx: Queries, account_id: str, paused: bool, reason: str = "", *, automatic: bool = False) -> bool:
     """Tells whether that is a change. After a resumption, only later bounces count towards an automatic pause."""
+    since = func.clock_timestamp() if paused else None
     other = update(accounts).where(accounts.c.id == account_id, accounts.c.paused != paused, _OPEN)
-    changed = other.values(paused=paused, pause_reason=reason, auto_paused=automatic)
+    changed = other.values(paused=paused, pause_reason=reason, auto_paused=automatic, paused_at=since)
     return await tx.execute(changed if paused else changed.values(counted_since=func.clock_timestamp())) > 0
 
 

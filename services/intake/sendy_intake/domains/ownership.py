@@ -199,6 +199,7 @@ async def _rotate_if_found(tx: Queries, domain: Row, seen: dict[str, Finding]) -
     """The next key takes over, and what was seen of its record then counts as the key's."""
     if "next_dkim" in seen and seen["next_dkim"].found and (key := await store.take_next_key(tx, domain["id"])):
         await store.set_key(tx, domain["id"], key)
+        await store.note_rotation(tx, domain["id"], domain["selector"])
         seen["dkim"] = seen.pop("next_dkim")
         return True
     return False

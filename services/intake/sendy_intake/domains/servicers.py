@@ -103,8 +103,11 @@ class Domains:
             for record in records_of(domain, self.spf_include)
         ]
         shown = ("id", "name", "status", "trusted", "account_id", "created_at", "checked_at", "subdomains")
+        previous = domain["previous_selector"]
         return pb.Domain(
-            records=records, held_by_another=domain["held_by_another"], **{name: domain[name] for name in shown}
+            records=records,
+            previous_dkim_record=previous and f"{previous}._domainkey.{domain['name']}",
+            **{name: domain[name] for name in (*shown, "held_by_another", "locked", "rotated_at")},
         )
 
 

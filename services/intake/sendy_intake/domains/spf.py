@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sendy_common.fields import quoted
@@ -29,6 +29,8 @@ _ARGUMENTS = {
 }
 _MAX_TERM_LENGTH = 500
 
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
 
 class _Term(NamedTuple):
     name: str
@@ -43,10 +45,34 @@ async def check(resolver: Resolver, domain: str, provider: str | None) -> None:
     if await walk.reaches_provider(answer):
         return
     said = f"The record at {answer.place} is {quoted(_record(answer))}."
-    if provider:
-        raise Flaw(f"{said} It leaves out the provider. Add `include:{provider}`, before any `all`.")
+    if walk.provider:
+        if lack := await _lack(resolver, walk.provider, walk.networks):
+            raise Flaw(f"{said} {lack} Add `include:{provider}`, before any `all`.")
+        return
     if not walk.allows_someone:
         raise Flaw(f"{said} It allows no server to send.")
+
+
+async def _lack(resolver: Resolver, provider: str, allowed: list[Network]) -> str:
+    """A flattened record lists the provider's addresses in place of its name. Empty if it has them all."""
+    left_out = "It leaves out the provider."
+    if not allowed:
+        return left_out
+    theirs = _Walk(resolver, None)
+    try:
+        await theirs.reaches_provider(await resolver.txt(provider))
+    except Flaw:
+        return left_out
+    joined = [
+        *ipaddress.collapse_addresses(each for each in allowed if isinstance(each, ipaddress.IPv4Network)),
+        *ipaddress.collapse_addresses(each for each in allowed if isinstance(each, ipaddress.IPv6Network)),
+    ]
+    missing = [each for each in theirs.networks if not any(each[0] in own and each[-1] in own for own in joined)]
+    if not theirs.networks:
+        return "It lists addresses, and the provider's record has none to compare them with."
+    if len(missing) == len(theirs.networks):
+        return left_out
+    return f"It lists some of the provider's addresses, but not {missing[0]}." if missing else ""
 
 
 @dataclass
@@ -55,6 +81,7 @@ class _Walk:
     provider: str | None
     lookups: int = 0
     allows_someone: bool = False
+    networks: list[Network] = field(default_factory=list)  # those that it allows by address
 
     async def reaches_provider(self, answer: Answer) -> bool:
         for term in _terms(answer):
@@ -65,6 +92,8 @@ class _Walk:
                     f"it reaches {answer.place}. Remove an `include` that is no longer used."
                 )
             self.allows_someone |= term.allows and term.name != "redirect"
+            if term.name in ("ip4", "ip6") and term.allows:
+                self.networks.append(ipaddress.ip_network(term.target, strict=False))
             if term.name == "all":
                 break
             if term.name in ("include", "redirect") and "%" not in term.target and await self._follow(term):
@@ -74,7 +103,11 @@ class _Walk:
     async def _follow(self, term: _Term) -> bool:
         answer = await self.resolver.txt(term.target)
         if term.target != self.provider:
-            return await self.reaches_provider(answer)
+            before = len(self.networks)
+            reached = await self.reaches_provider(answer)
+            if not term.allows:
+                del self.networks[before:]
+            return reached
         # The provider's own look-ups count too. That it has a record at all is the operator's word.
         if any(map(_VERSION.match, answer.texts)):
             await self.reaches_provider(answer)

@@ -31,11 +31,13 @@ _DOMAIN = domains.c[
     "problems",
     "next_selector",
     "next_public_key",
+    "previous_selector",
+    "rotated_at",
 ]
 _OWNED = ("verified", "unverified")
 _other = domains.alias("other")
 _RIVAL = exists().where(_other.c.name == domains.c.name, _other.c.id != domains.c.id, _other.c.status.in_(_OWNED))
-_IN_FULL = select(*_DOMAIN, _RIVAL.label("held_by_another"))
+_IN_FULL = select(*_DOMAIN, _RIVAL.label("held_by_another"), _RIVAL.where(_other.c.trusted).label("locked"))
 _NEXT_KEY = domains.c["next_selector", "next_public_key", "sealed_next_private_key"]
 
 
@@ -93,6 +95,10 @@ async def cover_subdomains(tx: Queries, domain_id: str, covers: bool) -> None:
 
 async def set_key(tx: Queries, domain_id: str, key: DkimKey) -> None:
     await _change(tx, domain_id, **key._asdict(), **_unchecked("dkim"))
+
+
+async def note_rotation(tx: Queries, domain_id: str, previous_selector: str) -> None:
+    await _change(tx, domain_id, previous_selector=previous_selector, rotated_at=func.now())
 
 
 async def set_next_key(tx: Queries, domain_id: str, key: DkimKey) -> None:

@@ -25,16 +25,19 @@ class Editor:
     db: Database
     sandbox: Sandbox
 
-    async def create(self, account_id: str, name: str, change: Change) -> Row:
+    async def create(self, account_id: str, name: str, change: Change, new_id: str) -> Row:
+        """Safe to repeat under one id."""
         content = sources.changed({}, change.sources)
         await self.sandbox.run(account_id, Check(sources.by_field(content)))
         async with self.db.search(account_id) as tx:
             await store.begin_change(tx, account_id)
+            if made_before := await store.find(tx, account_id, new_id):
+                return made_before
             await _check_free(tx, account_id, name)
             if len(await store.layouts(tx, account_id)) >= MAX_TEMPLATES:
                 raise invalid(f"An account may have {MAX_TEMPLATES} templates. Delete one first.")
             layout = await _layout(tx, account_id, change.layout or "", name)
-            return await _save(tx, account_id, await store.add(tx, account_id, name), name, layout, content)
+            return await _save(tx, account_id, await store.add(tx, account_id, name, new_id), name, layout, content)
 
     async def update(self, account_id: str, id_or_name: str, change: Change, *, name: str, based_on: int) -> Row:
         """An empty name stays as it is. `based_on` is the version that must be the newest, or 0 for any."""

@@ -1,7 +1,7 @@
 """Finds the templates that a request chose, and has them rendered."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 from prometheus_client import Counter
@@ -11,7 +11,7 @@ from sendy_common.errors import SendyError, invalid
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import quoted, storable
 from sendy_common.fields.limits import MAX_SUBJECT_LENGTH
-from sendy_intake.templates import sources, store
+from sendy_intake.templates import samples, sources, store
 from sendy_intake.templates.choice import Choice
 from sendy_intake.templates.sandbox import Sandbox
 from sendy_intake.templates.tasks import Check, Filling, Layer, Render, Rendered
@@ -62,12 +62,17 @@ class Renderer:
         [email] = await self._run(account_id, Render([_in_language(rows, choice)], [_filling(0, Order(choice))]))
         return email
 
-    async def variables(self, account_id: str, template: Row) -> list[str]:
+    async def variables(self, account_id: str, template: Row) -> tuple[list[str], dict[str, Any]]:
+        """Their names, and a sample of each."""
         used: set[str] = set()
+        uses = []
         for row in await self._with_layouts(account_id, await store.revision(self._db, account_id), template):
-            answer = await self._sandbox.run(account_id, Check(sources.by_field(row["sources"])))
+            answer = await self._sandbox.run(account_id, Check(sources.by_field(row["sources"]), wants_uses=True))
             used.update(name for name in answer.variables if row is template or name != "content")
-        return sorted(used - {"unsubscribe_url", "now", "today"})
+            uses += answer.uses
+        names = sorted(used - {"unsubscribe_url", "now", "today"})
+        roots = {name.partition(".")[0] for name in names}
+        return names, samples.values_for((path, kind) for path, kind in uses if path[0] in roots)
 
     async def _run(self, account_id: str, task: Render) -> list[Rendered]:
         emails = (await self._sandbox.run(account_id, task)).emails

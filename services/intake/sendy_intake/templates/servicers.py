@@ -8,8 +8,9 @@ from sendy_common.db.database import Database, Row
 from sendy_common.errors import invalid
 from sendy_common.fields import Page, page_size, timestamp
 from sendy_common.rpc.auth import Caller
+from sendy_common.rpc.creations import creation
 from sendy_intake.templates import editing, sources, store
-from sendy_intake.templates.choice import MAX_VERSION, preview_choice
+from sendy_intake.templates.choice import MAX_VERSION, kept_variables, preview_choice
 from sendy_intake.templates.editing import Editor
 from sendy_intake.templates.rendering import Renderer
 from sendy_intake.templates.sources import OWN
@@ -23,7 +24,8 @@ class Templates:
 
     async def create_template(self, request: pb.CreateTemplateRequest, caller: Caller) -> pb.Template:
         name = sources.template_name(request.name)
-        return _view(await self.editor.create(caller.account_id, name, sources.read_change(request)))
+        change, new = sources.read_change(request), creation(request, caller)
+        return _view(await self.editor.create(caller.account_id, name, change, new.id))
 
     async def list_templates(self, request: PageRequest, caller: Caller) -> pb.TemplateList:
         page = Page.of(request)
@@ -32,19 +34,21 @@ class Templates:
         return pb.TemplateList(data=map(_view, rows), next_cursor=rows[-1]["id"] if more and rows else "")
 
     async def get_template(self, request: pb.GetTemplateRequest, caller: Caller) -> pb.Template:
-        return _view(await editing.get(self.db, caller.account_id, request.id, request.version))
+        return await self._whole(await editing.get(self.db, caller.account_id, request.id, request.version))
 
     async def update_template(self, request: pb.UpdateTemplateRequest, caller: Caller) -> pb.Template:
         name = request.name and sources.template_name(request.name)
         change = sources.read_change(request)
-        if not (name or change.sources) and change.layout is None:
+        kept = kept_variables(request.preview_variables) if request.HasField("preview_variables") else None
+        if not (name or change.sources) and change.layout is None and kept is None:
             raise invalid(
                 "The update is empty. Give `name`, `subject`, `html`, `text`, `layout` or `locales`. "
                 'To remove a part or the layout, give it as "". To remove a locale, give it as null.'
             )
-        return _view(
-            await self.editor.update(caller.account_id, request.id, change, name=name, based_on=request.version)
-        )
+        row = await self.editor.update(caller.account_id, request.id, change, name=name, based_on=request.version)
+        if kept is not None:
+            await store.set_preview_variables(self.db, row["id"], kept)
+        return await self._whole(row)
 
     async def delete_template(self, request: pb.DeleteTemplateRequest, caller: Caller) -> Deleted:
         await self.editor.delete(caller.account_id, request.id)
@@ -61,7 +65,8 @@ class Templates:
 
     async def list_template_variables(self, request: pb.GetTemplateRequest, caller: Caller) -> pb.TemplateVariables:
         template = await editing.get(self.db, caller.account_id, request.id, request.version)
-        return pb.TemplateVariables(data=await self.renderer.variables(caller.account_id, template))
+        names, samples = await self.renderer.variables(caller.account_id, template)
+        return pb.TemplateVariables(data=names, samples=samples)
 
     async def preview_template(self, request: pb.PreviewTemplateRequest, caller: Caller) -> pb.TemplatePreview:
         template = await editing.get(self.db, caller.account_id, request.id, request.version)
@@ -71,6 +76,12 @@ class Templates:
             template["layout"] = change.layout.strip()
         email = await self.renderer.preview(caller.account_id, template, preview_choice(request))
         return pb.TemplatePreview(subject=email.subject, html=email.html.decode(), text=email.text.decode())
+
+    async def _whole(self, row: Row) -> pb.Template:
+        template = _view(row)
+        if kept := await store.preview_variables(self.db, row["id"]):
+            template.preview_variables.update(kept)
+        return template
 
 
 def _view(row: Row) -> pb.Template:

@@ -57,8 +57,7 @@ async def stored_bytes(db: Queries, account_id: str) -> int:
     return int(await db.fetchval(total.where(templates.c.account_id == account_id)) or 0)
 
 
-async def add(tx: Queries, account_id: str, name: str) -> str:
-    template_id = new_id()
+async def add(tx: Queries, account_id: str, name: str, template_id: str) -> str:
     await tx.execute(insert(templates).values(id=template_id, account_id=account_id, name=name, version=0))
     return template_id
 
@@ -74,6 +73,16 @@ async def rename(tx: Queries, account_id: str, old_name: str, name: str) -> None
     await tx.execute(update(templates).where(_named(account_id, old_name)).values(name=name))
     own = versions.c.template_id.in_(select(templates.c.id).where(templates.c.account_id == account_id))
     await tx.execute(update(versions).where(own, versions.c.layout == old_name).values(layout=name))
+
+
+async def preview_variables(db: Queries, template_id: str) -> dict[str, Any] | None:
+    kept = select(templates.c.preview_variables).where(templates.c.id == template_id)
+    found: dict[str, Any] | None = await db.fetchval(kept)
+    return found
+
+
+async def set_preview_variables(db: Queries, template_id: str, variables: dict[str, Any]) -> None:
+    await db.execute(update(templates).where(templates.c.id == template_id).values(preview_variables=variables))
 
 
 async def remove(tx: Queries, template_id: str) -> None:

@@ -35,6 +35,7 @@ class Account(_message.Message):
     BULK_PROVIDERS_FIELD_NUMBER: _builtins.int
     PAUSE_REASON_FIELD_NUMBER: _builtins.int
     CLOSED_AT_FIELD_NUMBER: _builtins.int
+    PAUSED_AT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
     paused: _builtins.bool
@@ -57,6 +58,10 @@ class Account(_message.Message):
     def closed_at(self) -> _timestamp_pb2.Timestamp:
         """Absent while it is open."""
 
+    @_builtins.property
+    def paused_at(self) -> _timestamp_pb2.Timestamp:
+        """When the present pause began."""
+
     def __init__(
         self,
         *,
@@ -69,10 +74,11 @@ class Account(_message.Message):
         bulk_providers: _abc.Iterable[_builtins.str] | None = ...,
         pause_reason: _builtins.str = ...,
         closed_at: _timestamp_pb2.Timestamp | None = ...,
+        paused_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["closed_at", b"closed_at", "created_at", b"created_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["closed_at", b"closed_at", "created_at", b"created_at", "paused_at", b"paused_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bulk_providers", b"bulk_providers", "closed_at", b"closed_at", "created_at", b"created_at", "id", b"id", "name", b"name", "pause_reason", b"pause_reason", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bulk_providers", b"bulk_providers", "closed_at", b"closed_at", "created_at", b"created_at", "id", b"id", "name", b"name", "pause_reason", b"pause_reason", "paused", b"paused", "paused_at", b"paused_at", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

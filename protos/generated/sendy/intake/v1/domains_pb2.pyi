@@ -35,6 +35,9 @@ class Domain(_message.Message):
     CHECKED_AT_FIELD_NUMBER: _builtins.int
     SUBDOMAINS_FIELD_NUMBER: _builtins.int
     HELD_BY_ANOTHER_FIELD_NUMBER: _builtins.int
+    LOCKED_FIELD_NUMBER: _builtins.int
+    ROTATED_AT_FIELD_NUMBER: _builtins.int
+    PREVIOUS_DKIM_RECORD_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
     """In lower case and ASCII (IDNA 2008)."""
@@ -47,12 +50,20 @@ class Domain(_message.Message):
     """While verified it covers its subdomains, except those that another account holds."""
     held_by_another: _builtins.bool
     """Another account holds the name, so this one must claim it."""
+    locked: _builtins.bool
+    """The operator placed it with that account, so it cannot be claimed."""
+    previous_dkim_record: _builtins.str
+    """The name of that earlier key's record, which may go a week after `rotated_at`."""
     @_builtins.property
     def records(self) -> _containers.RepeatedCompositeFieldContainer[Global___DnsRecord]: ...
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def checked_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def rotated_at(self) -> _timestamp_pb2.Timestamp:
+        """When the present DKIM key took over from an earlier one."""
+
     def __init__(
         self,
         *,
@@ -66,12 +77,17 @@ class Domain(_message.Message):
         checked_at: _timestamp_pb2.Timestamp | None = ...,
         subdomains: _builtins.bool = ...,
         held_by_another: _builtins.bool = ...,
+        locked: _builtins.bool = ...,
+        rotated_at: _timestamp_pb2.Timestamp | None = ...,
+        previous_dkim_record: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["checked_at", b"checked_at", "created_at", b"created_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_previous_dkim_record", b"_previous_dkim_record", "checked_at", b"checked_at", "created_at", b"created_at", "previous_dkim_record", b"previous_dkim_record", "rotated_at", b"rotated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "checked_at", b"checked_at", "created_at", b"created_at", "held_by_another", b"held_by_another", "id", b"id", "name", b"name", "records", b"records", "status", b"status", "subdomains", b"subdomains", "trusted", b"trusted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_previous_dkim_record", b"_previous_dkim_record", "account_id", b"account_id", "checked_at", b"checked_at", "created_at", b"created_at", "held_by_another", b"held_by_another", "id", b"id", "locked", b"locked", "name", b"name", "previous_dkim_record", b"previous_dkim_record", "records", b"records", "rotated_at", b"rotated_at", "status", b"status", "subdomains", b"subdomains", "trusted", b"trusted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__previous_dkim_record: _TypeAlias = _typing.Literal["previous_dkim_record"]  # noqa: Y015
+    _WhichOneofArgType__previous_dkim_record: _TypeAlias = _typing.Literal["_previous_dkim_record", b"_previous_dkim_record"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__previous_dkim_record) -> _WhichOneofReturnType__previous_dkim_record | None: ...
 
 Global___Domain: _TypeAlias = Domain  # noqa: Y015
 

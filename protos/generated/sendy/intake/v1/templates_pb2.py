@@ -29,7 +29,7 @@ from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsendy/intake/v1/templates.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\xd9\x02\n\x08Template\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x05\x12\x0f\n\x07subject\x18\x04 \x01(\t\x12\x0c\n\x04html\x18\x05 \x01(\t\x12\x0c\n\x04text\x18\x06 \x01(\t\x12\x0e\n\x06layout\x18\x07 \x01(\t\x12\x37\n\x07locales\x18\x08 \x03(\x0b\x32&.sendy.intake.v1.Template.LocalesEntry\x12.\n\ncreated_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1aL\n\x0cLocalesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12+\n\x05value\x18\x02 \x01(\x0b\x32\x1c.sendy.intake.v1.Translation:\x02\x38\x01\"g\n\x0bTranslation\x12\x14\n\x07subject\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04html\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x11\n\x04text\x18\x03 \x01(\tH\x02\x88\x01\x01\x42\n\n\x08_subjectB\x07\n\x05_htmlB\x07\n\x05_text\"\xb6\x02\n\x15\x43reateTemplateRequest\x12\x1d\n\x04name\x18\x01 \x01(\tB\x0f\xe8\xf3\x18\x01\xfa\xf3\x18\x07welcome\x12(\n\x07subject\x18\x02 \x01(\tB\x17\xfa\xf3\x18\x13Welcome, {{ name }}\x12\x0c\n\x04html\x18\x03 \x01(\t\x12\"\n\x04text\x18\x04 \x01(\tB\x14\xfa\xf3\x18\x10Hello {{ name }}\x12\x0e\n\x06layout\x18\x05 \x01(\t\x12\x44\n\x07locales\x18\x06 \x03(\x0b\x32\x33.sendy.intake.v1.CreateTemplateRequest.LocalesEntry\x1aL\n\x0cLocalesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12+\n\x05value\x18\x02 \x01(\x0b\x32\x1c.sendy.intake.v1.Translation:\x02\x38\x01\">\n\x12GetTemplateRequest\x12\x17\n\x02id\x18\x01 \x01(\tB\x0b\xfa\xf3\x18\x07welcome\x12\x0f\n\x07version\x18\x02 \x01(\x05\"\xdd\x02\n\x15UpdateTemplateRequest\x12\x17\n\x02id\x18\x01 \x01(\tB\x0b\xfa\xf3\x18\x07welcome\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x14\n\x07subject\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04html\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x11\n\x04text\x18\x05 \x01(\tH\x02\x88\x01\x01\x12\x13\n\x06layout\x18\x06 \x01(\tH\x03\x88\x01\x01\x12\x44\n\x07locales\x18\x07 \x03(\x0b\x32\x33.sendy.intake.v1.UpdateTemplateRequest.LocalesEntry\x12\x0f\n\x07version\x18\x08 \x01(\x05\x1aL\n\x0cLocalesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12+\n\x05value\x18\x02 \x01(\x0b\x32\x1c.sendy.intake.v1.Translation:\x02\x38\x01\x42\n\n\x08_subjectB\x07\n\x05_htmlB\x07\n\x05_textB\t\n\x07_layout\"0\n\x15\x44\x65leteTemplateRequest\x12\x17\n\x02id\x18\x01 \x01(\tB\x0b\xfa\xf3\x18\x07welcome\"U\n\x1bListTemplateVersionsRequest\x12\x17\n\x02id\x18\x01 \x01(\tB\x0b\xfa\xf3\x18\x07welcome\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"L\n\x0cTemplateList\x12\'\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x19.sendy.intake.v1.Template\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"!\n\x11TemplateVariables\x12\x0c\n\x04\x64\x61ta\x18\x01 \x03(\t\"\x8d\x03\n\x16PreviewTemplateRequest\x12\x17\n\x02id\x18\x01 \x01(\tB\x0b\xfa\xf3\x18\x07welcome\x12*\n\tvariables\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0e\n\x06locale\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\x05\x12\x14\n\x07subject\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04html\x18\x06 \x01(\tH\x01\x88\x01\x01\x12\x11\n\x04text\x18\x07 \x01(\tH\x02\x88\x01\x01\x12\x13\n\x06layout\x18\x08 \x01(\tH\x03\x88\x01\x01\x12\x45\n\x07locales\x18\t \x03(\x0b\x32\x34.sendy.intake.v1.PreviewTemplateRequest.LocalesEntry\x1aL\n\x0cLocalesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12+\n\x05value\x18\x02 \x01(\x0b\x32\x1c.sendy.intake.v1.Translation:\x02\x38\x01\x42\n\n\x08_subjectB\x07\n\x05_htmlB\x07\n\x05_textB\t\n\x07_layout\">\n\x0fTemplatePreview\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x0c\n\x04html\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\"z\n\x0eTemplateChoice\x12\x1b\n\x02id\x18\x01 \x01(\tB\x0f\xe8\xf3\x18\x01\xfa\xf3\x18\x07welcome\x12*\n\tvariables\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0e\n\x06locale\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\x05\x32\xd4\x07\n\x0fTemplateService\x12m\n\x0e\x43reateTemplate\x12&.sendy.intake.v1.CreateTemplateRequest\x1a\x19.sendy.intake.v1.Template\"\x18\x82\xd3\xe4\x93\x02\x12\"\r/v1/templates:\x01*\x12\x63\n\rListTemplates\x12\x1c.sendy.common.v1.PageRequest\x1a\x1d.sendy.intake.v1.TemplateList\"\x15\x82\xd3\xe4\x93\x02\x0f\x12\r/v1/templates\x12i\n\x0bGetTemplate\x12#.sendy.intake.v1.GetTemplateRequest\x1a\x19.sendy.intake.v1.Template\"\x1a\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/templates/{id}\x12r\n\x0eUpdateTemplate\x12&.sendy.intake.v1.UpdateTemplateRequest\x1a\x19.sendy.intake.v1.Template\"\x1d\x82\xd3\xe4\x93\x02\x17\x32\x12/v1/templates/{id}:\x01*\x12n\n\x0e\x44\x65leteTemplate\x12&.sendy.intake.v1.DeleteTemplateRequest\x1a\x18.sendy.common.v1.Deleted\"\x1a\x82\xd3\xe4\x93\x02\x14*\x12/v1/templates/{id}\x12\x88\x01\n\x14ListTemplateVersions\x12,.sendy.intake.v1.ListTemplateVersionsRequest\x1a\x1d.sendy.intake.v1.TemplateList\"#\x82\xd3\xe4\x93\x02\x1d\x12\x1b/v1/templates/{id}/versions\x12\x86\x01\n\x15ListTemplateVariables\x12#.sendy.intake.v1.GetTemplateRequest\x1a\".sendy.intake.v1.TemplateVariables\"$\x82\xd3\xe4\x93\x02\x1e\x12\x1c/v1/templates/{id}/variables\x12\x83\x01\n\x0fPreviewTemplate\x12\'.sendy.intake.v1.PreviewTemplateRequest\x1a .sendy.intake.v1.TemplatePreview\"%\x82\xd3\xe4\x93\x02\x1f\"\x1a/v1/templates/{id}/preview:\x01*\x1a\x04\xc8\xf3\x18\x01\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsendy/intake/v1/templates.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\x8d\x03\n\x08Template\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x05\x12\x0f\n\x07subject\x18\x04 \x01(\t\x12\x0c\n\x04html\x18\x05 \x01(\t\x12\x0c\n\x04text\x18\x06 \x01(\t\x12\x0e\n\x06layout\x18\x07 \x01(\t\x12\x37\n\x07locales\x18\x08 \x03(\x0b\x32&.sendy.intake.v1.Template.LocalesEntry\x12.\n\ncreated_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nupdated_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x11preview_variables\x18\x0b \x01(\x0b\x32\x17.google.protobuf.Struct\x1aL\n\x0cLocalesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12+\n\x05value\x18\x02 \x01(\x0b\x32\x1c.sendy.intake.v1.Translation:\x02\x38\x01\"g\n\x0bTranslation\x12\x14\n\x07subject\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04html\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x11\n\x04text\x18\x03 \x01(\tH\x02\x88\x01\x01\x42\n\n\x08_subjectB\x07\n\x05_htmlB\x07\n\x05_text\"\xb6\x02\n\x15\x43reateTemplateRequest\x12\x1d\n\x04name\x18\x01 \x01(\tB\x0f\xe8\xf3\x18\x01\xfa\xf3\x18\x07welcome\x12(\n\x07subject\x18\x02 \x01(\tB\x17\xfa\xf3\x18\x13Welcome, {{ name }}\x12\x0c\n\x04html\x18\x03 \x01(\t\x12\"\n\x04text\x18\x04 \x01(\tB\x14\xfa\xf3\x18\x10Hello {{ name }}\x12\x0e\n\x06layout\x18\x05 \x01(\t\x12\x44\n\x07locales\x18\x06 \x03(\x0b\x32\x33.sendy.intake.v1.CreateTemplateRequest.LocalesEntry\x1aL\n\x0cLocalesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12+\n\x05value\x18\x02 \x01(\x0b\x32\x1c.sendy.intake.v1.Translation:\x02\x38\x01\">\n\x12GetTemplateRequest\x12\x17\n\x02id\x18\x01 \x01(\tB\x0b\xfa\xf3\x18\x07welcome\x12\x0f\n\x07version\x18\x02 \x01(\x05\"\x91\x03\n\x15UpdateTemplateRequest\x12\x17\n\x02id\x18\x01 \x01(\tB\x0b\xfa\xf3\x18\x07welcome\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x14\n\x07subject\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04html\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x11\n\x04text\x18\x05 \x01(\tH\x02\x88\x01\x01\x12\x13\n\x06layout\x18\x06 \x01(\tH\x03\x88\x01\x01\x12\x44\n\x07locales\x18\x07 \x03(\x0b\x32\x33.sendy.intake.v1.UpdateTemplateRequest.LocalesEntry\x12\x0f\n\x07version\x18\x08 \x01(\x05\x12\x32\n\x11preview_variables\x18\t \x01(\x0b\x32\x17.google.protobuf.Struct\x1aL\n\x0cLocalesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12+\n\x05value\x18\x02 \x01(\x0b\x32\x1c.sendy.intake.v1.Translation:\x02\x38\x01\x42\n\n\x08_subjectB\x07\n\x05_htmlB\x07\n\x05_textB\t\n\x07_layout\"0\n\x15\x44\x65leteTemplateRequest\x12\x17\n\x02id\x18\x01 \x01(\tB\x0b\xfa\xf3\x18\x07welcome\"U\n\x1bListTemplateVersionsRequest\x12\x17\n\x02id\x18\x01 \x01(\tB\x0b\xfa\xf3\x18\x07welcome\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\"L\n\x0cTemplateList\x12\'\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x19.sendy.intake.v1.Template\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"K\n\x11TemplateVariables\x12\x0c\n\x04\x64\x61ta\x18\x01 \x03(\t\x12(\n\x07samples\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\"\x8d\x03\n\x16PreviewTemplateRequest\x12\x17\n\x02id\x18\x01 \x01(\tB\x0b\xfa\xf3\x18\x07welcome\x12*\n\tvariables\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0e\n\x06locale\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\x05\x12\x14\n\x07subject\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04html\x18\x06 \x01(\tH\x01\x88\x01\x01\x12\x11\n\x04text\x18\x07 \x01(\tH\x02\x88\x01\x01\x12\x13\n\x06layout\x18\x08 \x01(\tH\x03\x88\x01\x01\x12\x45\n\x07locales\x18\t \x03(\x0b\x32\x34.sendy.intake.v1.PreviewTemplateRequest.LocalesEntry\x1aL\n\x0cLocalesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12+\n\x05value\x18\x02 \x01(\x0b\x32\x1c.sendy.intake.v1.Translation:\x02\x38\x01\x42\n\n\x08_subjectB\x07\n\x05_htmlB\x07\n\x05_textB\t\n\x07_layout\">\n\x0fTemplatePreview\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x0c\n\x04html\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\"z\n\x0eTemplateChoice\x12\x1b\n\x02id\x18\x01 \x01(\tB\x0f\xe8\xf3\x18\x01\xfa\xf3\x18\x07welcome\x12*\n\tvariables\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0e\n\x06locale\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\x05\x32\xd4\x07\n\x0fTemplateService\x12m\n\x0e\x43reateTemplate\x12&.sendy.intake.v1.CreateTemplateRequest\x1a\x19.sendy.intake.v1.Template\"\x18\x82\xd3\xe4\x93\x02\x12\"\r/v1/templates:\x01*\x12\x63\n\rListTemplates\x12\x1c.sendy.common.v1.PageRequest\x1a\x1d.sendy.intake.v1.TemplateList\"\x15\x82\xd3\xe4\x93\x02\x0f\x12\r/v1/templates\x12i\n\x0bGetTemplate\x12#.sendy.intake.v1.GetTemplateRequest\x1a\x19.sendy.intake.v1.Template\"\x1a\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/templates/{id}\x12r\n\x0eUpdateTemplate\x12&.sendy.intake.v1.UpdateTemplateRequest\x1a\x19.sendy.intake.v1.Template\"\x1d\x82\xd3\xe4\x93\x02\x17\x32\x12/v1/templates/{id}:\x01*\x12n\n\x0e\x44\x65leteTemplate\x12&.sendy.intake.v1.DeleteTemplateRequest\x1a\x18.sendy.common.v1.Deleted\"\x1a\x82\xd3\xe4\x93\x02\x14*\x12/v1/templates/{id}\x12\x88\x01\n\x14ListTemplateVersions\x12,.sendy.intake.v1.ListTemplateVersionsRequest\x1a\x1d.sendy.intake.v1.TemplateList\"#\x82\xd3\xe4\x93\x02\x1d\x12\x1b/v1/templates/{id}/versions\x12\x86\x01\n\x15ListTemplateVariables\x12#.sendy.intake.v1.GetTemplateRequest\x1a\".sendy.intake.v1.TemplateVariables\"$\x82\xd3\xe4\x93\x02\x1e\x12\x1c/v1/templates/{id}/variables\x12\x83\x01\n\x0fPreviewTemplate\x12\'.sendy.intake.v1.PreviewTemplateRequest\x1a .sendy.intake.v1.TemplatePreview\"%\x82\xd3\xe4\x93\x02\x1f\"\x1a/v1/templates/{id}/preview:\x01*\x1a\x04\xc8\xf3\x18\x01\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -82,37 +82,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TEMPLATESERVICE'].methods_by_name['PreviewTemplate']._loaded_options = None
   _globals['_TEMPLATESERVICE'].methods_by_name['PreviewTemplate']._serialized_options = b'\202\323\344\223\002\037\"\032/v1/templates/{id}/preview:\001*'
   _globals['_TEMPLATE']._serialized_start=206
-  _globals['_TEMPLATE']._serialized_end=551
-  _globals['_TEMPLATE_LOCALESENTRY']._serialized_start=475
-  _globals['_TEMPLATE_LOCALESENTRY']._serialized_end=551
-  _globals['_TRANSLATION']._serialized_start=553
-  _globals['_TRANSLATION']._serialized_end=656
-  _globals['_CREATETEMPLATEREQUEST']._serialized_start=659
-  _globals['_CREATETEMPLATEREQUEST']._serialized_end=969
-  _globals['_CREATETEMPLATEREQUEST_LOCALESENTRY']._serialized_start=475
-  _globals['_CREATETEMPLATEREQUEST_LOCALESENTRY']._serialized_end=551
-  _globals['_GETTEMPLATEREQUEST']._serialized_start=971
-  _globals['_GETTEMPLATEREQUEST']._serialized_end=1033
-  _globals['_UPDATETEMPLATEREQUEST']._serialized_start=1036
-  _globals['_UPDATETEMPLATEREQUEST']._serialized_end=1385
-  _globals['_UPDATETEMPLATEREQUEST_LOCALESENTRY']._serialized_start=475
-  _globals['_UPDATETEMPLATEREQUEST_LOCALESENTRY']._serialized_end=551
-  _globals['_DELETETEMPLATEREQUEST']._serialized_start=1387
-  _globals['_DELETETEMPLATEREQUEST']._serialized_end=1435
-  _globals['_LISTTEMPLATEVERSIONSREQUEST']._serialized_start=1437
-  _globals['_LISTTEMPLATEVERSIONSREQUEST']._serialized_end=1522
-  _globals['_TEMPLATELIST']._serialized_start=1524
-  _globals['_TEMPLATELIST']._serialized_end=1600
-  _globals['_TEMPLATEVARIABLES']._serialized_start=1602
-  _globals['_TEMPLATEVARIABLES']._serialized_end=1635
-  _globals['_PREVIEWTEMPLATEREQUEST']._serialized_start=1638
-  _globals['_PREVIEWTEMPLATEREQUEST']._serialized_end=2035
-  _globals['_PREVIEWTEMPLATEREQUEST_LOCALESENTRY']._serialized_start=475
-  _globals['_PREVIEWTEMPLATEREQUEST_LOCALESENTRY']._serialized_end=551
-  _globals['_TEMPLATEPREVIEW']._serialized_start=2037
-  _globals['_TEMPLATEPREVIEW']._serialized_end=2099
-  _globals['_TEMPLATECHOICE']._serialized_start=2101
-  _globals['_TEMPLATECHOICE']._serialized_end=2223
-  _globals['_TEMPLATESERVICE']._serialized_start=2226
-  _globals['_TEMPLATESERVICE']._serialized_end=3206
+  _globals['_TEMPLATE']._serialized_end=603
+  _globals['_TEMPLATE_LOCALESENTRY']._serialized_start=527
+  _globals['_TEMPLATE_LOCALESENTRY']._serialized_end=603
+  _globals['_TRANSLATION']._serialized_start=605
+  _globals['_TRANSLATION']._serialized_end=708
+  _globals['_CREATETEMPLATEREQUEST']._serialized_start=711
+  _globals['_CREATETEMPLATEREQUEST']._serialized_end=1021
+  _globals['_CREATETEMPLATEREQUEST_LOCALESENTRY']._serialized_start=527
+  _globals['_CREATETEMPLATEREQUEST_LOCALESENTRY']._serialized_end=603
+  _globals['_GETTEMPLATEREQUEST']._serialized_start=1023
+  _globals['_GETTEMPLATEREQUEST']._serialized_end=1085
+  _globals['_UPDATETEMPLATEREQUEST']._serialized_start=1088
+  _globals['_UPDATETEMPLATEREQUEST']._serialized_end=1489
+  _globals['_UPDATETEMPLATEREQUEST_LOCALESENTRY']._serialized_start=527
+  _globals['_UPDATETEMPLATEREQUEST_LOCALESENTRY']._serialized_end=603
+  _globals['_DELETETEMPLATEREQUEST']._serialized_start=1491
+  _globals['_DELETETEMPLATEREQUEST']._serialized_end=1539
+  _globals['_LISTTEMPLATEVERSIONSREQUEST']._serialized_start=1541
+  _globals['_LISTTEMPLATEVERSIONSREQUEST']._serialized_end=1626
+  _globals['_TEMPLATELIST']._serialized_start=1628
+  _globals['_TEMPLATELIST']._serialized_end=1704
+  _globals['_TEMPLATEVARIABLES']._serialized_start=1706
+  _globals['_TEMPLATEVARIABLES']._serialized_end=1781
+  _globals['_PREVIEWTEMPLATEREQUEST']._serialized_start=1784
+  _globals['_PREVIEWTEMPLATEREQUEST']._serialized_end=2181
+  _globals['_PREVIEWTEMPLATEREQUEST_LOCALESENTRY']._serialized_start=527
+  _globals['_PREVIEWTEMPLATEREQUEST_LOCALESENTRY']._serialized_end=603
+  _globals['_TEMPLATEPREVIEW']._serialized_start=2183
+  _globals['_TEMPLATEPREVIEW']._serialized_end=2245
+  _globals['_TEMPLATECHOICE']._serialized_start=2247
+  _globals['_TEMPLATECHOICE']._serialized_end=2369
+  _globals['_TEMPLATESERVICE']._serialized_start=2372
+  _globals['_TEMPLATESERVICE']._serialized_end=3352
 # @@protoc_insertion_point(module_scope)

@@ -57,6 +57,7 @@ class Template(_message.Message):
     LOCALES_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     UPDATED_AT_FIELD_NUMBER: _builtins.int
+    PREVIEW_VARIABLES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
     version: _builtins.int
@@ -75,6 +76,10 @@ class Template(_message.Message):
     def updated_at(self) -> _timestamp_pb2.Timestamp:
         """When this version was made."""
 
+    @_builtins.property
+    def preview_variables(self) -> _struct_pb2.Struct:
+        """What editors preview it with. It belongs to no version, sends never use it, and lists leave it out."""
+
     def __init__(
         self,
         *,
@@ -88,10 +93,11 @@ class Template(_message.Message):
         locales: _abc.Mapping[_builtins.str, Global___Translation] | None = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
         updated_at: _timestamp_pb2.Timestamp | None = ...,
+        preview_variables: _struct_pb2.Struct | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "updated_at", b"updated_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "preview_variables", b"preview_variables", "updated_at", b"updated_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "html", b"html", "id", b"id", "layout", b"layout", "locales", b"locales", "name", b"name", "subject", b"subject", "text", b"text", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "html", b"html", "id", b"id", "layout", b"layout", "locales", b"locales", "name", b"name", "preview_variables", b"preview_variables", "subject", b"subject", "text", b"text", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -259,6 +265,7 @@ class UpdateTemplateRequest(_message.Message):
     LAYOUT_FIELD_NUMBER: _builtins.int
     LOCALES_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
+    PREVIEW_VARIABLES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The template's id or name."""
     name: _builtins.str
@@ -273,6 +280,10 @@ class UpdateTemplateRequest(_message.Message):
     def locales(self) -> _containers.MessageMap[_builtins.str, Global___Translation]:
         """Changes the locales that it names, part by part. One that is `null` or has no members is removed."""
 
+    @_builtins.property
+    def preview_variables(self) -> _struct_pb2.Struct:
+        """Replaces them, and makes no version. Up to 64 KB."""
+
     def __init__(
         self,
         *,
@@ -284,10 +295,11 @@ class UpdateTemplateRequest(_message.Message):
         layout: _builtins.str | None = ...,
         locales: _abc.Mapping[_builtins.str, Global___Translation] | None = ...,
         version: _builtins.int = ...,
+        preview_variables: _struct_pb2.Struct | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_html", b"_html", "_layout", b"_layout", "_subject", b"_subject", "_text", b"_text", "html", b"html", "layout", b"layout", "subject", b"subject", "text", b"text"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_html", b"_html", "_layout", b"_layout", "_subject", b"_subject", "_text", b"_text", "html", b"html", "layout", b"layout", "preview_variables", b"preview_variables", "subject", b"subject", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_html", b"_html", "_layout", b"_layout", "_subject", b"_subject", "_text", b"_text", "html", b"html", "id", b"id", "layout", b"layout", "locales", b"locales", "name", b"name", "subject", b"subject", "text", b"text", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_html", b"_html", "_layout", b"_layout", "_subject", b"_subject", "_text", b"_text", "html", b"html", "id", b"id", "layout", b"layout", "locales", b"locales", "name", b"name", "preview_variables", b"preview_variables", "subject", b"subject", "text", b"text", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__html: _TypeAlias = _typing.Literal["html"]  # noqa: Y015
     _WhichOneofArgType__html: _TypeAlias = _typing.Literal["_html", b"_html"]  # noqa: Y015
@@ -392,18 +404,24 @@ class TemplateVariables(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DATA_FIELD_NUMBER: _builtins.int
+    SAMPLES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def data(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """In alphabetical order, such as `items` and `user.name`. Those that Sendy gives are left out."""
+
+    @_builtins.property
+    def samples(self) -> _struct_pb2.Struct:
+        """A value for each, of the shape that its use calls for: a list if it is looped over, a number if it is added to."""
 
     def __init__(
         self,
         *,
         data: _abc.Iterable[_builtins.str] | None = ...,
+        samples: _struct_pb2.Struct | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["samples", b"samples"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "samples", b"samples"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
