@@ -49,8 +49,8 @@ def requests(data):
     with suppress(SendyError, OutOfSteps):
         read(data, UPDATE_ACCOUNT)
     try:
-        batch, ignored = read(data, BATCH)
-        assert all(position < len(batch.emails) for position, _ in ignored)
+        batch, faults = read(data, BATCH)
+        assert all(position < len(batch.emails) for position in faults)
         for email in draft_from_api(Caller("account", ("key",)), batch.emails, batch=True).emails:
             assert can_travel(email.content, eight_bit=True)
     except SendyError as error:

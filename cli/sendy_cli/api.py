@@ -130,4 +130,5 @@ def _refused(response: "httpx.Response", prefix: str) -> NoReturn:
     except (ValueError, KeyError, TypeError):
         code = Exit.TRY_AGAIN if response.is_server_error else Exit.BAD_SETTING
         fail(code, f"The answer ({response.status_code}) is not Sendy's. Check {prefix}_URL.")
-    fail(exit_for(response.status_code, name), f"{name}: {message}")
+    others = "".join(f"\nemails[{each['index']}]: {each['message']}" for each in body.get("errors", [])[1:])
+    fail(exit_for(response.status_code, name), f"{name}: {message}{others}")

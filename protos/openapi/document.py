@@ -14,8 +14,7 @@ from sendy_common.errors import KINDS
 from sendy_common.rpc import api
 
 _ABOUT = (
-    "Unknown members of a JSON body are ignored, and named in `warnings` where a reply has that. "
-    "Unknown query parameters are refused. "
+    "An unknown query parameter is refused, and so is an unknown member of a JSON body unless it is empty. "
     "Later releases may add members, enum values and error names."
 )
 _KEYS: dict[int, tuple[str, str]] = {
@@ -28,13 +27,6 @@ _IDEMPOTENCY_KEY = {
     "required": True,
     "description": "Names this send, for good. Sending the same message under it again makes no new jobs.",
     "schema": {"type": "string", "pattern": "^[ -~]+$", "maxLength": 256, "examples": ["welcome/user-123"]},
-}
-_STRICT = {
-    "name": "Sendy-Strict",
-    "in": "header",
-    "required": False,
-    "description": "When true, an unknown member of the body is refused.",
-    "schema": {"type": "boolean"},
 }
 _RETRY_AFTER = {"description": "Seconds to wait.", "required": True, "schema": {"type": "integer"}}
 
@@ -108,7 +100,6 @@ def _request(method: MethodDescriptor, path: str, body: str, schemas: Schemas) -
         if field.name in in_path or not body
     ]
     parameters += [_IDEMPOTENCY_KEY] if api.submits(method) else []
-    parameters += [_STRICT] if api.json_twin(method) else []
     request: Json = {"parameters": parameters}
     rest = [field for field in message.fields if field.name not in in_path]
     if body and rest:
@@ -158,7 +149,12 @@ def _error_schema() -> Json:
     name = {"type": "string", "enum": list(KINDS), "description": "Stable, for programs."}
     message = {"type": "string", "description": "For people. It names the field and the cure."}
     again = _object(message=message, type=name, code=status) | {"description": "The same, where some SDKs look."}
-    return _object(statusCode=status, name=name, message=message, error=again)
+    field = {"type": "string", "description": "The member or parameter that is at fault, where one is."}
+    bad_email = _object(index={"type": "integer", "minimum": 0}, field=field, message=message)
+    errors = {"type": "array", "items": bad_email, "description": "Each bad email of a refused batch."}
+    schema = _object(statusCode=status, name=name, message=message, error=again)
+    schema["properties"] |= {"field": field, "errors": errors}
+    return schema
 
 
 def _object(**properties: Json) -> Json:

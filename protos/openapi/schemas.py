@@ -70,7 +70,8 @@ class Schemas:
             # A reply prints every field, even when empty, unless it can tell empty from absent.
             if not field.has_presence if self._replies else is_required(field):
                 required.append(field.name)
-        return {"type": "object", "properties": properties} | ({"required": required} if required else {})
+        closed = {} if self._replies else {"additionalProperties": False}
+        return {"type": "object", "properties": properties, **closed} | ({"required": required} if required else {})
 
     def field(self, field: FieldDescriptor) -> Json:
         if field.message_type and field.message_type.GetOptions().map_entry:

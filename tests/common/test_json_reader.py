@@ -17,9 +17,10 @@ from tests.support.json_bodies import BATCH, SEND, UPDATE_ACCOUNT, envelope, rea
 MB = 1024 * 1024
 
 
-def refusal(body, method=SEND, strict=""):
+def refusal(body, method=SEND):
     with pytest.raises(SendyError) as error:
-        asyncio.run(read_request(method, envelope(body), "account", strict))
+        _, faults = asyncio.run(read_request(method, envelope(body), "account"))
+        raise faults[0]
     assert error.value.name == "invalid_request"
     return error.value.message
 
@@ -127,8 +128,10 @@ def test_an_error_names_the_member_and_the_cure(body, message):
     assert refusal(body) == message
 
 
-def test_an_error_in_a_batch_names_the_email():
-    assert refusal([{}, {"text": 1}], BATCH).startswith("emails[1]: `text` must be text")
+def test_an_email_of_a_batch_that_cannot_be_read_is_left_empty():
+    batch, faults = read([{"to": "a"}, {"to": "b", "text": 1}, 7], BATCH)
+    assert [email.to for email in batch.emails] == [["a"], [], []]
+    assert {position: fault.field for position, fault in faults.items()} == {1: "text", 2: "emails[2]"}
 
 
 @pytest.mark.parametrize("number", ["5.5", '"five"', "true", "1e999", "9" * 10, "9" * 100_000, '"nan"', '"²"'], ids=len)
@@ -140,26 +143,24 @@ def test_a_number_must_be_whole_and_in_range(number):
 def test_an_error_quotes_little_of_the_request(letter):
     long = letter * 5000
     for body in ({long: 1}, {"scheduled_at": long}, {"tags": long}, {"headers": {long: 10**200}}):
-        assert len(refusal(body, strict="true")) < 220
+        assert len(refusal(body)) < 220
 
 
-def test_unknown_members_are_named_with_their_email_and_a_guess():
-    _, ignored = read([{"bbc": 1}, {"Reply-To": None, "attachments": [{"fileName": "a"}], "zzz": {}}], BATCH)
-    assert tuple((each.position, each.warning) for each in ignored) == (
-        (0, "`bbc` is not a field. Did you mean `bcc`?"),
-        (1, "`Reply-To` is not a field. Did you mean `reply_to`?"),
-        (1, "`attachments[0].fileName` is not a field. Did you mean `filename`?"),
-        (1, "`zzz` is not a field."),
-    )
+def test_the_first_unknown_member_of_each_email_is_named_with_a_guess():
+    emails = [{"bbc": 1, "x": 1}, {"Reply-To": "a"}, {}, {"attachments": [{"fileName": "a"}]}, {"zzz": False}]
+    assert {position: fault.message for position, fault in read(emails, BATCH)[1].items()} == {
+        0: "`bbc` is not a field. Did you mean `bcc`?",
+        1: "`Reply-To` is not a field. Did you mean `reply_to`?",
+        3: "`attachments[0].fileName` is not a field. Did you mean `filename`?",
+        4: "`zzz` is not a field. Remove it.",
+    }
 
 
-def test_many_unknown_members_are_counted():
-    _, ignored = read({f"x{n}": 1 for n in range(500)})
-    assert (len(ignored), ignored[-1].warning) == (21, "480 more members are not fields.")
-
-
-def test_strictness_that_is_misspelt_is_not_taken_for_lenience():
-    assert "Sendy-Strict" in refusal({}, strict="ture")
+@pytest.mark.parametrize("empty", [None, "", [], {}])
+def test_an_unknown_member_that_is_empty_is_ignored(empty):
+    assert read({"topic_id": empty}) == read({})
+    assert read({"x": empty}, UPDATE_ACCOUNT) == read({}, UPDATE_ACCOUNT)
+    assert not read({"template": {"id": "a", "x": empty}})[1]
 
 
 @pytest.mark.parametrize(
@@ -183,7 +184,7 @@ def test_reading_takes_little_more_memory_than_the_body(start, unit, end):
     tracemalloc.start()
     try:
         with suppress(SendyError):
-            read_now(SEND, raw, MAX_STEPS, strict=False)
+            read_now(SEND, raw, MAX_STEPS)
         assert tracemalloc.get_traced_memory()[1] < 4 * len(raw)
     finally:
         tracemalloc.stop()
@@ -193,7 +194,7 @@ def test_one_accounts_costly_requests_wait_for_each_other_and_not_in_front_of_ot
     costly, order = envelope([{"to": ["a"] * 100}] * 50), []
 
     async def ask(account, raw):
-        await read_request(BATCH, raw, account, "")
+        await read_request(BATCH, raw, account)
         order.append(account)
 
     async def main():

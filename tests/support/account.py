@@ -20,7 +20,7 @@ def refused(response, status, name):
     body = ok(response, status)
     assert response.headers["content-type"] == "application/json"
     repeated = {"message": body["message"], "type": name, "code": status}
-    assert body == {
+    assert {member: body[member] for member in body if member not in ("field", "errors")} == {
         "statusCode": status,
         "name": name,
         "message": body["message"],

@@ -16,6 +16,6 @@ def envelope(body):
     return JsonEnvelope(json_body={"data": data}).SerializeToString()
 
 
-def read(body, method=SEND, strict=False):
-    """Returns the request and the warnings."""
-    return read_now(method, envelope(body), MAX_STEPS, strict)
+def read(body, method=SEND):
+    """Returns the request and the faults of its emails."""
+    return read_now(method, envelope(body), MAX_STEPS)

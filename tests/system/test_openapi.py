@@ -74,7 +74,7 @@ def test_the_document_tells_what_envoy_adds_to_the_protos(account):
     for operation in (send, batch):
         assert [status for status in operation["responses"] if status < "400"] == ["202"]
         headers = {each["name"]: each["required"] for each in operation["parameters"]}
-        assert headers == {"Idempotency-Key": True, "Sendy-Strict": False}
+        assert headers == {"Idempotency-Key": True}
         assert operation["security"] == [{"ApiKey": []}]
     assert send["description"].startswith("Queues one job for each distinct recipient")
     assert batch["requestBody"]["content"]["application/json"]["schema"]["type"] == "array"

@@ -60,10 +60,6 @@ def submits(method: MethodDescriptor) -> bool:
     return bool(method.GetOptions().Extensions[options_pb2.submits])
 
 
-def is_irreversible(method: MethodDescriptor) -> bool:
-    return bool(method.GetOptions().Extensions[options_pb2.irreversible])
-
-
 def http_rule(method: MethodDescriptor) -> HttpRule:
     rule: HttpRule = method.GetOptions().Extensions[HTTP_RULE]
     return rule

@@ -20,23 +20,15 @@ KEY_CACHE_SECONDS = 2
 KEY_LOOKUP_SECONDS = 2.5
 
 
-class UnknownMember(NamedTuple):
-    """A member of a JSON body that is not a field."""
-
-    position: int  # of its item, if the body is a bare array
-    name: str
-    likely: str  # the field that may have been meant
-    warning: str
-
-
 class Caller(NamedTuple):
     account_id: str = ""
     idempotency_keys: tuple[str, ...] = ()
     request_bytes: int = 0
     headers: Mapping[str, str] = MappingProxyType({})  # by lower-case name, `authorization` among them
-    ignored: tuple[UnknownMember, ...] = ()
     key_id: str = ""  # empty for the operator and for services
     domains: tuple[str, ...] = ()  # the only ones that its key may send from; none means all
+    # What is wrong with the emails of a JSON send, by position. The send is refused for it unless it is a replay.
+    faults: Mapping[int, SendyError] = MappingProxyType({})
 
 
 def domain_refusal(key_domains: Collection[str], domains: Iterable[str]) -> SendyError | None:
@@ -44,7 +36,7 @@ def domain_refusal(key_domains: Collection[str], domains: Iterable[str]) -> Send
     for domain in domains if key_domains else ():
         if domain not in key_domains:
             message = f"This API key may not send from {domain}. Use a `from` in its `domains`, or another key."
-            return SendyError("permission_denied", message)
+            return SendyError("permission_denied", message, field="from")
     return None
 
 

@@ -34,7 +34,6 @@ RPC_SECONDS = Histogram(
     "sendy_rpc_seconds", "Time to answer a call.", ["method"], buckets=(0.005, 0.01, 0.025, 0.1, 0.25, 1, 5)
 )
 RPC_ERRORS = Counter("sendy_rpc_errors", "Calls that were refused or failed.", ["method", "name"])
-IGNORING = Counter("sendy_requests_with_unknown_members", "JSON bodies of which a member was ignored.", ["method"])
 
 
 _REQUEST_ID = re.compile(r"[!-~]{1,64}")
@@ -81,11 +80,11 @@ def add_service(server: grpc.aio.Server, service: ServiceDescriptor, servicer: o
         )
         implementation = getattr(servicer, re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower())
         if declared.client_streaming:
-            handle = _handler(method, implementation, guard, _parser(method, from_json=False))
+            handle = _handler(method, implementation, guard, from_json=False)
             handlers[declared.name] = grpc.stream_stream_rpc_method_handler(partial(_handle_each, handle))
             continue
         for name in api.wire_names(method):
-            handle = _handler(method, implementation, guard, _parser(method, from_json=name != method.name))
+            handle = _handler(method, implementation, guard, from_json=name != method.name)
             if api.submits(method):
                 handlers[name] = grpc.stream_unary_rpc_method_handler(partial(_handle_one, handle))
             else:
@@ -104,8 +103,9 @@ def as_refusal(error: Exception) -> SendyError:
 
 
 def _handler(
-    method: MethodDescriptor, implementation: Callable[[Any, Caller], Awaitable[Message]], guard: Guard, parse: Parser
+    method: MethodDescriptor, implementation: Callable[[Any, Caller], Awaitable[Message]], guard: Guard, *, from_json: bool
 ) -> Handler:
+    parse = _parser(method, from_json=from_json)
     audience = api.audience(method.containing_service)
     scopes, submits = api.scopes(method), api.submits(method)
     seconds = RPC_SECONDS.labels(method.name)
@@ -117,7 +117,7 @@ def _handler(
                 raise invalid("The call has no request.")
             bearer, idempotency_keys, headers = _read_metadata(context)
             key = await guard.admit(audience, scopes, bearer)
-            caller = Caller(key.account_id, idempotency_keys, len(raw), headers, (), key.key_id, tuple(key.domains))
+            caller = Caller(key.account_id, idempotency_keys, len(raw), headers, key.key_id, tuple(key.domains))
             async with guard.quotas.of(caller.account_id, len(raw), submits=submits):
                 answering = implementation(*await parse(raw, caller))
                 raw = b""  # it can be 40 MB
@@ -125,7 +125,7 @@ def _handler(
         except Exception as error:
             refusal = as_refusal(error)
             RPC_ERRORS.labels(method.name, refusal.name).inc()
-            code, message, trailers = refusal.kind.grpc, refusal.message, refusal.trailers()
+            code, message, trailers = refusal.kind.grpc, refusal.message, refusal.trailers(had_json_body=from_json)
         finally:
             seconds.observe(time.perf_counter() - started)
         # gRPC keeps this frame alive until the next garbage collection, and a request can be 40 MB.
@@ -166,11 +166,9 @@ def _parser(method: MethodDescriptor, *, from_json: bool) -> Parser:
     async def parse(raw: bytes, caller: Caller) -> tuple[Message, Caller]:
         try:
             if from_json:
-                strict = caller.headers.get("sendy-strict", "")
-                request, ignored = await read_request(method, raw, caller.account_id, strict)
-                if ignored:
-                    IGNORING.labels(method.name).inc()
-                    caller = caller._replace(ignored=ignored)
+                request, faults = await read_request(method, raw, caller.account_id)
+                if faults:
+                    caller = caller._replace(faults=faults)
             else:
                 request = request_class.FromString(raw)
         except DecodeError:

@@ -67,11 +67,6 @@ def test_an_erasure_that_may_mean_less_than_it_would_do_erases_nothing(stack, ac
     assert account.job(job_id)["recipient"] == to
 
 
-def test_an_erasure_names_a_member_that_it_ignored(stack):
-    [warning] = ok(stack.admin.post("/erasures", json={"address": unique_address(), "ticket": "7"}))["warnings"]
-    assert "`ticket`" in warning
-
-
 def pages_of(account, path, **query):
     cursor = ""
     while True:

@@ -8,50 +8,17 @@ import pytest
 
 from sendy.intake.v1.emails_pb2 import SendEmailRequest
 from sendy.intake.v1.emails_pb2_grpc import EmailServiceStub
-from tests.support.account import ok, refused, unique_address
+from tests.support.account import ok, unique_address
 from tests.support.rpc import bearer, channel
 
 FILE = bytes(range(256)) * 300
 FILE_IN_BASE64 = base64.b64encode(FILE).decode()
-STRICT = {"Idempotency-Key": "k", "Sendy-Strict": "true"}
 
 
 def arrived(account, provider, **fields):
     to = unique_address()
     account.send(**{"bcc": to, "to": "delivered@simulator.test"} | fields)
     return provider.wait_for(to).message
-
-
-def test_a_misspelt_member_is_a_warning_and_when_strict_a_refusal(account):
-    body = account.email(bbc="eve@example.org")
-    sentence = "`bbc` is not a field. Did you mean `bcc`?"
-
-    assert refused(account.api.post("/emails", json=body, headers=STRICT), 400, "invalid_request") == sentence
-    assert account.jobs() == []
-    for _ in ("sent", "replayed"):
-        email = ok(account.post(body, "k"), 202)
-        assert (email["warnings"], len(email["jobs"])) == ([sentence], 1)
-    assert 'sendy_requests_with_unknown_members_total{method="SendEmail"}' in account.stack.metrics("intake")
-    del body["bbc"]
-    assert ok(account.api.post("/emails", json=body, headers=STRICT), 202)["warnings"] == []
-
-
-def test_in_a_batch_each_email_has_its_own_warnings(account):
-    emails = ok(account.post([account.email(), account.email(topic_id="a")], path="/emails/batch"), 202)["data"]
-    assert [email["warnings"] for email in emails] == [[], ["`topic_id` is not a field."]]
-
-
-def test_an_erasure_with_a_misspelt_member_erases_nothing(stack, account):
-    job = account.wait(account.send_job())
-    for extra in ({"acount_id": account.id}, {"accountID": account.id}, {"addresses": []}):
-        response = stack.admin.post("/erasures", json={"address": job["recipient"], **extra})
-        assert "Did you mean" in refused(response, 400, "invalid_request")
-    body = {"address": job["recipient"], "ticket": "T-1"}
-    refused(stack.admin.post("/erasures", json=body, headers=STRICT), 400, "invalid_request")
-    assert account.job(job["id"])["recipient"] == job["recipient"]
-
-    assert ok(stack.admin.post("/erasures", json=body)) == {"jobs": 1, "warnings": ["`ticket` is not a field."]}
-    assert ok(account.api.get(f"/emails/{job['email_id']}"))["to"] == []
 
 
 def test_every_form_of_content_and_grpc_are_one_message(stack, account, provider):

@@ -1,8 +1,7 @@
-"""Fills a request from JSON, by its descriptor, and notes the members that it does not know."""
+"""Fills a request from JSON, by its descriptor, and refuses the members that it does not know."""
 
 import difflib
 import re
-from collections import Counter
 from functools import cache
 from typing import Any
 
@@ -11,30 +10,33 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescri
 from google.protobuf.message import Message
 
 from sendy.intake.v1.emails_pb2 import Attachment
-from sendy_common.errors import SendyError, invalid
+from sendy_common.errors import SendyError, bad_field, invalid
 from sendy_common.fields import file_types, quoted
 from sendy_common.rpc import api
-from sendy_common.rpc.auth import UnknownMember
 from sendy_common.rpc.json_body import free_form, syntax, values
 from sendy_common.rpc.json_body.syntax import Budget, starts_with
 
-MAX_WARNINGS = 20  # for each item of a bare array
 _LOOKS_ALIKE = 0.55  # `acct` for `account_id`, but not `ticket_id`
 _GUESS_STEPS = 50
+_MAX_FIELDS_LISTED = 6
 
 _NOT_UTF8 = "The body is not UTF-8. Send all text as UTF-8, and files in base64."
 _LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?\s*+")
 
-Ignored = tuple[UnknownMember, ...]
+Faults = dict[int, SendyError]
 
 
-def read_into(request: Message, method: MethodDescriptor, data: bytes, budget: Budget, *, strict: bool) -> Ignored:
-    """`request` holds what the path and the query gave, and the body adds to it."""
+def read_into(request: Message, method: MethodDescriptor, data: bytes, budget: Budget) -> Faults:
+    """`request` holds what the path and the query gave, and the body adds to it.
+
+    A send's unknown members are returned by the position of their email, and not raised: earlier releases took such
+    requests, and those must still replay. So are the other faults of a batch, whose refusal lists them all.
+    """
     lead_in = _LEAD_IN.match(data)
     body = memoryview(data)[lead_in.end() if lead_in else 0 :]
     if not body or syntax.is_empty(body):  # PHP writes an empty object as `[]`
-        return ()
-    reader = _Reader(method, budget, strict)
+        return {}
+    reader = _Reader(method, budget)
     try:
         reader.read(request, body)
     except msgspec.DecodeError as error:
@@ -43,7 +45,7 @@ def read_into(request: Message, method: MethodDescriptor, data: bytes, budget: B
         raise invalid("The body is nested too deeply.") from None
     except UnicodeError:
         raise invalid(_NOT_UTF8) from None
-    return reader.ignored()
+    return reader.faults
 
 
 def _not_json(error: msgspec.DecodeError, size: int) -> SendyError:
@@ -61,21 +63,12 @@ def _fields_by_spelling(message: Descriptor) -> dict[str, FieldDescriptor]:
 
 
 class _Reader:
-    def __init__(self, method: MethodDescriptor, budget: Budget, strict: bool) -> None:
+    def __init__(self, method: MethodDescriptor, budget: Budget) -> None:
         self._body_field = method.input_type.fields_by_name.get(api.http_rule(method).body)
-        self._irreversible = api.is_irreversible(method)
+        self._submits = api.submits(method)
         self._budget = budget
-        self._strict = strict
         self._position = 0
-        self._listed: list[UnknownMember] = []
-        self._unknown: Counter[int] = Counter()
-
-    def ignored(self) -> Ignored:
-        over = ((position, count - MAX_WARNINGS) for position, count in self._unknown.items() if count > MAX_WARNINGS)
-        return (
-            *self._listed,
-            *(UnknownMember(at, "", "", f"{count} more members are not fields.") for at, count in over),
-        )
+        self.faults: Faults = {}
 
     def read(self, request: Message, body: memoryview) -> None:
         field = self._body_field
@@ -88,12 +81,14 @@ class _Reader:
             return
         for position, item in enumerate(syntax.items(field.name, body, self._budget)):
             self._position = position
-            if not starts_with(item, "{"):
-                raise values.wrong(f"{field.name}[{position}]", "an object", item)
+            email = getattr(request, field.name).add()
             try:
-                self._message(getattr(request, field.name).add(), "", item)
+                if not starts_with(item, "{"):
+                    raise values.wrong(f"{field.name}[{position}]", "an object", item)
+                self._message(email, "", item)
             except SendyError as error:
-                raise invalid(f"{field.name}[{position}]: {error.message}") from None
+                email.Clear()  # half an email might match a stored one
+                self.faults[position] = invalid(error.message, field=error.field)
 
     def _message(self, message: Any, path: str, value: memoryview) -> None:
         kind = message.DESCRIPTOR.full_name
@@ -113,7 +108,7 @@ class _Reader:
         for name, member in syntax.members(value, self._budget):
             field = fields.get(name)
             if not field:
-                self._unknown_member(message.DESCRIPTOR, prefix, name)
+                self._unknown_member(message.DESCRIPTOR, prefix, name, member)
             elif syntax.is_empty(member) and not _tells_empty_from_absent(field, member):
                 continue
             elif field.type == FieldDescriptor.TYPE_BYTES:
@@ -138,9 +133,10 @@ class _Reader:
                     entries.append(values.SCALARS[field.cpp_type](item_path, item))
         elif inner:
             self._message(getattr(message, field.name), path, value)
-            if shape := free_form.SHAPES.get(field.full_name):
-                for name in sorted(set(getattr(message, field.name).struct_value) - set(shape.fields_by_name)):
-                    self._unknown_member(shape, f"{path}.", name)
+            if (shape := free_form.SHAPES.get(field.full_name)) and starts_with(value, "{"):
+                for name, member in syntax.members(value, self._budget):
+                    if name not in shape.fields_by_name:
+                        self._unknown_member(shape, f"{path}.", name, member)
         else:
             setattr(message, field.name, values.SCALARS[field.cpp_type](path, value))
 
@@ -161,18 +157,23 @@ class _Reader:
             else:
                 entries[name] = values.SCALARS[field.cpp_type](entry_path, member)
 
-    def _unknown_member(self, message: Descriptor, prefix: str, name: str) -> None:
-        self._unknown[self._position] += 1
-        listed = self._unknown[self._position] <= MAX_WARNINGS
-        if not listed and not self._irreversible:
+    def _unknown_member(self, message: Descriptor, prefix: str, name: str, value: memoryview) -> None:
+        if syntax.holds_nothing(value) or self._position in self.faults:
             return
         self._budget.spend(_GUESS_STEPS)
-        meant = difflib.get_close_matches(name[:60].lower(), list(message.fields_by_name), 1, _LOOKS_ALIKE)
-        sentence = f"`{prefix}{_shown(name)}` is not a field." + (f" Did you mean `{meant[0]}`?" if meant else "")
-        if self._strict or (meant and self._irreversible):
-            raise invalid(sentence if meant else f"{sentence} Remove it.")
-        if listed:
-            self._listed.append(UnknownMember(self._position, name, meant[0] if meant else "", sentence))
+        refusal = bad_field(prefix + _shown(name), f"is not a field. {_cure(message, name)}")
+        if not self._submits:
+            raise refusal
+        self.faults[self._position] = refusal
+
+
+def _cure(message: Descriptor, unknown: str) -> str:
+    names = list(message.fields_by_name)
+    if meant := difflib.get_close_matches(unknown[:60].lower(), names, 1, _LOOKS_ALIKE):
+        return f"Did you mean `{meant[0]}`?"
+    if 0 < len(names) <= _MAX_FIELDS_LISTED:
+        return f"Remove it. The fields are {', '.join(f'`{name}`' for name in names)}."
+    return "Remove it."
 
 
 def _tells_empty_from_absent(field: FieldDescriptor, value: memoryview) -> bool:

@@ -30,6 +30,7 @@ _BYTE_VALUES = Decoder(list[Annotated[int, msgspec.Meta(ge=0, le=255)]])
 _TEXT_PIECE = re.compile(rb"(?:[^\\]{1,256}+|\\u[dD][89abAB]..\\u....|\\u....|\\.){1,256}+[\x80-\xbf]{0,3}", re.S)
 _LIST_PIECE = re.compile(rb"(.{1,%d}[^,]*+),?" % _PIECE_BYTES, re.S)
 _EMPTY = re.compile(rb'(?:null|""|\[\s*+\])\s*+')
+_EMPTY_OBJECT = re.compile(rb"\{\s*+\}")
 
 
 class OutOfSteps(Exception):
@@ -67,6 +68,10 @@ def is_null(value: memoryview) -> bool:
 
 def is_empty(value: memoryview) -> bool:
     return _EMPTY.fullmatch(value) is not None
+
+
+def holds_nothing(value: memoryview) -> bool:
+    return is_empty(value) or _EMPTY_OBJECT.fullmatch(value) is not None
 
 
 def members(value: memoryview, budget: Budget) -> list[tuple[str, memoryview]]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 from google.protobuf.descriptor import FieldDescriptor
 
-from sendy_common.errors import SendyError, invalid
+from sendy_common.errors import SendyError, bad_field, invalid
 from sendy_common.fields import quoted
 from sendy_common.rpc.json_body import syntax
 from sendy_common.rpc.json_body.syntax import Budget, starts_with
@@ -38,7 +38,7 @@ def wrong(path: str, wanted: str, value: memoryview) -> SendyError:
     else:
         given = quoted(str(value[:_MAX_SCALAR_BYTES], errors="replace")).strip("'")
     fits = len(path) + len(given) <= _MAX_QUOTED  # a path may be the caller's text too
-    return invalid(f"`{path}` must be {wanted}" + (f", not {given}." if fits else "."))
+    return bad_field(path, f"must be {wanted}" + (f", not {given}." if fits else "."))
 
 
 def text(path: str, value: memoryview) -> bytes:

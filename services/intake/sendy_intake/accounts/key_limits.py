@@ -1,6 +1,5 @@
 """What may limit an API key, and the rule that limits are handed down."""
 
-import re
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -9,11 +8,8 @@ from sendy.intake.v1.api_keys_pb2 import CreateApiKeyRequest
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import moment
 from sendy_common.fields.addresses import parse_domain
-from sendy_common.rpc.auth import Caller
 
 MAX_DOMAINS = 100
-
-_ABOUT_A_LIMIT = re.compile(r"domain|expir", re.IGNORECASE)
 
 
 class Limits(NamedTuple):
@@ -40,13 +36,6 @@ class Limits(NamedTuple):
             raise _wider(f"Give an `expires_at` no later than {latest}.")
         if maker.domains and not (self.domains and set(self.domains) <= set(maker.domains)):
             raise _wider(f"Give `domains` from among its own: {', '.join(maker.domains)[:300]}.")
-
-
-def refuse_misnamed_limits(caller: Caller) -> None:
-    """Other unknown members only draw a warning. Ignoring one of these would make a key without its limit."""
-    for member in caller.ignored:
-        if _ABOUT_A_LIMIT.search(f"{member.name} {member.likely}"):
-            raise invalid(f"{member.warning} A key is limited by `expires_at` and `domains`, under those names.")
 
 
 def _wider(cure: str) -> SendyError:

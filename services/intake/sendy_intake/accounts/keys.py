@@ -13,7 +13,7 @@ from sendy_common.rpc.auth import Caller, hash_key, unknown_key
 from sendy_common.rpc.creations import creation
 from sendy_intake.accounts import key_store
 from sendy_intake.accounts.key_events import record_creation, record_revocations
-from sendy_intake.accounts.key_limits import Limits, refuse_misnamed_limits
+from sendy_intake.accounts.key_limits import Limits
 from sendy_intake.accounts.leaks import report_leak
 from sendy_intake.jobs.queue import Queue
 
@@ -61,7 +61,6 @@ class ApiKeys:
         self, request: pb.CreateApiKeyRequest | admin_pb2.CreateAccountKeyRequest, caller: Caller
     ) -> pb.ApiKey:
         name, limits = one_line("name", request.name, MAX_NAME_LENGTH), Limits.of(request)
-        refuse_misnamed_limits(caller)
         new = creation(request, caller)
         secret = f"sendy_{new.secret.hex()}"
         async with self.db.search(caller.account_id) as tx:
@@ -69,7 +68,7 @@ class ApiKeys:
             await _require_may_make(tx, limits, caller)
             key = await key_store.get(tx, caller.account_id, new.id)  # there if the request is a repeat
             key = key or await _add(tx, new.id, name, limits, secret, caller)
-        return pb.ApiKey(**key, secret=secret, warnings=[member.warning for member in caller.ignored])
+        return pb.ApiKey(**key, secret=secret)
 
     async def get_api_key(self, request: IdRequest | admin_pb2.AccountItemRequest, caller: Caller) -> pb.ApiKey:
         key = await key_store.get(self.db, caller.account_id, path_id(request.id, "API key"))

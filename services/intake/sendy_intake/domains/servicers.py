@@ -1,6 +1,5 @@
 """The gRPC methods on sender domains."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from operator import itemgetter
@@ -17,23 +16,13 @@ from sendy_common.rpc.auth import Caller
 from sendy_common.secrets.resealing import reseal_page
 from sendy_intake.accounts.servicers import as_account
 from sendy_intake.domains import store
-from sendy_intake.domains.keys import BroughtKey, brought_key
+from sendy_intake.domains.keys import brought_key
 from sendy_intake.domains.ownership import Ownership
 from sendy_intake.domains.records import REQUIRED, records_of
 from sendy_intake.tables import domains
 
 Named = IdRequest | admin_pb2.AccountItemRequest | pb.AccountDomainRequest
 MAX_DOMAINS_IN_A_PAGE = 250  # with its problems, one can take several KB
-
-_ABOUT_A_KEY = re.compile(r"dkim|private|selector|pem|\bkey", re.IGNORECASE)
-
-
-def _key_of(caller: Caller, domain: str, selector: str, private_key: str, prefix: str = "") -> BroughtKey | None:
-    """A key under a wrong name is refused, or Sendy would sign with another and say nothing."""
-    key = brought_key(domain, selector, private_key, prefix)
-    if not key and any(_ABOUT_A_KEY.search(member.name) for member in caller.ignored):
-        raise invalid(f"To bring a key, give `{prefix}selector` and `{prefix}private_key`, under those names.")
-    return key
 
 
 @dataclass
@@ -44,7 +33,7 @@ class Domains:
 
     async def create_domain(self, request: pb.CreateDomainRequest, caller: Caller) -> pb.Domain:
         name = parse_domain("name", request.name)
-        key = _key_of(caller, name, request.dkim_selector, request.dkim_private_key, "dkim_")
+        key = brought_key(name, request.dkim_selector, request.dkim_private_key, "dkim_")
         return self.view(await self.ownership.add(caller.account_id, name, key, request.subdomains))
 
     async def list_domains(self, request: PagedRequest, caller: Caller) -> pb.DomainList:
@@ -78,7 +67,7 @@ class Domains:
         self, request: pb.CreateDkimKeyRequest | pb.CreateAccountDkimKeyRequest, caller: Caller
     ) -> pb.Domain:
         domain = await store.get(self.db, caller.account_id, request.id)
-        key = _key_of(caller, domain["name"], request.selector, request.private_key)
+        key = brought_key(domain["name"], request.selector, request.private_key)
         return self.view(await self.ownership.add_next_key(domain, key))
 
     async def delete_next_dkim_key(self, request: Named, caller: Caller) -> Deleted:
@@ -116,9 +105,9 @@ class DomainAdmin:
     db: Database
     domains: Domains
 
-    async def create_trusted_domain(self, request: admin_pb2.CreateTrustedDomainRequest, caller: Caller) -> pb.Domain:
+    async def create_trusted_domain(self, request: admin_pb2.CreateTrustedDomainRequest, _: Caller) -> pb.Domain:
         account, name = await as_account(self.db, request.account_id), parse_domain("name", request.name)
-        key = _key_of(caller, name, request.dkim_selector, request.dkim_private_key, "dkim_")
+        key = brought_key(name, request.dkim_selector, request.dkim_private_key, "dkim_")
         placed = await self.domains.ownership.place(account, name, key, request.subdomains, transfer=False)
         return self.domains.view(placed)
 
@@ -148,9 +137,8 @@ class DomainUpkeep:
     async def verify_account_domain(self, request: pb.AccountDomainRequest, _: Caller) -> pb.Domain:
         return await self.domains.verify_domain(request, await as_account(self.db, request.account_id))
 
-    async def create_account_dkim_key(self, request: pb.CreateAccountDkimKeyRequest, caller: Caller) -> pb.Domain:
-        account = await as_account(self.db, request.account_id)
-        return await self.domains.create_dkim_key(request, account._replace(ignored=caller.ignored))
+    async def create_account_dkim_key(self, request: pb.CreateAccountDkimKeyRequest, _: Caller) -> pb.Domain:
+        return await self.domains.create_dkim_key(request, await as_account(self.db, request.account_id))
 
     async def delete_account_next_dkim_key(self, request: pb.AccountDomainRequest, _: Caller) -> Deleted:
         return await self.domains.delete_next_dkim_key(request, await as_account(self.db, request.account_id))

@@ -39,7 +39,7 @@ class Erasures:
                 self.queue.db, account_id, address_key, BATCH_JOBS
             ):
                 erased += await self._erase(job_ids, address_key, caller)
-        return Erasure(jobs=erased, warnings=[member.warning for member in caller.ignored])
+        return Erasure(jobs=erased)
 
     async def _reach(self, request: CreateErasureRequest, caller: Caller) -> str:
         """The account to erase in, which may be closed. Empty means all."""

@@ -68,6 +68,7 @@ class Draft:
     refusal: SendyError | None = None  # a rule newer than some keys, so it applies only if this is no replay
     api_key_id: str = ""
     request_bytes: int = 0
+    is_batch: bool = False
     created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @property
@@ -88,6 +89,7 @@ def required_key(caller: Caller) -> str:
         raise SendyError(
             "idempotency_key_required",
             "Every send needs an `Idempotency-Key` header. Use one that names the occasion, like welcome/user-123.",
+            field="Idempotency-Key",
         )
     return read_key("Idempotency-Key", caller.idempotency_keys, may_be_quoted=True)
 
@@ -104,7 +106,7 @@ def read_key(header: str, given: Sequence[str], *, may_be_quoted: bool) -> str:
         problem = "must be 1 to 256 printable ASCII characters."
     else:
         return key
-    raise SendyError("invalid_idempotency_key", f"`{header}` {problem}")
+    raise SendyError("invalid_idempotency_key", f"`{header}` {problem}", field=header)
 
 
 def read_stream(field: str, given: Sequence[str]) -> tuple[str, SendyError | None]:
@@ -112,7 +114,7 @@ def read_stream(field: str, given: Sequence[str]) -> tuple[str, SendyError | Non
     try:
         names = {stream_name(field, each) for each in given if each.strip()}
     except SendyError as error:
-        return DEFAULT_STREAM, invalid(error.message)
+        return DEFAULT_STREAM, invalid(error.message, field=field)
     if len(names) > 1:
         return DEFAULT_STREAM, invalid(f"`{field}` is given more than once. Send it once.")
     return next(iter(names), DEFAULT_STREAM), None
@@ -124,7 +126,7 @@ def distinct_recipients(addresses: Iterable[Address]) -> list[Address]:
     for address in addresses:
         first.setdefault(address.key, address)
         if len(first) > MAX_RECIPIENTS:
-            raise invalid(f"An email may have {MAX_RECIPIENTS} recipients in `to`, `cc` and `bcc`. Split it.")
+            raise invalid(f"An email may have {MAX_RECIPIENTS} recipients in `to`, `cc` and `bcc`. Split it.", field="to")
     if not first:
         raise invalid("`to` is required.")
     return list(first.values())

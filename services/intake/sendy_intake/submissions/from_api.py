@@ -6,14 +6,14 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from sendy.intake.v1.emails_pb2 import SendEmailRequest
-from sendy_common.errors import SendyError, invalid
+from sendy_common.errors import SendyError, bad_batch, invalid
 from sendy_common.fields import new_id, one_line
 from sendy_common.fields.limits import MAX_BATCH_EMAILS
 from sendy_common.fields.streams import DEFAULT_STREAM
 from sendy_common.mail import smtpapi
 from sendy_common.rpc.auth import Caller, domain_refusal
 from sendy_common.runtime import logs
-from sendy_intake.submissions import fingerprint
+from sendy_intake.submissions import fingerprint, policy
 from sendy_intake.submissions.compose import compose
 from sendy_intake.submissions.draft import (
     MAX_MESSAGE_ID_LENGTH,
@@ -29,23 +29,30 @@ from sendy_intake.submissions.parsed_email import Mailbox, ParsedEmail, parse_em
 from sendy_intake.templates.tasks import Rendered
 
 _BARE_ID = re.compile(r"(?<![^\s,])[^\s,<>()@]++@[^\s,<>()@]++(?![^\s,])")
+_BARE_LINK = re.compile(r"(?<![^\s,])(?:https?://|mailto:)(?:[^\s,<>]|,(?!\s|https?:|mailto:|$))++(?![^\s,])", re.I)
 
 
 def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batch: bool) -> Draft:
     key = required_key(caller)
     if not 1 <= len(requests) <= MAX_BATCH_EMAILS:
         raise invalid(f"A batch is an array of 1 to {MAX_BATCH_EMAILS} emails.")
-    parsed_emails, emails, refusals = [], [], []
-    for index, request in enumerate(requests):
-        where = f"emails[{index}]: " if batch else ""
+    parsed_emails, emails, faults = [], [], dict(caller.faults)
+    for position, request in enumerate(requests):
         try:
-            parsed_emails.append(parse_email(request))
-            stream, bad_stream = read_stream("stream", [request.stream])
-            emails.append(_email(_as_written(parsed_emails[-1]), stream, where))
+            parsed = parse_email(request)
+            stream, fault = read_stream("stream", [request.stream])
+            email = _email(_as_written(parsed), stream, f"emails[{position}]: " if batch else "")
         except SendyError as error:
-            raise invalid(where + error.message) from None
-        if refusal := bad_stream or smtpapi.refusal(parsed_emails[-1].headers):
-            refusals.append(invalid(where + refusal.message))
+            faults.setdefault(position, invalid(error.message, field=error.field))
+            continue
+        parsed_emails.append(parsed)
+        emails.append(email)
+        fault = domain_refusal(caller.domains, [email.domain]) or fault or smtpapi.refusal(parsed.headers)
+        if fault := fault or policy.wrong_time(email):
+            faults.setdefault(position, fault)
+    refusal = bad_batch(faults) if batch and faults else faults.get(0)
+    if refusal and len(emails) < len(requests):
+        raise refusal  # no release took this, so it is no replay
     return Draft(
         caller.account_id,
         "api",
@@ -54,9 +61,10 @@ def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batc
         emails,
         logs.request_id.get(),
         earlier_fingerprints=_earlier_fingerprints(parsed_emails, requests),
-        refusal=domain_refusal(caller.domains, [email.domain for email in emails]) or next(iter(refusals), None),
+        refusal=refusal,
         api_key_id=caller.key_id,
         request_bytes=caller.request_bytes,
+        is_batch=batch,
     )
 
 
@@ -89,7 +97,10 @@ def _readable(mailbox: Mailbox) -> Mailbox:
 
 
 def _with_brackets(header: str, value: str) -> str:
-    """RFC 5322 3.6.4. Gmail refuses a bare `Message-ID`, and mail programs do not thread by bare ids."""
+    """RFC 5322 3.6.4. Gmail refuses a bare `Message-ID`, and mail programs do not thread by bare ids.
+    Nor do they offer a bare link to unsubscribe (RFC 2369 2)."""
+    if header == "list-unsubscribe" and "<" not in value:
+        return _BARE_LINK.sub(r"<\g<0>>", value)
     if header == "message-id" and not ("<" in value and ">" in value):
         return f"<{value.strip('<>')}>"
     return _BARE_ID.sub(r"<\g<0>>", value) if header in ("in-reply-to", "references") else value

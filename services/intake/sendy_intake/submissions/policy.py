@@ -4,22 +4,21 @@ import math
 from datetime import UTC, datetime, timedelta
 
 from sendy_common.db.database import Row
-from sendy_common.errors import SendyError, invalid
+from sendy_common.errors import SendyError, bad_batch, bad_field, invalid
 from sendy_common.rpc.auth import unknown_key
 from sendy_intake.credits.store import available_in
 from sendy_intake.submissions import fingerprint
-from sendy_intake.submissions.draft import Draft
+from sendy_intake.submissions.draft import Draft, DraftEmail
 from sendy_intake.submissions.store import key_name
 
 MAX_SCHEDULE = timedelta(days=30)
 
 
-def time_refusal(draft: Draft) -> SendyError | None:
-    for email in draft.emails:
-        if email.scheduled_at and email.scheduled_at > datetime.now(UTC) + MAX_SCHEDULE:
-            return invalid(f"`scheduled_at` may be at most {MAX_SCHEDULE.days} days ahead.")
-        if email.expires_at and email.expires_at <= datetime.now(UTC):
-            return invalid("`expires_at` has already passed, so the email could never be sent.")
+def wrong_time(email: DraftEmail) -> SendyError | None:
+    if email.scheduled_at and email.scheduled_at > datetime.now(UTC) + MAX_SCHEDULE:
+        return bad_field("scheduled_at", f"may be at most {MAX_SCHEDULE.days} days ahead.")
+    if email.expires_at and email.expires_at <= datetime.now(UTC):
+        return bad_field("expires_at", "has already passed, so the email could never be sent.")
     return None
 
 
@@ -29,17 +28,10 @@ def refusal(draft: Draft, facts: Row) -> SendyError | None:
         return SendyError("idempotency_conflict", "This idempotency key was used before.")
     if facts["closed"] or draft.api_key_id in facts["leaked_keys"]:
         return unknown_key()
-    for email in draft.emails:
-        if email.stream in facts["unknown_streams"]:
-            return invalid(
-                f"The account has no `stream` named `{email.stream}`. Create it, or name none for `default`."
-            )
     if facts["paused"]:
         return SendyError("account_paused", "The account is paused. Contact support.")
-    for email in draft.emails:
-        if email.domain not in facts["domains"]:
-            message = f"The domain of `from`, {email.domain}, is not verified for this account. Add it and verify it."
-            return SendyError("sender_identity_unavailable", message)
+    if faults := {at: fault for at, email in enumerate(draft.emails) if (fault := _not_the_accounts(email, facts))}:
+        return bad_batch(faults) if draft.is_batch else faults[min(faults)]
     room = min(facts["bulk_room" if email.stream in facts["bulk_streams"] else "rate_room"] for email in draft.emails)
     if (limit := facts["rate_limit"]) and room < 1:
         wait = math.ceil((1 - room) / limit)
@@ -50,7 +42,22 @@ def refusal(draft: Draft, facts: Row) -> SendyError | None:
     return None
 
 
-def conflict(draft: Draft, stored_fingerprint: bytes) -> SendyError:
-    differs = "content" if fingerprint.same_recipients(draft.fingerprint, stored_fingerprint) else "recipients"
-    message = f"This idempotency key was used before with different {differs}. Use a new key for a new message."
-    return SendyError("idempotency_conflict", message)
+def _not_the_accounts(email: DraftEmail, facts: Row) -> SendyError | None:
+    if email.stream in facts["unknown_streams"]:
+        message = f"The account has no `stream` named `{email.stream}`. Create it, or name none for `default`."
+        return invalid(message, field="stream")
+    if email.domain not in facts["domains"]:
+        message = f"The domain of `from`, {email.domain}, is not verified for this account. Add it and verify it."
+        return SendyError("sender_identity_unavailable", message, field="from")
+    return None
+
+
+def conflict(draft: Draft, earlier: Row) -> SendyError:
+    differs = "content" if fingerprint.same_recipients(draft.fingerprint, earlier["fingerprint"]) else "recipients"
+    cure = "Use a new key for a new message."
+    if (jobs := len(earlier["job_ids"])) > 1:
+        cure = (
+            f"That first request was queued, as {jobs} jobs, and this one queued nothing. A new key would mail those "
+            "people again, so send under one only what the first request did not have."
+        )
+    return SendyError("idempotency_conflict", f"This idempotency key was used before with different {differs}. {cure}")

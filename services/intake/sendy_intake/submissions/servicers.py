@@ -1,7 +1,6 @@
 """The gRPC methods that take mail."""
 
 import asyncio
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -40,7 +39,7 @@ class Emails:
         del request
         receipt = await self._send(requests, caller, batch=False)
         email = email_view(receipt.jobs)
-        _annotate([email], receipt, caller)
+        email.replayed = receipt.replayed
         return email
 
     async def send_batch(self, request: pb.SendBatchRequest, caller: Caller) -> pb.EmailList:
@@ -48,7 +47,8 @@ class Emails:
         del request
         receipt, reply = await self._send(requests, caller, batch=True), pb.EmailList()
         await add_email_views(reply.data, receipt.jobs)
-        _annotate(reply.data, receipt, caller)
+        for email in reply.data:
+            email.replayed = receipt.replayed
         return reply
 
     async def get_email(self, request: IdRequest, caller: Caller) -> pb.Email:
@@ -77,7 +77,6 @@ class Emails:
             await reschedule(self.queue, [job.id for job in jobs], at)
         jobs = await lookup.get_jobs_of_email(self.queue.db, caller.account_id, request.id)
         email = email_view(jobs)
-        email.warnings.extend(member.warning for member in caller.ignored)
         if jobs[0].scheduled_at != at:
             email.warnings.append("No job was moved, since each has ended or had an attempt.")
         return email
@@ -98,13 +97,6 @@ class Emails:
 
         jobs = sum(min(len(each.to) + len(each.cc) + len(each.bcc), MAX_RECIPIENTS) for each in requests)
         return await self.intake.submit(caller.account_id, make, jobs=jobs, size_bytes=caller.request_bytes)
-
-
-def _annotate(emails: Sequence[pb.Email], receipt: Receipt, caller: Caller) -> None:
-    for email in emails:
-        email.replayed = receipt.replayed
-    for member in caller.ignored:
-        emails[member.position].warnings.append(member.warning)
 
 
 @dataclass

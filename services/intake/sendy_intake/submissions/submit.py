@@ -48,8 +48,8 @@ class Submitter:
                 raise
 
     async def _make_jobs(self, draft: Draft) -> list[Job]:
-        if refusal := draft.refusal or policy.time_refusal(draft):
-            raise refusal
+        if draft.refusal:
+            raise draft.refusal
         draft.created_at = datetime.now(UTC)
         for email in draft.emails:
             email.job_ids = [new_id() for _ in email.recipients]
@@ -71,7 +71,7 @@ class Submitter:
                 jobs = await job_store.get(self._db, earlier["job_ids"])
                 if same or not _changes_stream(draft, jobs):
                     return jobs
-        raise policy.conflict(draft, earlier["fingerprint"])
+        raise policy.conflict(draft, earlier)
 
 
 def _changes_stream(draft: Draft, jobs: list[Job]) -> bool:
