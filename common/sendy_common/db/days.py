@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from sqlalchemy import ColumnElement, and_, or_, tuple_
 
 from sendy_common.db.database import Row
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field
 from sendy_common.fields import MAX_PAGE_SIZE, has_control, is_id, page_size, quoted
 
 
@@ -25,7 +25,7 @@ class PagedDaysRequest(DaysRequest, Protocol):
 def day_range(request: DaysRequest) -> tuple[date, date]:
     start, end = _day("start", request.start, date.min), _day("end", request.end, date.max)
     if start > end:
-        raise invalid("`start` is after `end`. Swap them.")
+        raise bad_field("start", "is after `end`. Swap them.")
     return start, end
 
 
@@ -38,7 +38,7 @@ def _day(field: str, text: str, default: date) -> date:
     try:
         return date.fromisoformat(text.strip()) if text.strip() else default
     except ValueError:
-        raise invalid(f"`{field}` must be a day such as 2026-12-25, not {quoted(text)}.") from None
+        raise bad_field(field, f"must be a day such as 2026-12-25, not {quoted(text)}.") from None
 
 
 @dataclass(frozen=True)
@@ -85,4 +85,4 @@ def _read_cursor(cursor: str) -> tuple[date, str, str]:
             return date.fromisoformat(day), account_id, stream
     except ValueError:
         pass
-    raise invalid("`cursor` must be the `next_cursor` of an earlier page.")
+    raise bad_field("cursor", "must be the `next_cursor` of an earlier page.")

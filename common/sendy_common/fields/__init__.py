@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 import uuid_utils
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from sendy_common.errors import invalid, not_found
+from sendy_common.errors import bad_field, not_found
 
 Row = TypeVar("Row")
 
@@ -51,7 +51,7 @@ def path_id(text: str, what: str) -> str:
 
 def field_id(field: str, text: str) -> str:
     if not is_id(text):
-        raise invalid(f"`{field}` must be an id, but it is {quoted(text)}.")
+        raise bad_field(field, f"must be an id, but it is {quoted(text)}.")
     return text.lower()
 
 
@@ -67,11 +67,11 @@ def has_control(text: str) -> bool:
 
 def one_line(field: str, text: str, max_length: int, *, required: bool = False) -> str:
     if required and not text.strip():
-        raise invalid(f"`{field}` is required.")
+        raise bad_field(field, "is required.")
     if len(text) > max_length:
-        raise invalid(f"`{field}` is longer than {max_length} characters. Shorten it.")
+        raise bad_field(field, f"is longer than {max_length} characters. Shorten it.")
     if has_control(text):
-        raise invalid(f"`{field}` holds a line break, NUL or other control character. Remove it.")
+        raise bad_field(field, "holds a line break, NUL or other control character. Remove it.")
     return text
 
 
@@ -92,7 +92,7 @@ def moment(field: str, given: Timestamp) -> datetime:
     try:
         return given.ToDatetime(UTC)
     except ValueError:
-        raise invalid(f"`{field}` is not a possible time.") from None
+        raise bad_field(field, "is not a possible time.") from None
 
 
 class PagedRequest(Protocol):
@@ -102,7 +102,7 @@ class PagedRequest(Protocol):
 
 def page_size(limit: int) -> int:
     if not 0 <= limit <= MAX_PAGE_SIZE:
-        raise invalid(f"`limit` must be from 1 to {MAX_PAGE_SIZE}.")
+        raise bad_field("limit", f"must be from 1 to {MAX_PAGE_SIZE}.")
     return limit or DEFAULT_PAGE_SIZE
 
 
@@ -116,7 +116,7 @@ class Page:
     @classmethod
     def of(cls, request: PagedRequest) -> "Page":
         if request.cursor and not is_id(request.cursor):
-            raise invalid("`cursor` must be the `next_cursor` of an earlier page.")
+            raise bad_field("cursor", "must be the `next_cursor` of an earlier page.")
         return cls(request.cursor or HIGHEST_ID, page_size(request.limit))
 
     @property

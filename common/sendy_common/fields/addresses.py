@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from email_validator import EmailNotValidError, validate_email
 
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field
 from sendy_common.fields import quoted
 
 MAX_ADDRESS_BYTES = 254  # RFC 5321 4.5.3.1.3
@@ -54,7 +54,7 @@ def parse_address(field: str, text: str) -> Address:
         if len(address.text.encode()) > MAX_ADDRESS_BYTES:
             raise EmailNotValidError("It is too long.")
     except EmailNotValidError as error:
-        raise invalid(f"`{field}` is not an email address: {quoted(text)}. {str(error)[:200]}") from None
+        raise bad_field(field, f"is not an email address: {quoted(text)}. {str(error)[:200]}") from None
     return address
 
 
@@ -62,7 +62,7 @@ def parse_domain(field: str, text: str) -> str:
     try:
         return _ascii_domain(text.strip().removesuffix(".")[:300])
     except EmailNotValidError:
-        raise invalid(f"`{field}` must be a domain name such as example.com, not {quoted(text)}.") from None
+        raise bad_field(field, f"must be a domain name such as example.com, not {quoted(text)}.") from None
 
 
 def _checked_local_part(local_part: str) -> str:

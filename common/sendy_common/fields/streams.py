@@ -2,7 +2,7 @@
 
 import re
 
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field
 from sendy_common.fields import quoted
 
 DEFAULT_STREAM = "default"
@@ -18,8 +18,9 @@ def is_stream_name(text: str) -> bool:
 def stream_name(field: str, text: str) -> str:
     """The name as it is stored."""
     if not is_stream_name(text := text.strip()):
-        raise invalid(
-            f"`{field}` is {quoted(text)}, but a stream's name is 1 to 64 letters, digits, `-`, `_` and `.`, "
-            "starting with a letter or digit."
+        raise bad_field(
+            field,
+            f"is {quoted(text)}, but a stream's name is 1 to 64 letters, digits, `-`, `_` and `.`, "
+            "starting with a letter or digit.",
         )
     return text.lower()

@@ -4,7 +4,7 @@ Any relay may lead to SendGrid, so such a header is refused whatever the provide
 import re
 from collections.abc import Iterable
 
-from sendy_common.errors import SendyError, invalid
+from sendy_common.errors import SendyError, bad_field
 from sendy_common.mail.slicing import substituted
 from sendy_common.mail.words import decode_words
 
@@ -23,9 +23,10 @@ def refusal(headers: Iterable[tuple[str, str]]) -> SendyError | None:
     if len(values) > 1:
         values.append(" ".join(values))
     if any(_names_recipients(reading) for value in values for reading in {value, decode_words(value)}):
-        return invalid(
-            "`X-SMTPAPI` names recipients, whom Sendy could neither check nor count. Remove its `to`, `cc` and `bcc`, "
-            "and give each address as a recipient of the message."
+        return bad_field(
+            "X-SMTPAPI",
+            "names recipients, whom Sendy could neither check nor count. Remove its `to`, `cc` and `bcc`, "
+            "and give each address as a recipient of the message.",
         )
     return None
 

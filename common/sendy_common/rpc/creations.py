@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from google.protobuf.message import Message
 
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field, invalid
 from sendy_common.fields import new_id
 from sendy_common.rpc.auth import Caller
 
@@ -35,7 +35,7 @@ def creation(request: Message, caller: Caller) -> Creation:
     if request_id is None:
         return Creation(new_id(), secrets.token_bytes(32))
     if not (parts := _REQUEST_ID.fullmatch(request_id)):
-        raise invalid("`Sendy-Request-Id` must be the Unix time in milliseconds, a dot, and 32 random hex digits.")
+        raise bad_field("Sendy-Request-Id", "must be the Unix time in milliseconds, a dot, and 32 random hex digits.")
     made_ms = int(parts[1])
     if not -MAX_CLOCK_SKEW_SECONDS <= time.time() - made_ms / 1000 <= MAX_AGE_SECONDS:
         raise invalid("This request is over a day old, or dated in the future, so nothing was made. Send a new one.")

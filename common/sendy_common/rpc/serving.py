@@ -21,7 +21,7 @@ from pydantic import SecretStr
 
 from sendy.common.v1 import options_pb2
 from sendy.intake.v1.internal_pb2 import KeyOwner
-from sendy_common.errors import SERVICE_TOKEN, SendyError, from_rpc, internal, invalid
+from sendy_common.errors import SERVICE_TOKEN, SendyError, bad_field, from_rpc, internal, invalid
 from sendy_common.fields import quoted
 from sendy_common.rpc import api
 from sendy_common.rpc.auth import Caller, KeyCache, require_secret
@@ -103,7 +103,11 @@ def as_refusal(error: Exception) -> SendyError:
 
 
 def _handler(
-    method: MethodDescriptor, implementation: Callable[[Any, Caller], Awaitable[Message]], guard: Guard, *, from_json: bool
+    method: MethodDescriptor,
+    implementation: Callable[[Any, Caller], Awaitable[Message]],
+    guard: Guard,
+    *,
+    from_json: bool,
 ) -> Handler:
     parse = _parser(method, from_json=from_json)
     audience = api.audience(method.containing_service)
@@ -175,7 +179,7 @@ def _parser(method: MethodDescriptor, *, from_json: bool) -> Parser:
             raise invalid("The request cannot be read. All text in it, and in its URL, must be UTF-8.") from None
         for name, values in choices.items():
             if (value := getattr(request, name)) and value not in values:
-                raise invalid(f"`{name}` must be one of {', '.join(values)}, not {quoted(value)}.")
+                raise bad_field(name, f"must be one of {', '.join(values)}, not {quoted(value)}.")
         return request, caller
 
     return parse

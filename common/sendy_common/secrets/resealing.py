@@ -7,7 +7,7 @@ from sqlalchemy import Column, select, update
 
 from sendy.common.v1.reseal_pb2 import ResealRequest, ResealResult
 from sendy_common.db.database import Database, Row
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field
 from sendy_common.fields import LOWEST_ID, is_id
 from sendy_common.secrets.sealing import Sealer, opens
 
@@ -24,7 +24,7 @@ async def reseal_page(
     names = [owner.table.name for owner in owners]
     name, _, after = (request.cursor or f"{names[0]}:{LOWEST_ID}").partition(":")
     if name not in names or not is_id(after):
-        raise invalid("`cursor` must be the `next_cursor` of an earlier page.")
+        raise bad_field("cursor", "must be the `next_cursor` of an earlier page.")
     owner, later = owners[names.index(name)], names[names.index(name) + 1 :]
     [key] = owner.table.primary_key
     page = select(key.label("key"), owner.label("owner")).where(key > after).order_by(key).limit(PAGE_ROWS)

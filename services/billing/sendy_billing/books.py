@@ -10,7 +10,7 @@ from sendy.intake.v1 import internal_credits_pb2 as intake_pb
 from sendy.intake.v1.internal_credits_pb2_grpc import BalanceServiceStub
 from sendy_billing import charge_store, grant_store
 from sendy_common.db.database import Database, Row
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field
 
 RECOUNT_SECONDS = 28
 
@@ -32,7 +32,7 @@ class Books:
 
     async def set_low_level(self, account_id: str, low_at: int | None) -> Row:
         if low_at is None or low_at < 0:
-            raise invalid("`low_at` is required: a number of credits, or 0 for no warning.")
+            raise bad_field("low_at", "is required: a number of credits, or 0 for no warning.")
         await self.intake.SetLowLevel(intake_pb.SetLowLevelRequest(account_id=account_id, low_at=low_at))
         return await self.credits(account_id)
 

@@ -8,7 +8,7 @@ from sendy.intake.v1.internal_credits_pb2 import AppliedGrant, ApplyGrantRespons
 from sendy.intake.v1.internal_credits_pb2_grpc import BalanceServiceStub
 from sendy_billing import charge_store, grant_store
 from sendy_common.db.database import Database, Row
-from sendy_common.errors import SendyError, invalid, is_outage
+from sendy_common.errors import SendyError, bad_field, is_outage
 from sendy_common.fields import MAX_PAGE_SIZE
 from sendy_common.runtime.logs import log
 
@@ -29,7 +29,7 @@ class Granting:
             if not earlier:
                 granted = await grant_store.totals(tx, [account_id], with_pending_top_ups=True)
                 if granted[account_id] - (await charge_store.used(tx, [account_id]))[account_id] + amount > MAX_BALANCE:
-                    raise invalid(f"`amount` would take the balance over {MAX_BALANCE}. Grant less.")
+                    raise bad_field("amount", f"would take the balance over {MAX_BALANCE}. Grant less.")
             offered = earlier or await grant_store.add_pending(tx, account_id, amount, reference)
         answer = await self._hand_over(offered)
         if not answer.HasField("grant"):

@@ -11,7 +11,7 @@ from sendy_billing.books import Books
 from sendy_billing.granting import Granting
 from sendy_common.db.database import Database
 from sendy_common.db.days import DayPage, day_of_cursor, day_range
-from sendy_common.errors import invalid, not_found
+from sendy_common.errors import bad_field, not_found
 from sendy_common.fields import Page, field_id, one_line, path_id
 from sendy_common.rpc.auth import Caller
 
@@ -46,7 +46,7 @@ class CreditAdmin:
 
     async def create_grant(self, request: pb.CreateGrantRequest, _: Caller) -> pb.Grant:
         if not request.amount:
-            raise invalid("`amount` is required, and cannot be 0.")
+            raise bad_field("amount", "is required, and cannot be 0.")
         reference = one_line("reference", request.reference, 256, required=True)
         account = await self.intake.FindAccount(IdRequest(id=request.account_id))
         return pb.Grant(**await self.granting.grant(account.id, request.amount, reference))

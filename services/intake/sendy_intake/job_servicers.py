@@ -6,7 +6,7 @@ from sendy.common.v1.types_pb2 import IdRequest
 from sendy.intake.v1 import admin_pb2, internal_pb2
 from sendy.intake.v1 import jobs_pb2 as pb
 from sendy_common.db.database import Database
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field
 from sendy_common.fields import field_id, path_id
 from sendy_common.rpc.auth import Caller
 from sendy_intake.jobs.outcomes import Outcomes
@@ -41,7 +41,7 @@ class JobAdmin(Jobs):
 
     async def create_job_event(self, request: admin_pb2.CreateJobEventRequest, _: Caller) -> pb.Job:
         if not request.delivery_status:
-            raise invalid("`delivery_status` is required.")
+            raise bad_field("delivery_status", "is required.")
         feedback = internal_pb2.Feedback(
             job_id=path_id(request.id, "job"), delivery_status=request.delivery_status, detail=request.detail
         )

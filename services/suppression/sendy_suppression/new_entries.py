@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sendy.suppression.v1 import suppressions_pb2 as pb
 from sendy_common.delivery import SUPPRESSION_REASONS, Reason
-from sendy_common.errors import SendyError, invalid
+from sendy_common.errors import SendyError, bad_field, invalid
 from sendy_common.fields import quoted
 from sendy_common.fields.addresses import parse_address
 from sendy_common.fields.streams import stream_name
@@ -35,7 +35,7 @@ def known_stream(given: str, streams: Collection[str]) -> str:
 def checked(entry: pb.NewSuppression, streams: Collection[str], default_stream: str = "") -> NewEntry:
     reason, stream = entry.reason or Reason.MANUAL.value, known_stream(entry.stream, streams) or default_stream
     if reason not in REASONS:
-        raise invalid(f"`reason` must be one of {', '.join(REASONS)}, not {quoted(reason)}.")
+        raise bad_field("reason", f"must be one of {', '.join(REASONS)}, not {quoted(reason)}.")
     if reason == Reason.UNSUBSCRIBE and not stream:
         raise invalid("The `reason` unsubscribe needs a `stream`. To block all mail to the address, use manual.")
     if stream and reason in SUPPRESSION_REASONS.values():

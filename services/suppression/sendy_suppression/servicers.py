@@ -11,7 +11,7 @@ from sendy.intake.v1.subscriptions_pb2_grpc import SubscriptionServiceStub
 from sendy.suppression.v1 import internal_pb2
 from sendy.suppression.v1 import suppressions_pb2 as pb
 from sendy_common.db.database import Database, Row
-from sendy_common.errors import SendyError, invalid, not_found
+from sendy_common.errors import SendyError, bad_field, invalid, not_found
 from sendy_common.fairness.quotas import Quota, Turns
 from sendy_common.fields import MAX_PAGE_SIZE, Page, field_id, one_line, path_id
 from sendy_common.fields.addresses import address_key, parse_address
@@ -48,7 +48,7 @@ class Suppressions:
 
     async def import_suppressions(self, request: pb.ImportSuppressionsRequest, caller: Caller) -> pb.ImportResult:
         if not 1 <= len(request.entries) <= MAX_PAGE_SIZE:
-            raise invalid(f"`entries` must hold 1 to {MAX_PAGE_SIZE} entries. Send a longer list in parts.")
+            raise bad_field("entries", f"must hold 1 to {MAX_PAGE_SIZE} entries. Send a longer list in parts.")
         # A request that is padded out counts for the memory that it takes while it waits.
         cost = max(len(request.entries), caller.request_bytes // 1024)
         with self._waiting_imports.take(caller.account_id, cost):

@@ -7,7 +7,7 @@ from operator import itemgetter
 from sendy.common.v1.types_pb2 import Deleted, IdRequest, PageRequest
 from sendy.webhooks.v1 import webhooks_pb2 as pb
 from sendy_common.db.database import Database, Row
-from sendy_common.errors import SendyError, invalid, not_found
+from sendy_common.errors import SendyError, bad_field, invalid, not_found
 from sendy_common.events.topics import ACCOUNT_EVENT_TYPES, EVENT_TYPES
 from sendy_common.fields import Page, path_id, quoted
 from sendy_common.rpc.auth import Caller
@@ -34,7 +34,7 @@ class Webhooks:
         url = checked_url(request.url, self.allowed)
         for name in request.events:
             if name not in EVERY_TYPE:
-                raise invalid(f"`events` holds {quoted(name)}. Choose from {', '.join(EVERY_TYPE)}.")
+                raise bad_field("events", f"holds {quoted(name)}. Choose from {', '.join(EVERY_TYPE)}.")
         events, new = list(dict.fromkeys(request.events)), creation(request, caller)
         secret = new_secret(new.secret)
         # As a search, since one account's calls wait here for each other.
@@ -62,7 +62,7 @@ class Webhooks:
     async def update_webhook(self, request: pb.UpdateWebhookRequest, caller: Caller) -> pb.Webhook:
         webhook_id = path_id(request.id, "webhook")
         if not request.HasField("enabled"):
-            raise invalid("`enabled` is required. To change anything else, add a new webhook and delete this one.")
+            raise bad_field("enabled", "is required. To change anything else, add a new webhook and delete this one.")
         row = await endpoint_store.set_enabled(self.db, caller.account_id, webhook_id, request.enabled)
         self.wake_worker()
         return _webhook(row)

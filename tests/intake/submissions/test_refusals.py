@@ -17,7 +17,8 @@ def bad_emails(response, status=400):
 
 
 @pytest.mark.parametrize(
-    ("member", "meant"), [("schedule_at", "scheduled_at"), ("steam", "stream"), ("bbc", "bcc"), ("Reply-To", "reply_to")]
+    ("member", "meant"),
+    [("schedule_at", "scheduled_at"), ("steam", "stream"), ("bbc", "bcc"), ("Reply-To", "reply_to")],
 )
 def test_a_send_with_a_misspelt_member_makes_no_job(account, member, meant):
     response = account.post(account.email(**{member: "news"}))
@@ -58,7 +59,15 @@ def test_an_erasure_with_an_unknown_member_erases_nothing(stack, account):
 
 
 def test_a_refused_batch_lists_every_bad_email(account):
-    faults = [{}, {"to": "nobody"}, {"text": 7}, {}, {"steam": "a"}, {"expires_at": "2001-01-01T00:00:00Z"}, {"cc": "@"}]
+    faults = [
+        {},
+        {"to": "nobody"},
+        {"text": 7},
+        {},
+        {"steam": "a"},
+        {"expires_at": "2001-01-01T00:00:00Z"},
+        {"cc": "@"},
+    ]
     response = account.post([account.email(**fault) for fault in faults], path=BATCH)
 
     assert bad_emails(response) == [(1, "to"), (2, "text"), (4, "steam"), (5, "expires_at"), (6, "cc")]

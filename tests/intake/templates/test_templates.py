@@ -225,7 +225,9 @@ def test_a_bad_choice_is_named(account):
         assert named in invalid(account.post(email(account) | {"template": choice}))
     assert "takes the place" in invalid(account.post(email(account, html="<p>")))
     misspelt = email(account) | {"template": {"id": "hello", "variables": {"name": "a"}, "local": "de"}}
-    assert "`template.local` is not a field. Did you mean `locale`?" in refused(account.post(misspelt), 400, "invalid_request")
+    assert "`template.local` is not a field. Did you mean `locale`?" in refused(
+        account.post(misspelt), 400, "invalid_request"
+    )
 
 
 def test_a_template_that_runs_away_is_refused_and_counted(account, stack):

@@ -8,7 +8,7 @@ from google.protobuf.json_format import ParseDict
 from google.protobuf.struct_pb2 import ListValue, Struct, Value
 
 from sendy.intake.v1.templates_pb2 import TemplateChoice
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field
 from sendy_common.rpc.json_body import values
 from sendy_common.rpc.json_body.syntax import Budget, starts_with
 
@@ -25,7 +25,7 @@ SHAPES: dict[str, Descriptor] = {"sendy.intake.v1.SendEmailRequest.template": Te
 
 def read(message: Value | Struct | ListValue, path: str, value: memoryview, budget: Budget) -> None:
     if len(value) > MAX_BYTES:
-        raise invalid(f"`{path}` is over {MAX_BYTES // 1024} KB. Make it smaller.")
+        raise bad_field(path, f"is over {MAX_BYTES // 1024} KB. Make it smaller.")
     if isinstance(message, Struct) and not starts_with(value, "{"):
         raise values.wrong(path, "an object", value)
     if isinstance(message, ListValue) and not starts_with(value, "["):
@@ -34,7 +34,7 @@ def read(message: Value | Struct | ListValue, path: str, value: memoryview, budg
     try:
         ParseDict(_exact(msgspec.json.decode(value), budget, MAX_DEPTH), message)
     except (RecursionError, msgspec.DecodeError):
-        raise invalid(f"`{path}` is nested too deeply, or holds a number that is too large.") from None
+        raise bad_field(path, "is nested too deeply, or holds a number that is too large.") from None
 
 
 def _exact(given: Any, budget: Budget, depth_left: int) -> Any:

@@ -147,7 +147,7 @@ class _Reader:
         for name, member in syntax.members(value, self._budget):
             entry_path = f"{path}.{_shown(name)}"
             if name in seen:
-                raise invalid(f"`{entry_path}` is given twice. Keep one.")
+                raise bad_field(entry_path, "is given twice. Keep one.")
             seen.add(name)
             entry = entries[name]  # which adds it, empty, as a `null` leaves it
             if syntax.is_null(member):

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.json import Decoder
 
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field, invalid
 
 MAX_ITEMS = 1000  # the longest list that any route takes
 MAX_MEMBERS = 10_000
@@ -96,7 +96,7 @@ def items(path: str, value: memoryview, budget: Budget) -> Iterator[memoryview]:
         found = list(filter(None, msgspec.structs.astuple(_FIRST_ITEMS.decode(value))))
         budget.spend(10 + len(found), scanning=len(value))
         if len(found) > MAX_ITEMS:
-            raise invalid(f"`{path}` has more than {MAX_ITEMS} items. Send fewer.")
+            raise bad_field(path, f"has more than {MAX_ITEMS} items. Send fewer.")
         yield from (memoryview(item) for item in found if not is_null(memoryview(item)))
     elif not is_null(value):
         yield value

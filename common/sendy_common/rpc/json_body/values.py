@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 from google.protobuf.descriptor import FieldDescriptor
 
-from sendy_common.errors import SendyError, bad_field, invalid
+from sendy_common.errors import SendyError, bad_field
 from sendy_common.fields import quoted
 from sendy_common.rpc.json_body import syntax
 from sendy_common.rpc.json_body.syntax import Budget, starts_with
@@ -47,7 +47,7 @@ def text(path: str, value: memoryview) -> bytes:
     try:
         return syntax.utf8(value)
     except (msgspec.DecodeError, UnicodeError):
-        raise invalid(f"`{path}` is not UTF-8. Send all text as UTF-8, and files in base64.") from None
+        raise bad_field(path, "is not UTF-8. Send all text as UTF-8, and files in base64.") from None
 
 
 def _spelling(path: str, value: memoryview) -> str:
@@ -110,7 +110,7 @@ def file(path: str, value: memoryview, budget: Budget) -> File:
     try:
         return File(syntax.byte_values(value))
     except (msgspec.DecodeError, UnicodeError):
-        raise invalid(f"`{path}` has an item that is not a byte value. Send {_FILE}.") from None
+        raise bad_field(path, f"has an item that is not a byte value. Send {_FILE}.") from None
 
 
 def _from_base64(path: str, value: memoryview) -> File:
@@ -125,4 +125,4 @@ def _from_base64(path: str, value: memoryview) -> File:
         with suppress(binascii.Error):
             if len(encoded) % 4 == 0:
                 return File(binascii.a2b_base64(encoded, strict_mode=True), media_type)
-    raise invalid(f"`{path}` is not base64, which has no spaces. Send {_FILE}.")
+    raise bad_field(path, f"is not base64, which has no spaces. Send {_FILE}.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sendy.intake.v1.admin_pb2 import CreateAccountKeyRequest
 from sendy.intake.v1.api_keys_pb2 import CreateApiKeyRequest
-from sendy_common.errors import SendyError, invalid
+from sendy_common.errors import SendyError, bad_field
 from sendy_common.fields import moment
 from sendy_common.fields.addresses import parse_domain
 
@@ -20,12 +20,12 @@ class Limits(NamedTuple):
     @classmethod
     def of(cls, request: CreateApiKeyRequest | CreateAccountKeyRequest) -> "Limits":
         if not request.scope:
-            raise invalid("`scope` is required: `full`, `send` or `read`.")
+            raise bad_field("scope", "is required: `full`, `send` or `read`.")
         expires_at = moment("expires_at", request.expires_at) if request.HasField("expires_at") else None
         if expires_at and expires_at <= datetime.now(UTC):
-            raise invalid("`expires_at` has already passed, so the key could never be used.")
+            raise bad_field("expires_at", "has already passed, so the key could never be used.")
         if len(request.domains) > MAX_DOMAINS:
-            raise invalid(f"`domains` may hold {MAX_DOMAINS} names. Leave it out to allow all of the account's.")
+            raise bad_field("domains", f"may hold {MAX_DOMAINS} names. Leave it out to allow all of the account's.")
         domains = dict.fromkeys(parse_domain("domains", name) for name in request.domains)
         return cls(request.scope, expires_at, list(domains))
 

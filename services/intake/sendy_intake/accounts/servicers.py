@@ -10,7 +10,7 @@ from sendy.common.v1.types_pb2 import Deleted, IdRequest, PageRequest
 from sendy.intake.v1 import admin_pb2 as pb
 from sendy.intake.v1.api_keys_pb2 import ApiKey, ApiKeyList, Revocation
 from sendy_common.db.database import Database
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field, invalid
 from sendy_common.fields import Page, one_line, path_id
 from sendy_common.rpc.auth import Caller
 from sendy_common.rpc.creations import creation
@@ -34,7 +34,7 @@ async def as_account(db: Database, account_id: str) -> Caller:
 
 def _texts(field: str, given: ListValue) -> list[str]:
     if not all(value.HasField("string_value") for value in given.values):
-        raise invalid(f"`{field}` must be a list of providers' names, each a string.")
+        raise bad_field(field, "must be a list of providers' names, each a string.")
     return [value.string_value for value in given.values]
 
 
@@ -67,13 +67,13 @@ class AccountAdmin:
         if request.HasField("name"):
             changes["name"] = one_line("name", request.name, MAX_NAME_LENGTH, required=True)
         if request.rate_limit < 0:
-            raise invalid("`rate_limit` cannot be negative. Use 0 for no limit.")
+            raise bad_field("rate_limit", "cannot be negative. Use 0 for no limit.")
         for route in ("providers", "bulk_providers"):
             if request.HasField(route):
                 changes[route] = await check_names(self.db, route, _texts(route, getattr(request, route)))
         if reason := one_line("pause_reason", request.pause_reason.strip(), MAX_REASON_LENGTH):
             if not request.paused:
-                raise invalid("`pause_reason` goes with `paused: true`.")
+                raise bad_field("pause_reason", "goes with `paused: true`.")
             changes["pause_reason"] = reason
         if not (changes or request.HasField("paused") or request.HasField("rate_limit")):
             raise invalid("The update is empty. Give `paused`, `rate_limit`, `name`, `providers` or `bulk_providers`.")

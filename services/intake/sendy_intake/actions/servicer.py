@@ -8,7 +8,7 @@ from prometheus_client import Counter
 from sendy.common.v1.types_pb2 import IdRequest, PageRequest
 from sendy.intake.v1.emails_pb2 import Email
 from sendy.intake.v1.job_actions_pb2 import JobActionRequest, JobActionResult, JobFilter
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import Page, quoted
 from sendy_common.rpc import api
@@ -75,10 +75,10 @@ class JobActions:
 
 def _filters(given: JobFilter) -> Filters:
     if not given.ListFields():
-        raise invalid("`filter` may not be empty. Give at least one filter, such as `status` or `created_after`.")
+        raise bad_field("filter", "may not be empty. Give at least one filter, such as `status` or `created_after`.")
     for each, value in given.ListFields():
         if value == 0 or (isinstance(value, str) and not value.strip()):
-            raise invalid(f"`filter.{each.name}` is empty. Give it a value, or leave it out.")
+            raise bad_field(f"filter.{each.name}", "is empty. Give it a value, or leave it out.")
         if (values := api.allowed_values(each)) and value not in values:
-            raise invalid(f"`filter.{each.name}` must be one of {', '.join(values)}, not {quoted(value)}.")
+            raise bad_field(f"filter.{each.name}", f"must be one of {', '.join(values)}, not {quoted(value)}.")
     return lookup.read_filters(given)

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.serialization import (
     load_der_private_key,
 )
 
-from sendy_common.errors import SendyError, invalid
+from sendy_common.errors import SendyError, bad_field, invalid
 from sendy_common.secrets.sealing import Sealer
 from sendy_intake.domains.store import DkimKey
 
@@ -50,12 +50,13 @@ def brought_key(domain: str, selector: str, private_key: str, prefix: str = "") 
     if not (selector and private_key):
         raise invalid(f"Give both `{selector_field}` and `{key_field}`, or neither to have a key made.")
     if len(selector) > MAX_SELECTOR_CHARACTERS or not _SELECTOR.fullmatch(selector) or "_domainkey" in selector:
-        raise invalid(
-            f"`{selector_field}` must be what comes before `._domainkey` in the record's name: "
-            f"up to {MAX_SELECTOR_CHARACTERS} letters, digits, hyphens and dots."
+        raise bad_field(
+            selector_field,
+            "must be what comes before `._domainkey` in the record's name: "
+            f"up to {MAX_SELECTOR_CHARACTERS} letters, digits, hyphens and dots.",
         )
     if len(f"{selector}._domainkey.{domain}") > 253:
-        raise invalid(f"`{selector_field}` makes the record's name too long for DNS. Use a shorter one.")
+        raise bad_field(selector_field, "makes the record's name too long for DNS. Use a shorter one.")
     if len(private_key) > MAX_KEY_CHARACTERS:
         raise _unreadable(key_field)
     return BroughtKey(selector, private_key, key_field)
@@ -74,7 +75,7 @@ def new_key(sealer: Sealer, brought: BroughtKey | None = None) -> DkimKey:
 def _read(brought: BroughtKey) -> rsa.RSAPrivateKey:
     name, text = brought.field_name, brought.text
     if "ENCRYPTED PRIVATE KEY" in text or "Proc-Type:" in text:
-        raise invalid(f"`{name}` has a passphrase. Take it off with `openssl pkey -in FILE`.")
+        raise bad_field(name, "has a passphrase. Take it off with `openssl pkey -in FILE`.")
     pem = _PEM.search(text)
     try:
         der = base64.b64decode(_FILLER.sub("", pem[1] if pem else text), validate=True)
@@ -83,12 +84,12 @@ def _read(brought: BroughtKey) -> rsa.RSAPrivateKey:
     except (ValueError, TypeError, UnsupportedAlgorithm):
         raise _unreadable(name) from None
     if not isinstance(key, rsa.RSAPrivateKey):
-        raise invalid(f"`{name}` is not an RSA key, and Sendy signs with RSA only.")
+        raise bad_field(name, "is not an RSA key, and Sendy signs with RSA only.")
     if not MIN_BITS <= key.key_size <= MAX_BITS:
         fault = "short" if key.key_size < MIN_BITS else "long"
-        raise invalid(f"`{name}` is too {fault}, at {key.key_size} bits. It must have {MIN_BITS} to {MAX_BITS}.")
+        raise bad_field(name, f"is too {fault}, at {key.key_size} bits. It must have {MIN_BITS} to {MAX_BITS}.")
     if not (_adds_up(key.private_numbers()) and _signs(key)):
-        raise invalid(f"`{name}` is damaged: its numbers do not make an RSA key. Copy it again.")
+        raise bad_field(name, "is damaged: its numbers do not make an RSA key. Copy it again.")
     return key
 
 
@@ -117,4 +118,4 @@ def _signs(key: rsa.RSAPrivateKey) -> bool:
 
 
 def _unreadable(name: str) -> SendyError:
-    return invalid(f"`{name}` is not a private key that can be read. Give a whole RSA private key, in PEM.")
+    return bad_field(name, "is not a private key that can be read. Give a whole RSA private key, in PEM.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from sendy_common.db.database import Queries
-from sendy_common.errors import invalid, unavailable
+from sendy_common.errors import bad_field, unavailable
 from sendy_common.fields import quoted
 from sendy_intake.providers import store
 
@@ -18,5 +18,5 @@ async def check_names(db: Queries, field: str, names: Iterable[str]) -> list[str
         raise unavailable("No dispatcher has reported its providers yet")
     for name in route:
         if name not in known:
-            raise invalid(f"`{field}` names {quoted(name)}, which is no provider. Use {' or '.join(known)}.")
+            raise bad_field(field, f"names {quoted(name)}, which is no provider. Use {' or '.join(known)}.")
     return route

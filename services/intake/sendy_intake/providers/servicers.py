@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from sendy.intake.v1 import providers_pb2 as pb
 from sendy_common.db.database import Database, Row
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field
 from sendy_common.fields import moment, storable, timestamp
 from sendy_common.rpc.auth import Caller
 from sendy_intake.providers import store
@@ -24,7 +24,7 @@ class Providers:
 
     async def report_providers(self, request: pb.ReportProvidersRequest, _: Caller) -> pb.ReportProvidersResponse:
         if not request.providers:
-            raise invalid("`providers` is required.")
+            raise bad_field("providers", "is required.")
         rows = [_row(position, provider) for position, provider in enumerate(request.providers)]
         await store.replace(self._db, request.dispatcher, rows)
         keys = await store.sample_keys(self._db) if request.wants_sample_keys else []

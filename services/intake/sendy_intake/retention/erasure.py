@@ -9,7 +9,7 @@ from functools import partial
 from prometheus_client import Counter
 
 from sendy.intake.v1.admin_pb2 import CreateErasureRequest, Erasure
-from sendy_common.errors import SendyError, invalid, not_found
+from sendy_common.errors import SendyError, bad_field, not_found
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import field_id
 from sendy_common.fields.addresses import parse_address
@@ -46,7 +46,7 @@ class Erasures:
         if not request.HasField("account_id") or (caller.account_id and not request.account_id):
             return caller.account_id
         if not request.account_id:  # more likely an unset variable than a wish to erase everywhere
-            raise invalid("`account_id` is empty. Name an account, or leave it out to erase in all.")
+            raise bad_field("account_id", "is empty. Name an account, or leave it out to erase in all.")
         account_id = field_id("account_id", request.account_id.strip())
         if caller.account_id not in ("", account_id) or not await account_store.exists(self.queue.db, account_id):
             raise not_found("account")

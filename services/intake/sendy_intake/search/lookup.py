@@ -9,7 +9,7 @@ from sendy.intake.v1 import jobs_pb2 as pb
 from sendy.intake.v1.emails_pb2 import Email
 from sendy.intake.v1.job_actions_pb2 import JobFilter
 from sendy_common.db.database import Database, Queries
-from sendy_common.errors import invalid, not_found
+from sendy_common.errors import bad_field, not_found
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import Page, field_id, moment, one_line, page_size, path_id
 from sendy_common.fields.addresses import parse_address, parse_domain
@@ -97,7 +97,7 @@ async def list_events(db: Database, account_id: str, request: pb.ListJobEventsRe
     job = await get_job(db, account_id, request.id)
     page = Page(request.cursor or str(job.sequence + 1), page_size(request.limit))
     if not (page.before.isascii() and page.before.isdigit() and len(page.before) < 10):
-        raise invalid("`cursor` must be the `next_cursor` of an earlier page.")
+        raise bad_field("cursor", "must be the `next_cursor` of an earlier page.")
     async with db.search(account_id) as tx:
         found = await search_store.timeline(tx, job.id, int(page.before), page.fetch)
     events, cursor = page.cut(found, lambda event: str(event.sequence))
@@ -124,7 +124,7 @@ def read_filters(request: pb.ListJobsRequest | JobFilter) -> Filters:
         resend_of=request.resend_of and field_id("resend_of", request.resend_of),
     )
     if request.template_version < 0:
-        raise invalid("`template_version` must be 1 or more.")
+        raise bad_field("template_version", "must be 1 or more.")
     if request.recipient_domain:
         filters.recipient_domain = parse_domain("recipient_domain", request.recipient_domain.strip().removeprefix("@"))
     if sender := one_line("from", getattr(request, "from"), 1000).strip():
@@ -135,7 +135,7 @@ def read_filters(request: pb.ListJobsRequest | JobFilter) -> Filters:
     if request.tag:
         name, colon, value = one_line("tag", request.tag, 513).partition(":")
         if not colon:
-            raise invalid("`tag` must be written as name:value.")
+            raise bad_field("tag", "must be written as name:value.")
         filters.tag = (name, value)
     if request.HasField("created_after"):
         filters.created_after = min(max(moment("created_after", request.created_after), _EARLIEST), _LATEST)

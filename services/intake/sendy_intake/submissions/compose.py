@@ -11,7 +11,7 @@ from email.utils import format_datetime
 from itertools import chain
 from urllib.parse import quote
 
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field, invalid
 from sendy_common.mail.headers import MAX_HEADER_BYTES, fits, fold, text_header
 from sendy_common.mail.slicing import SLICE_BYTES, joined, slices, to_lf
 from sendy_common.mail.transport import can_travel, encode_base64, encode_quoted_printable
@@ -88,12 +88,12 @@ def _custom_header(name: str, value: str) -> str:
     if not _STRUCTURED.fullmatch(name.lower()):
         return text_header(name, value)
     if not value.isascii():
-        raise invalid(f"`headers.{name}` must be ASCII. Percent-encode a URL, and write a domain in punycode.")
+        raise bad_field(f"headers.{name}", "must be ASCII. Percent-encode a URL, and write a domain in punycode.")
     for candidate in (value, _TIGHT_ITEMS.sub(r"\1 ", value)):
         header = fold(name, candidate)
         if fits(header.encode()):
             return header
-    raise invalid(f"`headers.{name}` has an item too long for a line of 998 characters. Shorten it.")
+    raise bad_field(f"headers.{name}", "has an item too long for a line of 998 characters. Shorten it.")
 
 
 def _body(parsed: ParsedEmail, unique: str) -> Pieces:

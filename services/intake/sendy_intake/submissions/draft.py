@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from sendy_common.errors import SendyError, invalid
+from sendy_common.errors import SendyError, bad_field, invalid
 from sendy_common.fields import one_line, quoted
 from sendy_common.fields.addresses import Address
 from sendy_common.fields.limits import MAX_RECIPIENTS
@@ -116,7 +116,7 @@ def read_stream(field: str, given: Sequence[str]) -> tuple[str, SendyError | Non
     except SendyError as error:
         return DEFAULT_STREAM, invalid(error.message, field=field)
     if len(names) > 1:
-        return DEFAULT_STREAM, invalid(f"`{field}` is given more than once. Send it once.")
+        return DEFAULT_STREAM, bad_field(field, "is given more than once. Send it once.")
     return next(iter(names), DEFAULT_STREAM), None
 
 
@@ -126,9 +126,11 @@ def distinct_recipients(addresses: Iterable[Address]) -> list[Address]:
     for address in addresses:
         first.setdefault(address.key, address)
         if len(first) > MAX_RECIPIENTS:
-            raise invalid(f"An email may have {MAX_RECIPIENTS} recipients in `to`, `cc` and `bcc`. Split it.", field="to")
+            raise invalid(
+                f"An email may have {MAX_RECIPIENTS} recipients in `to`, `cc` and `bcc`. Split it.", field="to"
+            )
     if not first:
-        raise invalid("`to` is required.")
+        raise bad_field("to", "is required.")
     return list(first.values())
 
 
@@ -138,12 +140,12 @@ def tags_as_json(field: str, tags: Sequence[tuple[str, str]]) -> str:
     tags = tags[: MAX_TAGS + 1]
     for name, value in tags:
         if not name:
-            raise invalid(f"`{field}` has a tag with no name. Give each tag a `name` and a `value`.")
-        one_line(f"{field} name", name, 256, required=True)
-        one_line(f"{field} value", value, 256)
+            raise bad_field(field, "has a tag with no name. Give each tag a `name` and a `value`.")
+        one_line(f"{field}.name", name, 256, required=True)
+        one_line(f"{field}.value", value, 256)
         if ":" in name or "=" in name:
-            raise invalid(f"`{field}` has the name {quoted(name)}. A name cannot hold `:` or `=`.")
+            raise bad_field(field, f"has the name {quoted(name)}. A name cannot hold `:` or `=`.")
     text = json.dumps([{"name": name, "value": value} for name, value in tags], ensure_ascii=False)
     if len(text) > MAX_TAGS_LENGTH:
-        raise invalid(f"`{field}` holds more than {MAX_TAGS_LENGTH} characters in all. Use fewer tags.")
+        raise bad_field(field, f"holds more than {MAX_TAGS_LENGTH} characters in all. Use fewer tags.")
     return text

@@ -7,7 +7,7 @@ from email.errors import InvalidHeaderDefect
 from functools import lru_cache
 from typing import NamedTuple
 
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field
 from sendy_common.fields import quoted, storable
 from sendy_common.fields.addresses import parse_address
 from sendy_common.mail.words import MAX_WORD_BYTES, split_name, with_name
@@ -34,7 +34,7 @@ def read_sender(value: str) -> Sender:
             return Sender(Mailbox(name, bare.address), f"From: {with_name(name, bare.address.text)}\r\n")
     if value.count("@") == 1 and " " not in (address := named[1] if named else value):
         parse_address("From", address)  # which says more of what is wrong with it
-    raise invalid(f"`From` must be one address, like Ada <ada@example.com>, not {quoted(value)}.")
+    raise bad_field("From", f"must be one address, like Ada <ada@example.com>, not {quoted(value)}.")
 
 
 def _shows_another_address(name: str, address: str) -> bool:
@@ -54,7 +54,7 @@ def _strictly(value: str) -> Mailbox | None:
     except Exception:  # the parser raises all manner of errors on bad input
         return None
     if addr_spec.rpartition("@")[2] not in value:  # it was hidden in an encoded word
-        raise invalid(f"`From` must show its address unencoded, not as {quoted(value)}.")
+        raise bad_field("From", f"must show its address unencoded, not as {quoted(value)}.")
     # The parser drops quotes that only a misplaced period calls for.
     in_quotes = f'"{address.username}"@{address.domain}'
     return Mailbox(storable(name), parse_address("From", in_quotes if in_quotes in value else addr_spec))

@@ -6,7 +6,7 @@ from email.utils import formatdate
 from itertools import islice
 
 from sendy.intake.v1.internal_pb2 import MimeSubmission
-from sendy_common.errors import SendyError, invalid
+from sendy_common.errors import SendyError, bad_field, invalid
 from sendy_common.fields import new_id, quoted, storable
 from sendy_common.fields.addresses import Address, parse_address
 from sendy_common.fields.limits import MAX_SUBJECT_LENGTH
@@ -128,7 +128,7 @@ def _return_address(envelope_sender: str, sender: Address) -> str:
 def _tag(value: bytes) -> tuple[str, str]:
     name, equals, text = _decoded(value).partition("=")
     if not equals:
-        raise invalid(f"`Sendy-Tag` must be written as name=value, not {quoted(name)}.")
+        raise bad_field("Sendy-Tag", f"must be written as name=value, not {quoted(name)}.")
     return name.strip(), text.strip()
 
 

@@ -10,7 +10,7 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from sendy.intake.v1 import emails_pb2 as pb
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field, invalid
 from sendy_common.fields import file_types, has_control, moment, one_line, quoted
 from sendy_common.fields.addresses import Address, parse_address
 from sendy_common.fields.limits import MAX_RECIPIENTS, MAX_SUBJECT_LENGTH
@@ -81,9 +81,9 @@ class ParsedEmail:
 
 def parse_email(request: pb.SendEmailRequest) -> ParsedEmail:
     if len(request.attachments) > MAX_PARTS - 10:
-        raise invalid(f"`attachments` may hold {MAX_PARTS - 10} files.")
+        raise bad_field("attachments", f"may hold {MAX_PARTS - 10} files.")
     if len(request.tags) > MAX_TAGS:
-        raise invalid("`tags` holds too many. Use fewer tags.")
+        raise bad_field("tags", "holds too many. Use fewer tags.")
     parsed = ParsedEmail(
         sender=_mailbox("from", getattr(request, "from")),
         to=_mailboxes("to", request.to),
@@ -103,11 +103,11 @@ def parse_email(request: pb.SendEmailRequest) -> ParsedEmail:
     )
     parsed.text, parsed.html = _texts(request)  # last, once every list is known to be short
     if parsed.template and (parsed.text or parsed.html):
-        raise invalid("`template` takes the place of `text` and `html`. Remove one or the other.")
+        raise bad_field("template", "takes the place of `text` and `html`. Remove one or the other.")
     if not (parsed.text or parsed.html or parsed.template):
-        raise invalid("`text` or `html` is required, or a `template`.")
+        raise invalid("`text` or `html` is required, or a `template`.", field="text")
     if parsed.scheduled_at and parsed.expires_at and parsed.expires_at <= parsed.scheduled_at:
-        raise invalid("`expires_at` must be after `scheduled_at`, or the email could never be sent.")
+        raise bad_field("expires_at", "must be after `scheduled_at`, or the email could never be sent.")
     return parsed
 
 
@@ -130,7 +130,7 @@ def shown_name(name: str) -> str:
 
 def _mailboxes(field: str, given: Sequence[str]) -> list[Mailbox]:
     if len(given) > 10 * MAX_RECIPIENTS:  # repeats count once, so the exact limit is checked later
-        raise invalid(f"`{field}` has too many addresses. An email may have {MAX_RECIPIENTS} recipients.")
+        raise bad_field(field, f"has too many addresses. An email may have {MAX_RECIPIENTS} recipients.")
     return [_mailbox(field, text) for text in given if text.strip()]
 
 
@@ -141,43 +141,43 @@ def _mailbox(field: str, text: str) -> Mailbox:
     if inner := _QUOTED_NAME.fullmatch(name):
         name = re.sub(r"\\(.)", r"\1", inner[1]).strip()
     elif text.count("@") > 1 and _SEVERAL.search(text):
-        raise invalid(f"`{field}` has several addresses in one string: {quoted(text)}. Give them as a list.")
+        raise bad_field(field, f"has several addresses in one string: {quoted(text)}. Give them as a list.")
     if len(shown_name(name).encode()) > MAX_NAME_BYTES:
-        raise invalid(f"`{field}` has a display name of over {MAX_NAME_BYTES} bytes. Shorten it.")
+        raise bad_field(field, f"has a display name of over {MAX_NAME_BYTES} bytes. Shorten it.")
     return Mailbox(name, parse_address(field, address))
 
 
 def _headers(given: Mapping[str, str]) -> list[tuple[str, str]]:
     if len(given) > MAX_HEADERS:
-        raise invalid(f"`headers` may hold {MAX_HEADERS} headers.")
+        raise bad_field("headers", f"may hold {MAX_HEADERS} headers.")
     headers: dict[str, tuple[str, str]] = {}
     for name, value in given.items():
         lower = name.lower()
         if lower == "message-id" and not value.strip():
             continue
         if not _HEADER_NAME.fullmatch(name):
-            raise invalid(f"`headers` has the name {quoted(name)}. Use printable ASCII with no space or colon.")
+            raise bad_field("headers", f"has the name {quoted(name)}. Use printable ASCII with no space or colon.")
         if lower in _HEADERS_WITH_FIELDS:
-            raise invalid(f"`headers` cannot set {name}. Use the field `{lower.replace('-', '_')}`.")
+            raise bad_field("headers", f"cannot set {name}. Use the field `{lower.replace('-', '_')}`.")
         if lower in _HEADERS_OF_OURS or lower.startswith("sendy-"):
-            raise invalid(f"`headers` cannot set {name}, which belongs to Sendy. Remove it.")
+            raise bad_field("headers", f"cannot set {name}, which belongs to Sendy. Remove it.")
         if lower in headers:
-            raise invalid(f"`headers` has {name} twice, in different letter case. Keep one.")
+            raise bad_field("headers", f"has {name} twice, in different letter case. Keep one.")
         headers[lower] = (name, one_line(f"headers.{name}", value, MAX_HEADER_LENGTH).strip())
     return [headers[lower] for lower in sorted(headers)]
 
 
 def _attachment(field: str, given: pb.Attachment) -> Attachment:
     if given.path:
-        raise invalid(f"`{field}.path` is not supported. Send the file itself as base64 `content`.")
+        raise bad_field(f"{field}.path", "is not supported. Send the file itself as base64 `content`.")
     content = given.content
     if not content:
-        raise invalid(f"`{field}.content` is required, in base64, and a file cannot be empty.")
+        raise bad_field(f"{field}.content", "is required, in base64, and a file cannot be empty.")
     content_type = one_line(f"{field}.content_type", given.content_type, 500).strip().rstrip(";")
     if content_type and (not _CONTENT_TYPE.fullmatch(content_type) or content_type.lower().startswith("multipart/")):
-        raise invalid(f"`{field}.content_type` must be a file's type, such as application/pdf.")
+        raise bad_field(f"{field}.content_type", "must be a file's type, such as application/pdf.")
     given_id = given.content_id or given.inline_content_id
     content_id = given_id.strip().removeprefix("<").removesuffix(">")
     if given_id and not _CONTENT_ID.fullmatch(content_id):
-        raise invalid(f"`{field}.content_id` must be up to 250 printable ASCII characters, with no spaces.")
+        raise bad_field(f"{field}.content_id", "must be up to 250 printable ASCII characters, with no spaces.")
     return Attachment(one_line(f"{field}.filename", given.filename, 500), content_type, content_id, content)

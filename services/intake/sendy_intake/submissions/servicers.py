@@ -8,7 +8,7 @@ from functools import partial
 from sendy.common.v1.types_pb2 import IdRequest, PageRequest
 from sendy.intake.v1 import emails_pb2 as pb
 from sendy.intake.v1 import internal_pb2
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field, invalid
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import Page, field_id, moment
 from sendy_common.fields.limits import MAX_BATCH_EMAILS, MAX_RECIPIENTS
@@ -64,15 +64,15 @@ class Emails:
 
     async def update_email(self, request: pb.UpdateEmailRequest, caller: Caller) -> pb.Email:
         if not request.HasField("scheduled_at"):
-            raise invalid("`scheduled_at` is required. Nothing else about an email can be changed.")
+            raise bad_field("scheduled_at", "is required. Nothing else about an email can be changed.")
         at = moment("scheduled_at", request.scheduled_at)
         jobs = await lookup.get_jobs_of_email(self.queue.db, caller.account_id, request.id)
         if refusal := domain_refusal(caller.domains, [jobs[0].domain]):
             raise refusal
         if at > datetime.now(UTC) + MAX_SCHEDULE:
-            raise invalid(f"`scheduled_at` may be at most {MAX_SCHEDULE.days} days ahead.")
+            raise bad_field("scheduled_at", f"may be at most {MAX_SCHEDULE.days} days ahead.")
         if jobs[0].expires_at and jobs[0].expires_at <= at:
-            raise invalid("`scheduled_at` must be before the email's `expires_at`, or it could never be sent.")
+            raise bad_field("scheduled_at", "must be before the email's `expires_at`, or it could never be sent.")
         async with self._rescheduling.of(caller.account_id):
             await reschedule(self.queue, [job.id for job in jobs], at)
         jobs = await lookup.get_jobs_of_email(self.queue.db, caller.account_id, request.id)

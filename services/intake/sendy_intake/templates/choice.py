@@ -6,7 +6,7 @@ import msgspec
 from google.protobuf.struct_pb2 import Struct, Value
 
 from sendy.intake.v1.templates_pb2 import PreviewTemplateRequest
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field, invalid
 from sendy_common.fields import quoted
 from sendy_common.rpc.json_body.free_form import FIRST_INEXACT
 from sendy_intake.templates.sources import is_name, locale_key
@@ -36,10 +36,10 @@ def read_choice(template: Value) -> Choice | None:
         return None
     given = {"id": given} if isinstance(given, str) else given
     if not isinstance(given, dict):
-        raise invalid("`template` must be an object with members such as `id` and `variables`.")
+        raise bad_field("template", "must be an object with members such as `id` and `variables`.")
     name = _member(given, "id", str, "a template's id or name").strip()
     if not is_name(name):
-        raise invalid(f"`template.id` must be a template's id or name, not {quoted(name)}.")
+        raise bad_field("template.id", f"must be a template's id or name, not {quoted(name)}.")
     version = given.get("version")
     if isinstance(version, str) and version.isascii() and version.isdecimal() and len(version) < 10:
         given["version"] = int(version)
@@ -64,15 +64,15 @@ def kept_variables(given: Struct) -> dict[str, Any]:
     variables = {name: _plain(name, value) for name, value in given.fields.items()}
     encoded = msgspec.json.encode(variables)
     if len(encoded) > MAX_KEPT_BYTES:
-        raise invalid(f"`preview_variables` is over {MAX_KEPT_BYTES // 1024} KB. Make it smaller.")
+        raise bad_field("preview_variables", f"is over {MAX_KEPT_BYTES // 1024} KB. Make it smaller.")
     if b"\\u0000" in encoded:
-        raise invalid("`preview_variables` cannot hold the character U+0000.")
+        raise bad_field("preview_variables", "cannot hold the character U+0000.")
     return variables
 
 
 def _choice(prefix: str, name: str, version: int, locale: str, variables: dict[str, Any]) -> Choice:
     if not 0 <= version <= MAX_VERSION:
-        raise invalid(f"`{prefix}version` must be one of the template's versions, which count from 1.")
+        raise bad_field(f"{prefix}version", "must be one of the template's versions, which count from 1.")
     variables_json = msgspec.json.encode(variables, order="sorted")
     if len(variables_json) > MAX_VARIABLES_BYTES:
         raise _too_large(f"{prefix}variables")
@@ -81,7 +81,7 @@ def _choice(prefix: str, name: str, version: int, locale: str, variables: dict[s
 
 
 def _too_large(field: str) -> Exception:
-    return invalid(f"`{field}` is over {MAX_VARIABLES_BYTES // 1024} KB. Make it smaller.")
+    return bad_field(field, f"is over {MAX_VARIABLES_BYTES // 1024} KB. Make it smaller.")
 
 
 def _member(given: dict[str, Any], name: str, kind: type, wanted: str) -> Any:
@@ -89,7 +89,7 @@ def _member(given: dict[str, Any], name: str, kind: type, wanted: str) -> Any:
     if value in (None, "", []):
         return kind()
     if type(value) is not kind:
-        raise invalid(f"`template.{name}` must be {wanted}.")
+        raise bad_field(f"template.{name}", f"must be {wanted}.")
     return value
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sendy_common.db.database import Database, Queries, Row
-from sendy_common.errors import SendyError, invalid, not_found
+from sendy_common.errors import SendyError, bad_field, invalid, not_found
 from sendy_common.fields import quoted
 from sendy_intake.templates import sources, store
 from sendy_intake.templates.sandbox import Sandbox
@@ -82,7 +82,7 @@ async def _layout(tx: Queries, account_id: str, given: str, user: str) -> str:
     if given.lower() == user.lower():
         return user  # a cycle, which is refused with the others
     if not (row := await store.find(tx, account_id, given)):
-        raise invalid(f"`layout` is {quoted(given)}, but the account has no such template. Create it first.")
+        raise bad_field("layout", f"is {quoted(given)}, but the account has no such template. Create it first.")
     return str(row["name"])
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from pebble import ProcessExpired, ProcessPool
 from prometheus_client import Counter, Histogram
 
-from sendy_common.errors import SendyError, invalid, unavailable
+from sendy_common.errors import SendyError, bad_field, invalid, unavailable
 from sendy_common.fairness.batcher import Batcher, Batchers
 from sendy_common.runtime.logs import log
 from sendy_intake.templates import worker
@@ -106,6 +106,6 @@ def _failure(task: Task, error: Exception) -> Result:
         return "runaway", invalid(
             f"The template takes over {cpu_seconds(task):g} s to parse. Close its tags, or use fewer."
         )
-    return "runaway", invalid(
-        f"`template` takes over {cpu_seconds(task):g} s to render. Make its loops and values smaller."
+    return "runaway", bad_field(
+        "template", f"takes over {cpu_seconds(task):g} s to render. Make its loops and values smaller."
     )

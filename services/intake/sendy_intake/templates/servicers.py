@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sendy.common.v1.types_pb2 import Deleted, PageRequest
 from sendy.intake.v1 import templates_pb2 as pb
 from sendy_common.db.database import Database, Row
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field, invalid
 from sendy_common.fields import Page, page_size, timestamp
 from sendy_common.rpc.auth import Caller
 from sendy_common.rpc.creations import creation
@@ -57,7 +57,7 @@ class Templates:
     async def list_template_versions(self, request: pb.ListTemplateVersionsRequest, caller: Caller) -> pb.TemplateList:
         size, cursor = page_size(request.limit), request.cursor
         if cursor and not (cursor.isdecimal() and len(cursor) < 10):
-            raise invalid("`cursor` must be the `next_cursor` of an earlier page.")
+            raise bad_field("cursor", "must be the `next_cursor` of an earlier page.")
         async with self.db.search(caller.account_id) as tx:
             template = await editing.get(tx, caller.account_id, request.id)
             rows, more = await store.list_versions(tx, template["id"], int(cursor or MAX_VERSION), size)

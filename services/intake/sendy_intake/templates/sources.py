@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from sendy.intake.v1 import templates_pb2 as pb
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field, invalid
 from sendy_common.fields import is_id, quoted
 from sendy_intake.templates.tasks import Layer
 
@@ -36,16 +36,17 @@ def is_name(text: str) -> bool:
 
 def template_name(text: str) -> str:
     if not is_name(text := text.strip()) or is_id(text):
-        raise invalid(
-            f"`name` is {quoted(text)}, but a template's name is 1 to 100 letters, digits, `-`, `_` and `.`, "
-            "starting with a letter or digit, and is not a UUID."
+        raise bad_field(
+            "name",
+            f"is {quoted(text)}, but a template's name is 1 to 100 letters, digits, `-`, `_` and `.`, "
+            "starting with a letter or digit, and is not a UUID.",
         )
     return text
 
 
 def locale_key(field: str, tag: str) -> str:
     if not _LOCALE.fullmatch(tag):
-        raise invalid(f"`{field}` has {quoted(tag)}, which is not a language tag such as de or de-CH.")
+        raise bad_field(field, f"has {quoted(tag)}, which is not a language tag such as de or de-CH.")
     return _key(tag)
 
 
@@ -61,15 +62,15 @@ def read_change(request: pb.CreateTemplateRequest | pb.UpdateTemplateRequest | p
 
 def _read_sources(own: dict[str, str], locales: Mapping[str, pb.Translation]) -> Sources:
     if len(locales) > 2 * MAX_LOCALES:  # it may remove as many as it adds
-        raise invalid(f"`locales` may hold {MAX_LOCALES} languages.")
+        raise bad_field("locales", f"may hold {MAX_LOCALES} languages.")
     if len({locale_key("locales", tag) for tag in locales}) < len(locales):
-        raise invalid("`locales` has one language in two spellings. Keep one.")
+        raise bad_field("locales", "has one language in two spellings. Keep one.")
     change = {OWN: own} if own else {}
     change |= {tag: {field.name: text for field, text in parts.ListFields()} for tag, parts in locales.items()}
     size_of(change)
     for field, source in by_field(change):
         if "\0" in source:
-            raise invalid(f"`{field}` holds a NUL character. Save it as UTF-8, not UTF-16.")
+            raise bad_field(field, "holds a NUL character. Save it as UTF-8, not UTF-16.")
     return {tag: {part: _clean(part, source) for part, source in parts.items()} for tag, parts in change.items()}
 
 
@@ -87,9 +88,9 @@ def changed(sources: Sources, change: Sources) -> Sources:
         if parts and (after := {part: source for part, source in (before | parts).items() if source}):
             result[tag] = after
     if not result.get(OWN, {}).keys() & {"html", "text"}:
-        raise invalid("`html` or `text` is required.")
+        raise invalid("`html` or `text` is required.", field="html")
     if len(result) - 1 > MAX_LOCALES:
-        raise invalid(f"`locales` may hold {MAX_LOCALES} languages.")
+        raise bad_field("locales", f"may hold {MAX_LOCALES} languages.")
     return result
 
 
@@ -132,9 +133,9 @@ def check_layouts(layout_of: Mapping[str, str], changed_name: str) -> None:
         for layout in _layouts(layout_of, name):
             chain.append(layout)
             if layout == name:
-                raise invalid(f"`layout` would make a cycle: {' in '.join(chain)}. Choose another.")
+                raise bad_field("layout", f"would make a cycle: {' in '.join(chain)}. Choose another.")
             if len(chain) > MAX_LAYOUT_DEPTH + 1:
-                raise invalid(f"`layout` would put `{name}` inside more than {MAX_LAYOUT_DEPTH} layouts. Use fewer.")
+                raise bad_field("layout", f"would put `{name}` inside more than {MAX_LAYOUT_DEPTH} layouts. Use fewer.")
 
 
 def _layouts(layout_of: Mapping[str, str], name: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ import dns.exception
 import dns.name
 import httpx
 
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field, invalid
 from sendy_common.fields import one_line, quoted
 
 Address = IPv4Address | IPv6Address
@@ -52,7 +52,7 @@ def fixed_addresses(host: str) -> list[Address]:
 def checked_url(text: str, allowed: Networks) -> str:
     """Refuses what can be seen to be wrong without a look-up. A name is judged at each attempt."""
     text = one_line("url", text.strip(), MAX_URL_LENGTH, required=True)
-    malformed = invalid(f"`url` must look like https://example.com/hooks, not {quoted(text)}.")
+    malformed = bad_field("url", f"must look like https://example.com/hooks, not {quoted(text)}.")
     try:
         url = httpx.URL(text)
         host = url.raw_host.decode()
@@ -60,7 +60,7 @@ def checked_url(text: str, allowed: Networks) -> str:
     except (httpx.InvalidURL, UnicodeError, dns.exception.DNSException):
         raise malformed from None
     if url.userinfo:
-        raise invalid("`url` cannot hold a user name or password. Check each post's signature instead.")
+        raise bad_field("url", "cannot hold a user name or password. Check each post's signature instead.")
     if url.scheme not in ("http", "https") or not host or not (url.port is None or 0 < url.port < 65536):
         raise malformed
     if addresses := fixed_addresses(host):

@@ -62,7 +62,7 @@ send_scope: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOpti
 submits: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
 """The method takes mail. Over HTTP it needs the `Idempotency-Key` header, and its success is 202."""
 irreversible: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
-"""The method cannot be undone, so a JSON member that looks like a misspelling of its own is refused."""
+"""Has no effect, since every method refuses unknown members."""
 values: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.str]
 """The values that a text field takes today, between spaces. Later releases may add more."""
 required: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]

@@ -62,7 +62,7 @@ class ApiKey(_message.Message):
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """When the key is made, names each member of the request that was ignored."""
+        """Always empty."""
 
     def __init__(
         self,

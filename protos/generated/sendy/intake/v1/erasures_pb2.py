@@ -27,7 +27,7 @@ from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__
 from sendy.intake.v1 import admin_pb2 as sendy_dot_intake_dot_v1_dot_admin__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esendy/intake/v1/erasures.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/intake/v1/admin.proto2\x85\x01\n\x0e\x45rasureService\x12m\n\rCreateErasure\x12%.sendy.intake.v1.CreateErasureRequest\x1a\x18.sendy.intake.v1.Erasure\"\x1b\x80\xf4\x18\x01\x82\xd3\xe4\x93\x02\x11\"\x0c/v1/erasures:\x01*\x1a\x04\xc8\xf3\x18\x01\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esendy/intake/v1/erasures.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/intake/v1/admin.proto2\x81\x01\n\x0e\x45rasureService\x12i\n\rCreateErasure\x12%.sendy.intake.v1.CreateErasureRequest\x1a\x18.sendy.intake.v1.Erasure\"\x17\x82\xd3\xe4\x93\x02\x11\"\x0c/v1/erasures:\x01*\x1a\x04\xc8\xf3\x18\x01\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,7 +38,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ERASURESERVICE']._loaded_options = None
   _globals['_ERASURESERVICE']._serialized_options = b'\310\363\030\001'
   _globals['_ERASURESERVICE'].methods_by_name['CreateErasure']._loaded_options = None
-  _globals['_ERASURESERVICE'].methods_by_name['CreateErasure']._serialized_options = b'\200\364\030\001\202\323\344\223\002\021\"\014/v1/erasures:\001*'
+  _globals['_ERASURESERVICE'].methods_by_name['CreateErasure']._serialized_options = b'\202\323\344\223\002\021\"\014/v1/erasures:\001*'
   _globals['_ERASURESERVICE']._serialized_start=142
-  _globals['_ERASURESERVICE']._serialized_end=275
+  _globals['_ERASURESERVICE']._serialized_end=271
 # @@protoc_insertion_point(module_scope)
