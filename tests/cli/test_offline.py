@@ -59,7 +59,7 @@ def test_a_send_without_an_answer_tells_the_key_to_try_again_with(sendy):
         (("keys", "revoke", ".."), "UUID"),
         (("purge", uuid.uuid4()), "--yes"),
         (("blocks", "add", "ada@example.org"), "--all-accounts"),
-        (("events", "--type=opened"), "job.bounced"),
+        (("events", "--type=read"), "job.bounced"),
         (("suppressions", "import", "-", "--encoding=klingon"), "klingon"),
     ],
 )

@@ -1,6 +1,7 @@
 """`sendy usage` and `sendy stats`."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import Annotated
 from uuid import UUID
 
@@ -12,7 +13,17 @@ from sendy_cli.exits import Exit, fail
 from sendy_cli.options import USERS, AsJson
 from sendy_cli.output import Item
 
-FIGURES = ("accepted", "failed", "delivered", "soft_bounced", "bounced", "complained", "unsubscribed")
+FIGURES = (
+    "accepted",
+    "failed",
+    "delivered",
+    "soft_bounced",
+    "bounced",
+    "complained",
+    "unsubscribed",
+    "opened",
+    "clicked",
+)
 
 Start = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="The first day.")]
 End = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="The last day.")]
@@ -21,6 +32,11 @@ OfAll = Annotated[bool, typer.Option("--all-accounts", help="Every account's, as
 OfOne = Annotated[UUID | None, typer.Option("--account", help="This account's, as the operator.")]
 
 app = typer.Typer()
+
+
+class By(StrEnum):
+    STREAM = "stream"
+    TEMPLATE = "template"
 
 
 @app.command(rich_help_panel=USERS)
@@ -48,20 +64,23 @@ def stats(
     start: Start = None,
     end: End = None,
     stream: Annotated[str | None, typer.Option(help="Only this stream.")] = None,
+    template: Annotated[str | None, typer.Option(help="Only this template's mail.")] = None,
+    by: Annotated[By, typer.Option(help="What a day's rows are split by.")] = By.STREAM,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     all_accounts: OfAll = False,
     account: OfOne = None,
 ) -> None:
-    """Count what became of jobs, by UTC day and stream."""
+    """Count what became of jobs, by UTC day and stream or template."""
     _check_options(as_json, as_csv, all_accounts, account)
+    filters = {"start": start, "end": end, "stream": stream, "template": template, "by": by}
     if all_accounts or account:
-        rows = _operators_rows("/stats", start=start, end=end, stream=stream, account_id=account)
-        _show(rows, as_json, as_csv, ["date", "account_id", "account_name", "stream", *FIGURES])
+        rows = _operators_rows("/stats", **filters, account_id=account)
+        _show(rows, as_json, as_csv, ["date", "account_id", "account_name", by, *FIGURES])
     else:
         with as_account() as api:
-            rows = list(api.every("/stats", start=start, end=end, stream=stream))
-        _show(rows, as_json, as_csv, ["date", "stream", *FIGURES])
+            rows = list(api.every("/stats", PAGE_SIZE, 0, **filters))
+        _show(rows, as_json, as_csv, ["date", by, *FIGURES])
 
 
 def _check_options(as_json: bool, as_csv: bool, all_accounts: bool, account: UUID | None) -> None:

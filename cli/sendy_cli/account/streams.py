@@ -27,6 +27,8 @@ class Body(StrEnum):
 
 _KIND = typer.Option(help="Bulk mail gives way to transactional mail, and carries a link to unsubscribe.")
 _VIEWABLE = typer.Option("--viewable/--not-viewable", help="Whether the content of its emails may be read back.")
+_OPENS = typer.Option(help="Whether new HTML mail gets an image that tells when it is opened.")
+_CLICKS = typer.Option(help="Whether the links in new HTML mail tell when they are followed.")
 _TITLE = typer.Option(help="What the unsubscribe page calls the stream.")
 
 
@@ -43,11 +45,14 @@ def create(
     kind: Annotated[Kind, _KIND] = Kind.TRANSACTIONAL,
     viewable: Annotated[bool, _VIEWABLE] = False,
     title: Annotated[str, _TITLE] = "",
+    track_opens: Annotated[bool, _OPENS] = False,
+    track_clicks: Annotated[bool, _CLICKS] = False,
     as_json: AsJson = False,
 ) -> None:
     """Make a stream."""
+    tracking = {"track_opens": track_opens, "track_clicks": track_clicks}
     with as_account() as api:
-        output.show(api.post("/streams", name=name, kind=kind, viewable=viewable, title=title), as_json)
+        output.show(api.post("/streams", name=name, kind=kind, viewable=viewable, title=title, **tracking), as_json)
 
 
 @app.command()
@@ -63,10 +68,13 @@ def update(
     kind: Annotated[Kind | None, _KIND] = None,
     viewable: Annotated[bool | None, _VIEWABLE] = None,
     title: Annotated[str | None, _TITLE] = None,
+    track_opens: Annotated[bool | None, _OPENS] = None,
+    track_clicks: Annotated[bool | None, _CLICKS] = None,
     as_json: AsJson = False,
 ) -> None:
     """Change a stream, and with it the mail that it already has."""
     given = {"kind": kind, "viewable": viewable, "title": title}
+    given |= {"track_opens": track_opens, "track_clicks": track_clicks}
     changes = {field: value for field, value in given.items() if value is not None}
     if not changes:
         fail(Exit.BAD_INPUT, "Give a setting such as --kind, --viewable or --not-viewable.")

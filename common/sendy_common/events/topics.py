@@ -24,7 +24,10 @@ EVENT_TYPES = (
     "job.bounced",
     "job.complained",
     "job.unsubscribed",
+    "job.opened",
+    "job.clicked",
 )
+TRACKING_EVENT_TYPES = ("job.opened", "job.clicked")
 ACCOUNT_EVENT_TYPES = (
     "credits.granted",
     "credits.low",

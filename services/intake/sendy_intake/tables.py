@@ -139,6 +139,8 @@ streams = Table(
     Column("created_at", Time, nullable=False),
     Column("title", Text, nullable=False),
     Column("paused", Boolean, nullable=False),
+    Column("track_opens", Boolean, nullable=False),
+    Column("track_clicks", Boolean, nullable=False),
 )
 
 templates = Table(
@@ -231,6 +233,8 @@ jobs = Table(
     Column("api_key_id", Id),
     Column("stops_before", Integer, nullable=False),
     Column("error_cause", Text),
+    Column("opened_at", Time),
+    Column("clicked_at", Time),
 )
 
 job_events = Table(
@@ -299,7 +303,17 @@ lane_wakeups = Table(
     Column("due_at", Time, nullable=False),
 )
 
-FIGURES = ("accepted", "failed", "delivered", "soft_bounced", "bounced", "complained", "unsubscribed")
+FIGURES = (
+    "accepted",
+    "failed",
+    "delivered",
+    "soft_bounced",
+    "bounced",
+    "complained",
+    "unsubscribed",
+    "opened",
+    "clicked",
+)
 
 daily_figures = Table(
     "daily_figures",
@@ -307,6 +321,7 @@ daily_figures = Table(
     Column("account_id", Id, primary_key=True),
     Column("day", Date, primary_key=True),
     Column("stream", Text, primary_key=True),
+    Column("template", Text, primary_key=True),
     *(Column(name, BigInteger, nullable=False) for name in FIGURES),
 )
 
@@ -316,6 +331,7 @@ figure_changes = Table(
     Column("id", BigInteger, primary_key=True),
     Column("account_id", Id, nullable=False),
     Column("stream", Text, nullable=False),
+    Column("template", Text, nullable=False),
     Column("ended_at", Time, nullable=False),
     *(Column(name, BigInteger, nullable=False) for name in (*FIGURES, "real_sent", "real_bounced", "real_complained")),
 )

@@ -55,10 +55,11 @@ async def shown(db, page_size=0, **filters):
 
 async def counted(db):
     figures = Counter()
-    columns = "account_id, stream, status, delivery_status, unsubscribed, ended_at"
+    columns = "account_id, stream, status, delivery_status, unsubscribed, ended_at, opened_at, clicked_at"
     for job in await db.fetch(f"SELECT {columns} FROM jobs WHERE ended_at IS NOT NULL"):
         key = str(job["ended_at"].astimezone(UTC).date()), job["account_id"], job["stream"]
         names = job["status"], job["delivery_status"], job["unsubscribed"] and "unsubscribed"
+        names += job["opened_at"] and "opened", job["clicked_at"] and "clicked"
         figures.update((*key, name) for name in names if name in FIGURES)
     return figures
 
@@ -106,6 +107,8 @@ async def test_the_figures_equal_a_count_of_the_jobs_whatever_is_repeated_raced_
 
     async def unsubscribe():
         await db.execute("UPDATE jobs SET unsubscribed = true WHERE id = $1", chooser.choice(job_ids))
+        await rig.queue.change(job_ids[::3], lifecycle.record_open)
+        await rig.queue.change(job_ids[::4], lambda job: lifecycle.record_click(job, "https://shop.example"))
 
     async def crash_in_a_fold():
         with pytest.raises(ZeroDivisionError):

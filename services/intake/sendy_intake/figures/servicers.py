@@ -7,7 +7,7 @@ from sendy.intake.v1 import stats_pb2 as pb
 from sendy_common.db.database import Database
 from sendy_common.db.days import DayPage, day_of_cursor
 from sendy_common.errors import invalid
-from sendy_common.fields import field_id, page_size
+from sendy_common.fields import field_id, one_line, page_size
 from sendy_common.fields.streams import stream_name
 from sendy_common.rpc.auth import Caller
 from sendy_intake.figures import rates_store, store
@@ -31,14 +31,20 @@ class Stats:
         self, request: pb.ListStatsRequest | pb.ListAllStatsRequest, account_id: str | None, caller: Caller
     ) -> pb.StatsList:
         page = DayPage.of(request)
-        stream = stream_name("stream", request.stream) if request.stream else None
+        stream = stream_name("stream", request.stream) if request.stream else ""
+        template = one_line("template", request.template.strip().lower(), 256)
+        filters = {"account_id": account_id or "", "stream": stream, "template": template}
+        by_template = request.by == "template"
         async with self.db.search(caller.account_id) as tx:
-            rows, cursor = page.cut(await store.list_figures(tx, account_id, stream, page))
+            rows, cursor = page.cut(
+                await store.list_figures(tx, filters, "template" if by_template else "stream", page)
+            )
         data = [
             pb.DailyStats(
                 date=str(row["day"]),
                 account_id=None if caller.account_id else row["account_id"],
-                stream=row["stream"],
+                stream=stream if by_template else row["stream"],
+                template=row["stream"] if by_template else None,
                 # Only jobs that were written by hand can take a figure under zero, and the audit reports those.
                 **{name: max(0, row[name]) for name in FIGURES},
             )
@@ -62,7 +68,12 @@ class Stats:
             rows = await store.list_missing(tx, day) if day else []
         data = [
             pb.StatsDifference(
-                date=str(day), account_id=row["account_id"], stream=row["stream"], figure=name, missing=row[name]
+                date=str(day),
+                account_id=row["account_id"],
+                stream=row["stream"],
+                template=row["template"],
+                figure=name,
+                missing=row[name],
             )
             for row in rows
             for name in FIGURES

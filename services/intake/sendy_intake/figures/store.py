@@ -1,9 +1,10 @@
 """The SQL of the daily figures. A trigger on `jobs` appends each change, and `fold` adds those to the totals."""
 
+from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Date, Select, cast, func, select, union_all
+from sqlalchemy import BigInteger, ColumnElement, Date, Select, cast, func, literal_column, select, union_all
 
 from sendy_common.db.database import Queries, Row
 from sendy_common.db.days import DayPage
@@ -19,12 +20,14 @@ _FOLD_LOCK_ID = 0x464F4C44
 _FOLD = f"""
     WITH taken AS (
         DELETE FROM figure_changes WHERE id = ANY(ARRAY(SELECT id FROM figure_changes ORDER BY id LIMIT {FOLD_ROWS}))
-        RETURNING account_id, stream, ended_at, {", ".join(FIGURES)}, real_sent, real_bounced, real_complained
+        RETURNING account_id, stream, template, ended_at, {", ".join(FIGURES)},
+            real_sent, real_bounced, real_complained
     ), daily AS (
-        INSERT INTO daily_figures AS kept (account_id, day, stream, {", ".join(FIGURES)})
-        SELECT account_id, (ended_at AT TIME ZONE 'UTC')::date, stream, {", ".join(f"sum({f})" for f in FIGURES)}
-        FROM taken GROUP BY 1, 2, 3
-        ON CONFLICT (account_id, day, stream)
+        INSERT INTO daily_figures AS kept (account_id, day, stream, template, {", ".join(FIGURES)})
+        SELECT account_id, (ended_at AT TIME ZONE 'UTC')::date, stream, template,
+            {", ".join(f"sum({f})" for f in FIGURES)}
+        FROM taken GROUP BY 1, 2, 3, 4
+        ON CONFLICT (account_id, day, stream, template)
         DO UPDATE SET {", ".join(f"{f} = kept.{f} + excluded.{f}" for f in FIGURES)}
     ), recent AS (
         INSERT INTO recent_outcomes AS kept (account_id, since, jobs, bounced, complained)
@@ -54,25 +57,26 @@ async def fold(tx: Queries) -> tuple[int, list[str]]:
     return folded["changes"], folded["account_ids"]
 
 
-async def list_figures(db: Queries, account_id: str | None, stream: str | None, page: DayPage) -> list[Row]:
-    """With the changes that are not yet folded, so the figures are never behind the jobs."""
+async def list_figures(db: Queries, filters: Mapping[str, str], by: str, page: DayPage) -> list[Row]:
+    """With the changes that are not yet folded, so the figures are never behind the jobs.
+
+    `by` and the names of `filters` are columns. The value of `by` comes back as `stream`, where paging looks for it.
+    """
+
+    def summed(day: ColumnElement[Any], row: Any, by: str) -> Select[Any]:
+        key = day.label("day"), row.account_id, row[by].label("stream")
+        sums = (cast(func.sum(row[name]), BigInteger).label(name) for name in FIGURES)
+        return select(*key, *sums).group_by(*key).order_by(key[0].desc(), *key[1:]).limit(page.fetch)
 
     def on_page(day: ColumnElement[Any], row: Any) -> Select[Any]:
-        query = select(day.label("day"), row.account_id, row.stream, *row[FIGURES])
-        if account_id:
-            query = query.where(row.account_id == account_id)
-        if stream:
-            query = query.where(row.stream == stream)
-        return query.where(page.holds(day, row.account_id, row.stream))
+        named = {"account_id": row.account_id, "stream": row.stream, "template": func.lower(row.template)}
+        chosen = (named[name] == value for name, value in filters.items() if value)
+        return summed(day, row, by).where(*chosen, row[by] != "", page.holds(day, row.account_id, row[by]))
 
     total, change = daily_figures.c, figure_changes.c
-    both = union_all(
-        on_page(total.day, total).order_by(total.day.desc(), total.account_id, total.stream).limit(page.fetch),
-        on_page(cast(func.timezone("UTC", change.ended_at), Date), change),
-    ).subquery()
-    key = both.c["day", "account_id", "stream"]
-    sums = select(*key, *(cast(func.sum(both.c[name]), BigInteger).label(name) for name in FIGURES)).group_by(*key)
-    return await db.fetch(sums.order_by(both.c.day.desc(), both.c.account_id, both.c.stream).limit(page.fetch))
+    change_day = cast(func.timezone(literal_column("'UTC'"), change.ended_at), Date)
+    both = union_all(on_page(total.day, total), on_page(change_day, change)).subquery()
+    return await db.fetch(summed(both.c.day, both.c, "stream"))
 
 
 async def last_day_before(db: Queries, day: date) -> date | None:
@@ -91,6 +95,5 @@ async def last_day_before(db: Queries, day: date) -> date | None:
 
 async def list_missing(db: Queries, day: date) -> list[Row]:
     """Reads every job that ended on that day."""
-    return await db.fetch(
-        f"SELECT account_id, stream, {', '.join(FIGURES)} FROM missing_figures($1, $1) LIMIT {MAX_PAGE_SIZE}", day
-    )
+    columns = ", ".join(("account_id", "stream", "template", *FIGURES))
+    return await db.fetch(f"SELECT {columns} FROM missing_figures($1, $1) LIMIT {MAX_PAGE_SIZE}", day)

@@ -72,6 +72,8 @@ class Job:
     lease_expires_at: datetime | None = None
     next_attempt_at: datetime | None = None
     ended_at: datetime | None = None
+    opened_at: datetime | None = None
+    clicked_at: datetime | None = None
     unsaved_events: list[Event] = field(default_factory=list)
 
 
@@ -159,6 +161,23 @@ def record_unsubscribe(job: Job, event_id: str) -> None:
     """Changes neither status. The caller chooses the event's id, to know it again."""
     _record(job, "job.unsubscribed")
     job.unsaved_events[-1].id = event_id
+
+
+def record_open(job: Job) -> None:
+    if not job.opened_at and _can_be_read(job):
+        job.opened_at = job.read_at
+        _record(job, "job.opened")
+
+
+def record_click(job: Job, site: str) -> None:
+    if not job.clicked_at and _can_be_read(job):
+        job.clicked_at = job.read_at
+        _record(job, "job.clicked", detail=site)
+
+
+def _can_be_read(job: Job) -> bool:
+    """Mail that has had no attempt can only have been seen by its sender. Of an erased recipient nothing is kept."""
+    return bool(job.recipient and (job.attempts or job.status == "accepted"))
 
 
 def _accept(job: Job, provider: str, reply: str) -> None:

@@ -21,7 +21,8 @@ CHUNK_CHARACTERS = 500_000  # of the texts that each event repeats
 
 JOB_COLUMNS = """id, email_id, account_id, stream, api_key_id, recipient, size_bytes, expires_at, created_at,
     stops_before, updated_at, status, delivery_status, attempts, sequence, error_code, error_message, error_cause,
-    accepted_late, lease_token, lease_expires_at, next_attempt_at, ended_at"""
+    accepted_late, lease_token, lease_expires_at, next_attempt_at, ended_at,
+    opened_at, clicked_at"""
 SELECT_JOB = f"""
     SELECT {", ".join(f"j.{column.strip()}" for column in JOB_COLUMNS.split(","))},
         e.domain, e.envelope_sender, e.message_id, e.idempotency_key, e.request_id, e.scheduled_at, e.to_count,
@@ -49,6 +50,8 @@ _STATE = (
     "next_attempt_at",
     "updated_at",
     "ended_at",
+    "opened_at",
+    "clicked_at",
 )
 _NEW = (*_FIXED, "updated_at")
 

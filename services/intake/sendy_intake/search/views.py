@@ -46,6 +46,8 @@ def job_view(job: Job, *, whole: bool = True) -> jobs_pb2.Job:
         next_attempt_at=timestamp(job.next_attempt_at),
         created_at=timestamp(job.created_at),
         ended_at=timestamp(job.ended_at),
+        opened_at=timestamp(job.opened_at),
+        clicked_at=timestamp(job.clicked_at),
         expires_at=timestamp(job.expires_at),
     )
     setattr(view, "from", job.sender)

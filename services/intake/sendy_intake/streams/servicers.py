@@ -16,6 +16,8 @@ from sendy_intake.streams import store
 MAX_STREAMS = 100
 MAX_TITLE_LENGTH = 100
 
+_TRACKING = ("track_opens", "track_clicks")
+
 
 @dataclass
 class Streams:
@@ -25,7 +27,7 @@ class Streams:
     async def create_stream(self, request: pb.CreateStreamRequest, caller: Caller) -> pb.Stream:
         name, kind = stream_name("name", request.name), request.kind or "transactional"
         self._check_kind(kind)
-        settings = {"title": _title(request.title)}
+        settings = {"title": _title(request.title)} | self._tracking(request)
         await store.ensure_default(self.db, caller.account_id)
         async with self.db.transaction() as tx:
             if await store.lock_and_count(tx, caller.account_id) >= MAX_STREAMS:
@@ -53,6 +55,7 @@ class Streams:
             changes["paused"] = request.paused
         if request.HasField("title"):
             changes["title"] = _title(request.title)
+        changes |= self._tracking(request)
         if request.kind:
             if request.kind == "bulk" and request.name.lower() == DEFAULT_STREAM:
                 raise invalid("The stream `default` is always transactional. Make another for bulk mail.")
@@ -72,6 +75,15 @@ class Streams:
             if await store.has_unfinished_jobs(tx, caller.account_id, name):
                 raise invalid(f"The stream `{name}` has queued jobs. Wait for them or cancel them, then delete it.")
         return Deleted(deleted=True)
+
+    def _tracking(self, request: pb.CreateStreamRequest | pb.UpdateStreamRequest) -> dict[str, Any]:
+        given = {field.name: value for field, value in request.ListFields() if field.name in _TRACKING}
+        if any(given.values()) and not self.has_public_url:
+            raise invalid(
+                "`track_opens` and `track_clicks` need an address for their links. "
+                "Ask the operator to set SENDY_PUBLIC_URL."
+            )
+        return given
 
     def _check_kind(self, kind: str) -> None:
         if kind == "bulk" and not self.has_public_url:

@@ -12,7 +12,7 @@ from sendy_common.fields import Page, new_id
 from sendy_common.fields.streams import DEFAULT_STREAM, is_stream_name
 from sendy_intake.tables import accounts, job_events, jobs, streams
 
-_SHOWN = streams.c["name", "kind", "viewable", "created_at", "title", "paused"]
+_SHOWN = streams.c["name", "kind", "viewable", "created_at", "title", "paused", "track_opens", "track_clicks"]
 _ACCOUNT_LOCK_SPACE = 3
 
 

@@ -8,7 +8,7 @@ from prometheus_client import Counter
 
 from sendy.events.v1.events_pb2 import AccountEvent, JobEvent
 from sendy_common.db.database import Database, Row
-from sendy_common.events.topics import Event
+from sendy_common.events.topics import TRACKING_EVENT_TYPES, Event
 from sendy_common.fields import is_id, new_id
 from sendy_webhooks.deliveries import erasure, queue_store
 from sendy_webhooks.deliveries.queue_store import Fanout, Target
@@ -46,7 +46,8 @@ def _fanouts(events: Sequence[Event], endpoints: list[Row]) -> Iterator[Fanout]:
 
 
 def _wants(endpoint: Row, event: Event) -> bool:
-    chosen = event.type in endpoint["events"] if endpoint["events"] else isinstance(event, JobEvent)
+    by_default = isinstance(event, JobEvent) and event.type not in TRACKING_EVENT_TYPES
+    chosen = event.type in endpoint["events"] if endpoint["events"] else by_default
     return bool(chosen and event.time.ToDatetime(UTC) >= endpoint["enabled_at"])
 
 
