@@ -27,6 +27,7 @@ import sendy.intake.v1.stats_pb2
 import sendy.intake.v1.streams_pb2
 import sendy.intake.v1.subscriptions_pb2
 import sendy.intake.v1.templates_pb2
+import sendy.intake.v1.tracking_pb2
 import sendy.suppression.v1.internal_pb2
 import sendy.suppression.v1.suppressions_pb2
 import sendy.webhooks.v1.webhooks_pb2
@@ -239,6 +240,9 @@ class TemplateService(Protocol):
     async def list_template_variables(self, request: sendy.intake.v1.templates_pb2.GetTemplateRequest, caller: Caller, /) -> sendy.intake.v1.templates_pb2.TemplateVariables: ...
     async def preview_template(self, request: sendy.intake.v1.templates_pb2.PreviewTemplateRequest, caller: Caller, /) -> sendy.intake.v1.templates_pb2.TemplatePreview: ...
 
+class TrackingService(Protocol):
+    async def record_visit(self, request: sendy.intake.v1.tracking_pb2.Visit, caller: Caller, /) -> sendy.intake.v1.tracking_pb2.VisitResult: ...
+
 class CheckService(Protocol):
     async def check(self, request: sendy.suppression.v1.internal_pb2.CheckRequest, caller: Caller, /) -> sendy.suppression.v1.internal_pb2.CheckResponse: ...
     async def suppress(self, request: sendy.suppression.v1.internal_pb2.SuppressRequest, caller: Caller, /) -> sendy.suppression.v1.internal_pb2.SuppressResponse: ...
@@ -315,6 +319,7 @@ class Servicers(TypedDict, total=False):
     StreamService: StreamService
     SubscriptionService: SubscriptionService
     TemplateService: TemplateService
+    TrackingService: TrackingService
     CheckService: CheckService
     SuppressionService: SuppressionService
     BlockAdminService: BlockAdminService

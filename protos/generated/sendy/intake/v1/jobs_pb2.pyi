@@ -48,6 +48,8 @@ class Job(_message.Message):
     TEMPLATE_FIELD_NUMBER: _builtins.int
     TEMPLATE_VERSION_FIELD_NUMBER: _builtins.int
     RESEND_OF_FIELD_NUMBER: _builtins.int
+    OPENED_AT_FIELD_NUMBER: _builtins.int
+    CLICKED_AT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     email_id: _builtins.str
     recipient: _builtins.str
@@ -89,6 +91,14 @@ class Job(_message.Message):
 
     @_builtins.property
     def expires_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def opened_at(self) -> _timestamp_pb2.Timestamp:
+        """When its image was first fetched, if its stream tracks opens. Scanners and privacy proxies fetch it too."""
+
+    @_builtins.property
+    def clicked_at(self) -> _timestamp_pb2.Timestamp:
+        """When one of its links was first followed, if its stream tracks clicks."""
+
     def __init__(
         self,
         *,
@@ -113,10 +123,12 @@ class Job(_message.Message):
         template: _builtins.str = ...,
         template_version: _builtins.int = ...,
         resend_of: _builtins.str | None = ...,
+        opened_at: _timestamp_pb2.Timestamp | None = ...,
+        clicked_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of", "created_at", b"created_at", "ended_at", b"ended_at", "error", b"error", "expires_at", b"expires_at", "next_attempt_at", b"next_attempt_at", "resend_of", b"resend_of"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of", "clicked_at", b"clicked_at", "created_at", b"created_at", "ended_at", b"ended_at", "error", b"error", "expires_at", b"expires_at", "next_attempt_at", b"next_attempt_at", "opened_at", b"opened_at", "resend_of", b"resend_of"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of", "account_id", b"account_id", "api_key_id", b"api_key_id", "attempts", b"attempts", "created_at", b"created_at", "delivery_status", b"delivery_status", "email_id", b"email_id", "ended_at", b"ended_at", "error", b"error", "expires_at", b"expires_at", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "message_id", b"message_id", "next_attempt_at", b"next_attempt_at", "recipient", b"recipient", "resend_of", b"resend_of", "status", b"status", "stream", b"stream", "subject", b"subject", "tags", b"tags", "template", b"template", "template_version", b"template_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of", "account_id", b"account_id", "api_key_id", b"api_key_id", "attempts", b"attempts", "clicked_at", b"clicked_at", "created_at", b"created_at", "delivery_status", b"delivery_status", "email_id", b"email_id", "ended_at", b"ended_at", "error", b"error", "expires_at", b"expires_at", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "message_id", b"message_id", "next_attempt_at", b"next_attempt_at", "opened_at", b"opened_at", "recipient", b"recipient", "resend_of", b"resend_of", "status", b"status", "stream", b"stream", "subject", b"subject", "tags", b"tags", "template", b"template", "template_version", b"template_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__resend_of: _TypeAlias = _typing.Literal["resend_of"]  # noqa: Y015
     _WhichOneofArgType__resend_of: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of"]  # noqa: Y015

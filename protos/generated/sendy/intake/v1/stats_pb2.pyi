@@ -29,6 +29,8 @@ class ListStatsRequest(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    BY_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
     start: _builtins.str
     """`YYYY-MM-DD`."""
     end: _builtins.str
@@ -38,6 +40,10 @@ class ListStatsRequest(_message.Message):
     limit: _builtins.int
     """Up to 1000, which is the default."""
     cursor: _builtins.str
+    by: _builtins.str
+    """What a day's rows are split by. The default is `stream`. `template` leaves out mail that had none."""
+    template: _builtins.str
+    """Only the mail of the template with this name."""
     def __init__(
         self,
         *,
@@ -46,10 +52,12 @@ class ListStatsRequest(_message.Message):
         stream: _builtins.str = ...,
         limit: _builtins.int = ...,
         cursor: _builtins.str = ...,
+        by: _builtins.str = ...,
+        template: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "end", b"end", "limit", b"limit", "start", b"start", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "cursor", b"cursor", "end", b"end", "limit", b"limit", "start", b"start", "stream", b"stream", "template", b"template"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -67,6 +75,8 @@ class ListAllStatsRequest(_message.Message):
     LIMIT_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
     ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    BY_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
     start: _builtins.str
     """`YYYY-MM-DD`."""
     end: _builtins.str
@@ -78,6 +88,10 @@ class ListAllStatsRequest(_message.Message):
     cursor: _builtins.str
     account_id: _builtins.str
     """Only this account."""
+    by: _builtins.str
+    """What a day's rows are split by. The default is `stream`. `template` leaves out mail that had none."""
+    template: _builtins.str
+    """Only the mail of the template with this name."""
     def __init__(
         self,
         *,
@@ -87,10 +101,12 @@ class ListAllStatsRequest(_message.Message):
         limit: _builtins.int = ...,
         cursor: _builtins.str = ...,
         account_id: _builtins.str = ...,
+        by: _builtins.str = ...,
+        template: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "cursor", b"cursor", "end", b"end", "limit", b"limit", "start", b"start", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "by", b"by", "cursor", b"cursor", "end", b"end", "limit", b"limit", "start", b"start", "stream", b"stream", "template", b"template"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -114,6 +130,9 @@ class DailyStats(_message.Message):
     BOUNCED_FIELD_NUMBER: _builtins.int
     COMPLAINED_FIELD_NUMBER: _builtins.int
     UNSUBSCRIBED_FIELD_NUMBER: _builtins.int
+    OPENED_FIELD_NUMBER: _builtins.int
+    CLICKED_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
     date: _builtins.str
     account_id: _builtins.str
     """Only in the operator's list."""
@@ -126,6 +145,12 @@ class DailyStats(_message.Message):
     complained: _builtins.int
     unsubscribed: _builtins.int
     """Jobs whose unsubscribe link was used."""
+    opened: _builtins.int
+    """Jobs that have `opened_at`."""
+    clicked: _builtins.int
+    """Jobs that have `clicked_at`."""
+    template: _builtins.str
+    """Only with `by=template`. `stream` is then the filter, or empty."""
     def __init__(
         self,
         *,
@@ -139,14 +164,22 @@ class DailyStats(_message.Message):
         bounced: _builtins.int = ...,
         complained: _builtins.int = ...,
         unsubscribed: _builtins.int = ...,
+        opened: _builtins.int = ...,
+        clicked: _builtins.int = ...,
+        template: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "account_id", b"account_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "_template", b"_template", "account_id", b"account_id", "template", b"template"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "accepted", b"accepted", "account_id", b"account_id", "bounced", b"bounced", "complained", b"complained", "date", b"date", "delivered", b"delivered", "failed", b"failed", "soft_bounced", b"soft_bounced", "stream", b"stream", "unsubscribed", b"unsubscribed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "_template", b"_template", "accepted", b"accepted", "account_id", b"account_id", "bounced", b"bounced", "clicked", b"clicked", "complained", b"complained", "date", b"date", "delivered", b"delivered", "failed", b"failed", "opened", b"opened", "soft_bounced", b"soft_bounced", "stream", b"stream", "template", b"template", "unsubscribed", b"unsubscribed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__account_id: _TypeAlias = _typing.Literal["account_id"]  # noqa: Y015
     _WhichOneofArgType__account_id: _TypeAlias = _typing.Literal["_account_id", b"_account_id"]  # noqa: Y015
+    _WhichOneofReturnType__template: _TypeAlias = _typing.Literal["template"]  # noqa: Y015
+    _WhichOneofArgType__template: _TypeAlias = _typing.Literal["_template", b"_template"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__account_id) -> _WhichOneofReturnType__account_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__template) -> _WhichOneofReturnType__template | None: ...
 
 Global___DailyStats: _TypeAlias = DailyStats  # noqa: Y015
 
@@ -186,6 +219,7 @@ class StatsDifference(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     FIGURE_FIELD_NUMBER: _builtins.int
     MISSING_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
     date: _builtins.str
     account_id: _builtins.str
     stream: _builtins.str
@@ -193,6 +227,8 @@ class StatsDifference(_message.Message):
     """A field of `DailyStats`, such as `accepted`."""
     missing: _builtins.int
     """The count less the figure."""
+    template: _builtins.str
+    """Empty for mail that had none."""
     def __init__(
         self,
         *,
@@ -201,10 +237,11 @@ class StatsDifference(_message.Message):
         stream: _builtins.str = ...,
         figure: _builtins.str = ...,
         missing: _builtins.int = ...,
+        template: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "date", b"date", "figure", b"figure", "missing", b"missing", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "date", b"date", "figure", b"figure", "missing", b"missing", "stream", b"stream", "template", b"template"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -48,7 +48,7 @@ class StatsServiceServicer:
     """
 
     def ListStats(self, request, context):
-        """Counts jobs by UTC day and stream, newest day first. Days with none are left out.
+        """Counts jobs by UTC day and stream or template, newest day first. Days with none are left out.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -18,7 +18,7 @@ class StatsServiceStub:
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListStats: _aio.UnaryUnaryMultiCallable[_stats_pb2.ListStatsRequest, _stats_pb2.StatsList]
-    """Counts jobs by UTC day and stream, newest day first. Days with none are left out."""
+    """Counts jobs by UTC day and stream or template, newest day first. Days with none are left out."""
 
 class StatsServiceServicer(metaclass=_abc_1.ABCMeta):
     """Shows what became of an account's mail."""
@@ -29,7 +29,7 @@ class StatsServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _stats_pb2.ListStatsRequest,
         context: _aio.ServicerContext[_stats_pb2.ListStatsRequest, _abc.Awaitable[_stats_pb2.StatsList]],
     ) -> _abc.Awaitable[_stats_pb2.StatsList]:
-        """Counts jobs by UTC day and stream, newest day first. Days with none are left out."""
+        """Counts jobs by UTC day and stream or template, newest day first. Days with none are left out."""
 
 def add_StatsServiceServicer_to_server(servicer: StatsServiceServicer, server: _aio.Server) -> None: ...
 

@@ -31,6 +31,8 @@ class Stream(_message.Message):
     CREATED_AT_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
     PAUSED_FIELD_NUMBER: _builtins.int
+    TRACK_OPENS_FIELD_NUMBER: _builtins.int
+    TRACK_CLICKS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: _builtins.str
     """Bulk mail gives way to transactional mail, and carries a link to unsubscribe."""
@@ -40,6 +42,10 @@ class Stream(_message.Message):
     """What the unsubscribe page calls the stream, such as `Weekly digest`. Up to 100 characters. Without it, the name."""
     paused: _builtins.bool
     """Its mail is still taken, and waits without using attempts."""
+    track_opens: _builtins.bool
+    """Whether new HTML mail to one recipient, sent through the API, gets an image that tells when it is opened."""
+    track_clicks: _builtins.bool
+    """Whether the web links in such mail lead through Sendy, which tells when one is followed."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -51,10 +57,12 @@ class Stream(_message.Message):
         created_at: _timestamp_pb2.Timestamp | None = ...,
         title: _builtins.str = ...,
         paused: _builtins.bool = ...,
+        track_opens: _builtins.bool = ...,
+        track_clicks: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "kind", b"kind", "name", b"name", "paused", b"paused", "title", b"title", "viewable", b"viewable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "kind", b"kind", "name", b"name", "paused", b"paused", "title", b"title", "track_clicks", b"track_clicks", "track_opens", b"track_opens", "viewable", b"viewable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -70,6 +78,8 @@ class CreateStreamRequest(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     VIEWABLE_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
+    TRACK_OPENS_FIELD_NUMBER: _builtins.int
+    TRACK_CLICKS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """1 to 64 letters, digits, `-`, `_` and `.`, starting with a letter or digit. Letter case is ignored."""
     kind: _builtins.str
@@ -77,6 +87,8 @@ class CreateStreamRequest(_message.Message):
     viewable: _builtins.bool
     title: _builtins.str
     """What the unsubscribe page calls the stream, such as `Weekly digest`. Up to 100 characters. Without it, the name."""
+    track_opens: _builtins.bool
+    track_clicks: _builtins.bool
     def __init__(
         self,
         *,
@@ -84,10 +96,12 @@ class CreateStreamRequest(_message.Message):
         kind: _builtins.str = ...,
         viewable: _builtins.bool = ...,
         title: _builtins.str = ...,
+        track_opens: _builtins.bool = ...,
+        track_clicks: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "name", b"name", "title", b"title", "viewable", b"viewable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "name", b"name", "title", b"title", "track_clicks", b"track_clicks", "track_opens", b"track_opens", "viewable", b"viewable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -125,6 +139,8 @@ class UpdateStreamRequest(_message.Message):
     VIEWABLE_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
     PAUSED_FIELD_NUMBER: _builtins.int
+    TRACK_OPENS_FIELD_NUMBER: _builtins.int
+    TRACK_CLICKS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: _builtins.str
     viewable: _builtins.bool
@@ -132,6 +148,9 @@ class UpdateStreamRequest(_message.Message):
     """Empty text removes it."""
     paused: _builtins.bool
     """While it is paused, its mail is still taken, and waits."""
+    track_opens: _builtins.bool
+    """Applies to mail that is submitted from now on, as does `track_clicks`."""
+    track_clicks: _builtins.bool
     def __init__(
         self,
         *,
@@ -140,21 +159,31 @@ class UpdateStreamRequest(_message.Message):
         viewable: _builtins.bool | None = ...,
         title: _builtins.str | None = ...,
         paused: _builtins.bool | None = ...,
+        track_opens: _builtins.bool | None = ...,
+        track_clicks: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_paused", b"_paused", "_title", b"_title", "_viewable", b"_viewable", "paused", b"paused", "title", b"title", "viewable", b"viewable"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_paused", b"_paused", "_title", b"_title", "_track_clicks", b"_track_clicks", "_track_opens", b"_track_opens", "_viewable", b"_viewable", "paused", b"paused", "title", b"title", "track_clicks", b"track_clicks", "track_opens", b"track_opens", "viewable", b"viewable"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_paused", b"_paused", "_title", b"_title", "_viewable", b"_viewable", "kind", b"kind", "name", b"name", "paused", b"paused", "title", b"title", "viewable", b"viewable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_paused", b"_paused", "_title", b"_title", "_track_clicks", b"_track_clicks", "_track_opens", b"_track_opens", "_viewable", b"_viewable", "kind", b"kind", "name", b"name", "paused", b"paused", "title", b"title", "track_clicks", b"track_clicks", "track_opens", b"track_opens", "viewable", b"viewable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__paused: _TypeAlias = _typing.Literal["paused"]  # noqa: Y015
     _WhichOneofArgType__paused: _TypeAlias = _typing.Literal["_paused", b"_paused"]  # noqa: Y015
     _WhichOneofReturnType__title: _TypeAlias = _typing.Literal["title"]  # noqa: Y015
     _WhichOneofArgType__title: _TypeAlias = _typing.Literal["_title", b"_title"]  # noqa: Y015
+    _WhichOneofReturnType__track_clicks: _TypeAlias = _typing.Literal["track_clicks"]  # noqa: Y015
+    _WhichOneofArgType__track_clicks: _TypeAlias = _typing.Literal["_track_clicks", b"_track_clicks"]  # noqa: Y015
+    _WhichOneofReturnType__track_opens: _TypeAlias = _typing.Literal["track_opens"]  # noqa: Y015
+    _WhichOneofArgType__track_opens: _TypeAlias = _typing.Literal["_track_opens", b"_track_opens"]  # noqa: Y015
     _WhichOneofReturnType__viewable: _TypeAlias = _typing.Literal["viewable"]  # noqa: Y015
     _WhichOneofArgType__viewable: _TypeAlias = _typing.Literal["_viewable", b"_viewable"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__paused) -> _WhichOneofReturnType__paused | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__title) -> _WhichOneofReturnType__title | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__track_clicks) -> _WhichOneofReturnType__track_clicks | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__track_opens) -> _WhichOneofReturnType__track_opens | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__viewable) -> _WhichOneofReturnType__viewable | None: ...
 

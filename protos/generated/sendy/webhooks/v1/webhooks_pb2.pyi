@@ -43,7 +43,7 @@ class Webhook(_message.Message):
     """Why Sendy turned it off, if it did."""
     @_builtins.property
     def events(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The event types that it gets. Empty means all job events."""
+        """The event types that it gets. Empty means all job events but `job.opened` and `job.clicked`."""
 
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
@@ -89,7 +89,7 @@ class CreateWebhookRequest(_message.Message):
     url: _builtins.str
     @_builtins.property
     def events(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Such as `job.bounced` or `credits.low`. Empty means all job events, and no account event."""
+        """Such as `job.bounced` or `credits.low`. Empty means the job events, less opens and clicks."""
 
     def __init__(
         self,
