@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sendy_console.parts.searching import bare, with_ascii_domain
-from sendy_console.web.rendering import unicode_domain
+from sendy_common.fields.addresses import unicode_domain
+from sendy_console.parts.searching import bare
 from sendy_console.words.wording import plain
 
 
@@ -26,8 +26,8 @@ def test_an_address_is_found_in_what_was_pasted(pasted):
 
 
 @given(st.text(alphabet="abü日-", min_size=1, max_size=20))
-def test_a_domain_is_shown_as_it_was_searched_for(label):
-    assert unicode_domain(with_ascii_domain(f"ada@{label}.example")) == f"ada@{label}.example"
+def test_a_domain_is_shown_as_it_is_written(label):
+    assert unicode_domain(f"ada@xn--{label.encode('punycode').decode()}.example") == f"ada@{label}.example"
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,17 @@ def parse_domain(field: str, text: str) -> str:
         raise bad_field(field, f"must be a domain name such as example.com, not {quoted(text)}.") from None
 
 
+def unicode_domain(name: str) -> str:
+    """A domain or an address as people write it, where the API has it in ASCII."""
+    local_part, at_sign, domain = name.rpartition("@")
+    try:
+        return (
+            local_part + at_sign + re.sub(r"(?<![^.])xn--([^.]+)", lambda m: m[1].encode().decode("punycode"), domain)
+        )
+    except UnicodeError:
+        return name
+
+
 def _checked_local_part(local_part: str) -> str:
     is_quoted = local_part.startswith('"')
     if not is_quoted and _MISPLACED_PERIOD.search(local_part):

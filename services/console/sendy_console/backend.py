@@ -12,12 +12,15 @@ from sendy.intake.v1 import (
     domains_pb2_grpc,
     emails_pb2_grpc,
     internal_pb2_grpc,
+    job_actions_pb2_grpc,
     jobs_pb2_grpc,
+    key_history_pb2_grpc,
     providers_pb2_grpc,
     stats_pb2_grpc,
     streams_pb2_grpc,
     templates_pb2_grpc,
 )
+from sendy.suppression.v1 import internal_pb2_grpc as checks_pb2_grpc
 from sendy.suppression.v1 import suppressions_pb2_grpc
 from sendy.webhooks.v1 import webhooks_pb2_grpc
 from sendy_common.errors import from_rpc
@@ -33,9 +36,12 @@ class Backend:
         intake, billing = process.channel(settings.intake_address), process.channel(settings.billing_address)
         suppression = process.channel(settings.suppression_address)
         self.identity = internal_pb2_grpc.IdentityServiceStub(intake)
+        self.lineage = key_history_pb2_grpc.KeyLineageServiceStub(intake)
+        self.checks = checks_pb2_grpc.CheckServiceStub(suppression)
 
         # With an account's key.
         self.jobs = jobs_pb2_grpc.JobServiceStub(intake)
+        self.job_actions = job_actions_pb2_grpc.JobActionServiceStub(intake)
         self.emails = emails_pb2_grpc.EmailServiceStub(intake)
         self.content = content_pb2_grpc.ContentServiceStub(intake)
         self.streams = streams_pb2_grpc.StreamServiceStub(intake)
@@ -43,6 +49,7 @@ class Backend:
         self.domains = domains_pb2_grpc.DomainServiceStub(intake)
         self.own_shares = domains_pb2_grpc.DomainShareServiceStub(intake)
         self.keys = api_keys_pb2_grpc.ApiKeyServiceStub(intake)
+        self.revoked_keys = key_history_pb2_grpc.RevokedKeyServiceStub(intake)
         self.stats = stats_pb2_grpc.StatsServiceStub(intake)
         self.credits = credits_pb2_grpc.CreditServiceStub(billing)
         self.suppressions = suppressions_pb2_grpc.SuppressionServiceStub(suppression)
@@ -51,6 +58,8 @@ class Backend:
         # With the admin key.
         self.accounts = admin_pb2_grpc.AccountAdminServiceStub(intake)
         self.all_jobs = admin_pb2_grpc.JobAdminServiceStub(intake)
+        self.all_job_actions = job_actions_pb2_grpc.JobActionAdminServiceStub(intake)
+        self.all_revoked_keys = key_history_pb2_grpc.RevokedKeyAdminServiceStub(intake)
         self.all_domains = admin_pb2_grpc.DomainAdminServiceStub(intake)
         self.domain_upkeep = domains_pb2_grpc.DomainUpkeepServiceStub(intake)
         self.shares = domains_pb2_grpc.DomainShareAdminServiceStub(intake)

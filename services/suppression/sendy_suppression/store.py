@@ -1,14 +1,18 @@
 """Suppression's SQL. Every address here is a key, as `Address.key` makes it."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import ColumnElement, and_, delete, func, select
+from sqlalchemy import ARRAY, ColumnElement, Text, and_, any_, delete, func, literal, select
 from sqlalchemy.dialects.postgresql import insert
 
 from sendy_common.db.database import Queries, Row, columns, records
 from sendy_common.fields import Page, new_id
+from sendy_common.fields.addresses import unicode_domain
 from sendy_common.fields.streams import ALL_STREAMS
 from sendy_suppression.tables import BLOCK_SCOPE, blocks, entries
+
+MAX_DOMAINS_COMPARED = 20_000
 
 _ENTRY = entries.c["id", "address", "reason", "job_id", "created_at", "stream"]
 _BLOCK = (blocks.c.id, blocks.c.address, blocks.c.account_id, blocks.c.created_at)
@@ -108,10 +112,24 @@ async def list_entries(
     if stream != ALL_STREAMS:
         query = query.where(entries.c.stream == stream)
     if search:
-        query = query.where(func.strpos(entries.c.address, search) > 0)
+        query = query.where(await _containing(db, account_id, search))
     if reason:
         query = query.where(entries.c.reason == reason)
     return await db.fetch(query.order_by(entries.c.id.desc()).limit(page.fetch))
+
+
+async def _containing(db: Queries, account_id: str, search: str) -> ColumnElement[bool]:
+    """Part of a domain has no punycode of its own, so the account's domains beyond ASCII are compared as written."""
+    as_stored = func.strpos(entries.c.address, search) > 0
+    local_part, at_sign, part = unicodedata.normalize("NFC", search).rpartition("@")
+    if part.isascii():
+        return as_stored
+    domain = func.split_part(entries.c.address, "@", -1)
+    encoded = select(domain.label("name")).where(entries.c.account_id == account_id, func.strpos(domain, "xn--") > 0)
+    names = [row["name"] for row in await db.fetch(encoded.distinct().limit(MAX_DOMAINS_COMPARED))]
+    fitting = [name for name in names if at_sign + part in f"@{unicode_domain(name)}"]
+    in_those = domain == any_(literal(fitting, ARRAY(Text)))
+    return as_stored | and_(in_those, func.strpos(entries.c.address, f"{local_part}@") > 0)
 
 
 async def add_block(db: Queries, address: str, account_id: str | None) -> Row:

@@ -6,11 +6,15 @@ from sendy.intake.v1 import admin_pb2
 from sendy.intake.v1 import domains_pb2 as pb
 from sendy_common.errors import SendyError
 from sendy_common.fields import MAX_PAGE_SIZE
-from sendy_common.fields.addresses import parse_domain
+from sendy_common.fields.addresses import parse_domain, unicode_domain
+from sendy_console.parts import domain_facts
 from sendy_console.parts.account_lookup import find_account
 from sendy_console.parts.lookups import account_names
+from sendy_console.parts.paging import all_pages
 from sendy_console.web.context import Context, Flash, Page
-from sendy_console.web.rendering import unicode_domain
+from sendy_console.words import explanations
+
+SHARERS_NAMED = 20
 
 
 async def show_domains(ctx: Context) -> Response:
@@ -25,9 +29,11 @@ async def show_domains(ctx: Context) -> Response:
 
 async def show_domain(ctx: Context) -> Response:
     account = await ctx.call(ctx.api.accounts.GetAccount, ctx.by_id)
-    wanted = admin_pb2.AccountItemRequest(account_id=ctx.id, id=_domain_id(ctx))
-    domain = await ctx.call(ctx.api.all_domains.GetAccountDomain, wanted)
-    return ctx.render("account_domain.html", account=account, domain=domain)
+    domain = await _get(ctx)
+    sharers = sorted(share.account_id for share in await _shares_of(ctx, domain))
+    names = await account_names(ctx, sharers[:SHARERS_NAMED])
+    shared = explanations.shared_with(sorted(names.values()), len(sharers))
+    return ctx.render("account_domain.html", account=account, domain=domain, sharers=sharers, shared=shared)
 
 
 async def trust(ctx: Context) -> Flash:
@@ -36,11 +42,24 @@ async def trust(ctx: Context) -> Flash:
         account_id=ctx.id, name=name, subdomains=bool(ctx.field("subdomains"))
     )
     try:
-        await ctx.call(ctx.api.all_domains.CreateTrustedDomain, request)
+        domain = await ctx.call(ctx.api.all_domains.CreateTrustedDomain, request)
     except SendyError as error:
         if error.name != "already_exists":
             raise
-    return Flash(f"The account can send from {unicode_domain(name)}.")
+        wanted = admin_pb2.AccountPageRequest(account_id=ctx.id, limit=MAX_PAGE_SIZE)
+        pages = all_pages(ctx, ctx.api.all_domains.ListAccountDomains, wanted)
+        if not (known := [each async for page in pages for each in page.data if each.name == name]):
+            raise
+        domain = known[0]
+    if request.subdomains and not domain.subdomains:
+        covering = pb.UpdateAccountDomainRequest(account_id=ctx.id, id=domain.id, subdomains=True)
+        domain = await ctx.call(ctx.api.domain_upkeep.UpdateAccountDomain, covering)
+    told = f"The account can send from {unicode_domain(name)}"
+    if domain.subdomains and not request.subdomains:
+        return Flash(
+            f"{told}. Its subdomains were covered already, and still are: its page can end that.", warning=True
+        )
+    return Flash(f"{told} and its subdomains." if domain.subdomains else f"{told}.")
 
 
 async def share(ctx: Context) -> Flash:
@@ -57,16 +76,33 @@ async def end_share(ctx: Context) -> Flash:
 
 async def transfer(ctx: Context) -> Flash:
     account = await find_account(ctx, ctx.required("account", "The account"))
-    request = admin_pb2.TransferDomainRequest(name=ctx.field("domain"), account_id=account.id)
+    shown = await _get(ctx)
+    if shown.status == "transferred" or shown.held_by_another:
+        # A transfer goes by name, and would take the domain from whoever holds it now.
+        wanted = admin_pb2.AccountPageRequest(account_id=account.id, limit=MAX_PAGE_SIZE)
+        pages = all_pages(ctx, ctx.api.all_domains.ListAccountDomains, wanted)
+        if not [each async for page in pages for each in page.data if each.name == shown.name and each.trusted]:
+            raise SendyError("already_exists", "Nothing was done, because another account holds the domain now.")
+    else:
+        domain_facts.require_sharers_seen(ctx, await _shares_of(ctx, shown))
+    request = admin_pb2.TransferDomainRequest(name=shown.name, account_id=account.id)
     domain = await ctx.call(ctx.api.all_domains.TransferDomain, request)
     return Flash(f"{account.name} holds {unicode_domain(domain.name)} now.", ctx.url(f"/accounts/{account.id}/domains"))
 
 
 async def verify(ctx: Context) -> Flash:
     request = pb.AccountDomainRequest(account_id=ctx.id, id=_domain_id(ctx))
-    records = (await ctx.call(ctx.api.domain_upkeep.VerifyAccountDomain, request)).records
-    found = sum(record.found for record in records)
-    return Flash(f"Found {found} of the {len(records)} records.", warning=found < len(records))
+    before = await _get(ctx)
+    try:
+        domain = await ctx.call(ctx.api.domain_upkeep.VerifyAccountDomain, request)
+    except SendyError as error:
+        if error.name != "domain_taken":
+            raise
+        domain = await _get(ctx)
+    if not domain.records:
+        return Flash("The domain has moved to another account, so there is nothing to check.", warning=True)
+    told = f"Checked its records: {explanations.records_found(domain)}.{domain_facts.took_over(before, domain)}"
+    return Flash(told, warning=any(record.unanswered or not record.found for record in domain.records))
 
 
 async def cover_subdomains(ctx: Context) -> Flash:
@@ -84,14 +120,28 @@ async def rotate(ctx: Context) -> Flash:
 
 async def discard_next_key(ctx: Context) -> Flash:
     request = pb.AccountDomainRequest(account_id=ctx.id, id=_domain_id(ctx))
-    await ctx.delete(ctx.api.domain_upkeep.DeleteAccountNextDkimKey, request)
+    if domain_facts.require_next_key_seen(ctx, await _get(ctx)):
+        await ctx.delete(ctx.api.domain_upkeep.DeleteAccountNextDkimKey, request)
     return Flash("No next key is waiting now.")
 
 
 async def delete(ctx: Context) -> Flash:
     request = admin_pb2.AccountItemRequest(account_id=ctx.id, id=_domain_id(ctx))
-    await ctx.delete(ctx.api.all_domains.DeleteAccountDomain, request)
+    if domain := await ctx.find(ctx.api.all_domains.GetAccountDomain, request):
+        domain_facts.require_sharers_seen(ctx, await _shares_of(ctx, domain))
+        await ctx.delete(ctx.api.all_domains.DeleteAccountDomain, request)
     return Flash("The domain is deleted.", ctx.url(f"/accounts/{ctx.id}/domains"))
+
+
+async def _get(ctx: Context) -> pb.Domain:
+    wanted = admin_pb2.AccountItemRequest(account_id=ctx.id, id=_domain_id(ctx))
+    return await ctx.call(ctx.api.all_domains.GetAccountDomain, wanted)
+
+
+async def _shares_of(ctx: Context, domain: pb.Domain) -> list[pb.DomainShare]:
+    wanted = pb.ListAccountDomainSharesRequest(account_id=ctx.id, limit=MAX_PAGE_SIZE)
+    pages, own = all_pages(ctx, ctx.api.shares.ListAccountDomainShares, wanted), (domain.name, domain.account_id)
+    return [share async for page in pages for share in page.data if (share.name, share.owner_account_id) == own]
 
 
 def _name(ctx: Context) -> str:

@@ -17,23 +17,33 @@ async def show(ctx: Context) -> Response:
 
 
 async def rename(ctx: Context) -> Flash:
-    request = UpdateAccountRequest(id=ctx.id, name=ctx.required("name", "The name"))
-    await ctx.call(ctx.api.accounts.UpdateAccount, request)
+    name, account = ctx.required("name", "The name"), await ctx.call(ctx.api.accounts.GetAccount, ctx.by_id)
+    if account.name != name:
+        ctx.require_seen(account.name, change=f"the account has been renamed to {account.name}")
+    await ctx.call(ctx.api.accounts.UpdateAccount, UpdateAccountRequest(id=ctx.id, name=name))
     return Flash("The account is renamed.")
 
 
 async def limit(ctx: Context) -> Flash:
-    request = UpdateAccountRequest(id=ctx.id, rate_limit=ctx.number("rate_limit", "The rate limit"))
-    await ctx.call(ctx.api.accounts.UpdateAccount, request)
+    rate, account = ctx.number("rate_limit", "The rate limit"), await ctx.call(ctx.api.accounts.GetAccount, ctx.by_id)
+    if account.rate_limit != rate:
+        ctx.require_seen(account.rate_limit, change=f"the rate limit has been set to {account.rate_limit:,}")
+    await ctx.call(ctx.api.accounts.UpdateAccount, UpdateAccountRequest(id=ctx.id, rate_limit=rate))
     return Flash("The rate limit is saved.")
 
 
 async def route(ctx: Context) -> Flash:
-    request = UpdateAccountRequest(
-        id=ctx.id, providers=_names(ctx.fields("providers")), bulk_providers=_names(ctx.fields("bulk_providers"))
-    )
+    account = await ctx.call(ctx.api.accounts.GetAccount, ctx.by_id)
+    known = await ctx.call(ctx.api.providers.ListProviders, ListProvidersRequest())
+    defaults = [each.name for each in known.data if each.default]
+    names = _route(ctx.fields("providers"), defaults)
+    bulk_names = _route(ctx.fields("bulk_providers"), names or defaults)
+    saved = list(account.providers), list(account.bulk_providers)
+    if saved != (names, bulk_names):
+        ctx.require_seen(*saved, change=f"the routes have been changed, and {_described(*saved)}")
+    request = UpdateAccountRequest(id=ctx.id, providers=_as_list(names), bulk_providers=_as_list(bulk_names))
     await ctx.call(ctx.api.accounts.UpdateAccount, request)
-    return Flash("The routes are saved. Queued mail follows them too.")
+    return Flash(f"The routes are saved: {_described(names, bulk_names)}. Queued mail follows them too.")
 
 
 async def close(ctx: Context) -> Flash:
@@ -44,8 +54,19 @@ async def close(ctx: Context) -> Flash:
     return Flash("The account is closed.", ctx.url("/accounts"))
 
 
-def _names(chosen: list[str]) -> ListValue:
-    return ListValue(values=[Value(string_value=name) for name in dict.fromkeys(chosen) if name])
+def _route(chosen: list[str], otherwise: list[str]) -> list[str]:
+    """A blank first choice stands for `otherwise`. A route is a list of names, so they are spelt out if more follow."""
+    names = [name for name in chosen if name]
+    return list(dict.fromkeys(otherwise + names if names and not chosen[0] else names))
+
+
+def _described(names: list[str], bulk_names: list[str]) -> str:
+    bulk = f", and bulk mail through {', then '.join(bulk_names)}" if bulk_names else ""
+    return f"mail goes through {', then '.join(names) or 'the default providers'}{bulk}"
+
+
+def _as_list(names: list[str]) -> ListValue:
+    return ListValue(values=[Value(string_value=name) for name in names])
 
 
 PAGES = (Page("/accounts/{id}/settings", show, {"rename": rename, "limit": limit, "route": route, "close": close}),)

@@ -62,17 +62,28 @@ async def create(ctx: Context) -> Flash:
 
 
 async def pause(ctx: Context) -> Flash:
+    account = await ctx.call(ctx.api.accounts.GetAccount, ctx.by_id)
+    if account.pause_reason != ctx.field("reason"):
+        ctx.require_seen(account.paused_at, change="the account has been paused since, for the reason below")
     request = pb.UpdateAccountRequest(id=ctx.id, paused=True, pause_reason=ctx.field("reason") or None)
     await ctx.call(ctx.api.accounts.UpdateAccount, request)
     return Flash("The account is paused.")
 
 
 async def resume(ctx: Context) -> Flash:
-    await ctx.call(ctx.api.accounts.UpdateAccount, pb.UpdateAccountRequest(id=ctx.id, paused=False))
+    account = await ctx.call(ctx.api.accounts.GetAccount, ctx.by_id)
+    if account.paused:
+        ctx.require_seen(account.paused_at, account.pause_reason, change="the pause below is a newer one")
+        await ctx.call(ctx.api.accounts.UpdateAccount, pb.UpdateAccountRequest(id=ctx.id, paused=False))
     return Flash("The account is sending again.")
 
 
 async def purge(ctx: Context) -> Flash:
+    account = await ctx.call(ctx.api.accounts.GetAccount, ctx.by_id)
+    # While it sends, its queue changes all the time. But once resumed, it holds other mail than a pause held back.
+    ctx.require_seen(
+        account.paused_at, change=f"the account has been {'paused' if account.paused else 'resumed'} since"
+    )
     canceled = (await ctx.call(ctx.api.accounts.PurgeAccount, ctx.by_id)).canceled
     return Flash(f"Canceled {count(canceled, 'queued job')}." if canceled else "No job is left in the queue.")
 

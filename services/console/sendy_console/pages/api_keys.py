@@ -6,23 +6,37 @@ from typing import Any
 
 from starlette.responses import Response
 
+from sendy.common.v1.types_pb2 import IdRequest
 from sendy.intake.v1 import admin_pb2
 from sendy.intake.v1 import api_keys_pb2 as pb
+from sendy.intake.v1.key_history_pb2 import RevokedKeyList
 from sendy_common.errors import invalid
 from sendy_common.fields import quoted
+from sendy_common.fields.addresses import unicode_domain
+from sendy_console.parts.lookups import usable_domains
 from sendy_console.web.context import Context, Flash, Page
 from sendy_console.web.rendering import count
 
 
 async def show(ctx: Context) -> Response:
-    keys = await ctx.call(ctx.api.keys.ListApiKeys, ctx.paging)
-    return ctx.render("api_keys.html", keys=keys, now=datetime.now(UTC), lineage=_lineage(ctx.user.key_id, keys))
+    # No account's method follows a line through revoked keys, so the console asks as itself.
+    lineage = await ctx.api.lineage.GetKeyLineage(IdRequest(id=ctx.user.key_id))
+    keys: pb.ApiKeyList | RevokedKeyList
+    if ctx.query("revoked"):
+        keys = await ctx.call(ctx.api.revoked_keys.ListRevokedKeys, ctx.paging)
+    else:
+        keys = await ctx.call(ctx.api.keys.ListApiKeys, ctx.paging)
+    return ctx.render("api_keys.html", keys=keys, now=datetime.now(UTC), lineage=lineage.key_ids)
 
 
 async def show_to_operator(ctx: Context) -> Response:
     account = await ctx.call(ctx.api.accounts.GetAccount, ctx.by_id)
     wanted = admin_pb2.AccountPageRequest(account_id=account.id, cursor=ctx.query("cursor"))
-    keys = await ctx.call(ctx.api.accounts.ListAccountKeys, wanted)
+    keys: pb.ApiKeyList | RevokedKeyList
+    if ctx.query("revoked"):
+        keys = await ctx.call(ctx.api.all_revoked_keys.ListAccountRevokedKeys, wanted)
+    else:
+        keys = await ctx.call(ctx.api.accounts.ListAccountKeys, wanted)
     return ctx.render("account_keys.html", account=account, keys=keys, now=datetime.now(UTC), lineage=[])
 
 
@@ -33,12 +47,20 @@ async def create(ctx: Context) -> Flash:
         "expires_at": _end_of(ctx.field("last_day")),
         "domains": re.findall(r"[^\s,;]+", ctx.field("domains")),
     }
+    usable = await usable_domains(ctx) if fields["domains"] else []
     if ctx.site.for_operator:
         request = admin_pb2.CreateAccountKeyRequest(account_id=ctx.id, **fields)
         key = await ctx.call(ctx.api.accounts.CreateAccountKey, request)
     else:
         key = await ctx.call(ctx.api.keys.CreateApiKey, pb.CreateApiKeyRequest(**fields))
-    return Flash("Here is the new key.", ctx.current_url(cursor=""), key.secret)
+    lacking = [
+        unicode_domain(name)
+        for name in key.domains
+        if not any(name == each.name or (each.subdomains and name.endswith(f".{each.name}")) for each in usable)
+    ]
+    warning = f"The account has no verified domain {' or '.join(lacking[:5])}, so the key cannot send from there yet. "
+    told = (warning if lacking else "") + "Here is the new key."
+    return Flash(told, ctx.current_url(cursor=""), key.secret, warning=bool(lacking))
 
 
 async def revoke(ctx: Context) -> Flash:
@@ -61,15 +83,6 @@ async def _revoke(ctx: Context, *, leaked: bool) -> pb.Revocation | None:
         request = admin_pb2.RevokeAccountKeyRequest(account_id=ctx.id, id=ctx.field("id"), leaked=leaked)
         return await ctx.find(ctx.api.accounts.RevokeAccountKey, request)
     return await ctx.find(ctx.api.keys.RevokeApiKey, pb.RevokeApiKeyRequest(id=ctx.field("id"), leaked=leaked))
-
-
-def _lineage(key_id: str, keys: pb.ApiKeyList) -> list[str]:
-    """The key and those that it descends from, as far as the page shows. A leak of any of them revokes it."""
-    maker_of = {key.id: key.created_by for key in keys.data}
-    lineage = [key_id]
-    while maker := maker_of.get(lineage[-1]):
-        lineage.append(maker)
-    return lineage
 
 
 def _end_of(day: str) -> datetime | None:

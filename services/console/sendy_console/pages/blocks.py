@@ -8,6 +8,7 @@ from sendy_common.errors import SendyError
 from sendy_console.parts.account_lookup import find_account
 from sendy_console.parts.lookups import account_names
 from sendy_console.parts.searching import bare
+from sendy_console.parts.typed_addresses import added_and_known, addresses_in
 from sendy_console.web.context import Context, Flash, Page
 
 
@@ -24,13 +25,17 @@ async def show(ctx: Context) -> Response:
 
 
 async def add(ctx: Context) -> Flash:
-    address = bare(ctx.required("address", "The address"))
+    addresses, blocks = addresses_in(ctx.required("address", "The address")), []
     account = await find_account(ctx, ctx.field("account")) if ctx.field("account") else None
-    request = pb.CreateBlockRequest(address=address, account_id=account.id if account else "", all_accounts=not account)
-    block = await ctx.call(ctx.api.blocks.CreateBlock, request)
-    is_new, whom = ctx.is_new(block.created_at), account.name if account else "all accounts"
-    message = f"{block.address} {'is' if is_new else 'was already'} blocked for {whom}."
-    return Flash(message, ctx.url("/blocks"), warning=not is_new)
+    for address in addresses:
+        request = pb.CreateBlockRequest(
+            address=address, account_id=account.id if account else "", all_accounts=not account
+        )
+        blocks.append(await ctx.call(ctx.api.blocks.CreateBlock, request))
+    new = [block.address for block in blocks if ctx.is_new(block.created_at)]
+    old = [block.address for block in blocks if block.address not in new]
+    told = added_and_known(new, old, f"blocked for {account.name if account else 'all accounts'}")
+    return Flash(told, ctx.url("/blocks"), warning=not new)
 
 
 async def lift(ctx: Context) -> Flash:

@@ -30,6 +30,12 @@ async def show_to_operator(ctx: Context) -> Response:
 async def set_low_level(ctx: Context) -> Flash:
     level = ctx.number("low_at", "The low-credit level") if ctx.field("low_at") else 0
     if ctx.site.for_operator:
+        saved = (await ctx.call(ctx.api.grants.ListGrants, pb.ListGrantsRequest(account_id=ctx.id, limit=1))).low_at
+    else:
+        saved = (await ctx.call(ctx.api.credits.GetCredits, pb.GetCreditsRequest())).low_at
+    if saved != level:
+        ctx.require_seen(saved, change=f"the level has been set to {saved:,}")
+    if ctx.site.for_operator:
         request = pb.UpdateAccountCreditsRequest(account_id=ctx.id, low_at=level)
         await ctx.call(ctx.api.grants.UpdateAccountCredits, request)
     else:

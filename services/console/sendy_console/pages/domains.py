@@ -2,14 +2,16 @@
 
 from starlette.responses import Response
 
-from sendy.common.v1.types_pb2 import PageRequest
+from sendy.common.v1.types_pb2 import IdRequest, PageRequest
 from sendy.intake.v1 import domains_pb2 as pb
 from sendy_common.errors import SendyError
 from sendy_common.fields import MAX_PAGE_SIZE
-from sendy_common.fields.addresses import parse_domain
-from sendy_console.parts import lookups
+from sendy_common.fields.addresses import parse_domain, unicode_domain
+from sendy_console.parts import domain_facts, lookups
+from sendy_console.parts.paging import all_pages
 from sendy_console.web.context import Context, Flash, Page
-from sendy_console.web.rendering import unicode_domain
+
+SHARERS_NAMED = 20
 
 
 async def show_domains(ctx: Context) -> Response:
@@ -20,7 +22,11 @@ async def show_domains(ctx: Context) -> Response:
 
 
 async def show_domain(ctx: Context) -> Response:
-    return ctx.render("domain.html", domain=await ctx.call(ctx.api.domains.GetDomain, ctx.by_id))
+    domain = await ctx.call(ctx.api.domains.GetDomain, ctx.by_id)
+    sharers = sorted(share.account_id for share in await _shares_of(ctx, domain))
+    # No account's method names another account, so the console asks as itself.
+    names = [(await ctx.api.identity.FindAccount(IdRequest(id=each))).name for each in sharers[:SHARERS_NAMED]]
+    return ctx.render("domain.html", domain=domain, sharers=sharers, sharer_names=names)
 
 
 async def add(ctx: Context) -> Flash:
@@ -40,12 +46,15 @@ async def add(ctx: Context) -> Flash:
 
 
 async def verify(ctx: Context) -> Flash:
+    before = await ctx.call(ctx.api.domains.GetDomain, ctx.by_id)
     try:
-        return _checked(await ctx.call(ctx.api.domains.VerifyDomain, ctx.by_id))
+        domain = await ctx.call(ctx.api.domains.VerifyDomain, ctx.by_id)
     except SendyError as error:
         if error.name != "domain_taken":
             raise
-    return _checked(await ctx.call(ctx.api.domains.GetDomain, ctx.by_id))
+        domain = await ctx.call(ctx.api.domains.GetDomain, ctx.by_id)
+    flash = _checked(domain)
+    return flash._replace(message=flash.message + domain_facts.took_over(before, domain))
 
 
 async def claim(ctx: Context) -> Flash:
@@ -60,18 +69,31 @@ async def cover_subdomains(ctx: Context) -> Flash:
 
 async def rotate(ctx: Context) -> Flash:
     request = pb.CreateDkimKeyRequest(id=ctx.id, selector=ctx.field("selector"), private_key=ctx.field("private_key"))
+    domain = await ctx.call(ctx.api.domains.GetDomain, ctx.by_id)
+    brought = f"{request.selector.lower()}._domainkey.{domain.name}"
+    if request.private_key and brought not in (record.name for record in domain.records):
+        domain_facts.require_next_key_seen(ctx, domain)  # which this one would replace
     await ctx.call(ctx.api.domains.CreateDkimKey, request)
     return Flash("The next DKIM key is ready. Publish its record below, then check DNS.")
 
 
 async def discard_next_key(ctx: Context) -> Flash:
-    await ctx.delete(ctx.api.domains.DeleteNextDkimKey, ctx.by_id)
+    if domain_facts.require_next_key_seen(ctx, await ctx.call(ctx.api.domains.GetDomain, ctx.by_id)):
+        await ctx.delete(ctx.api.domains.DeleteNextDkimKey, ctx.by_id)
     return Flash("No next key is waiting now. Mail is signed with the DKIM key shown below.")
 
 
 async def delete(ctx: Context) -> Flash:
-    await ctx.delete(ctx.api.domains.DeleteDomain, ctx.by_id)
+    if domain := await ctx.find(ctx.api.domains.GetDomain, ctx.by_id):
+        domain_facts.require_sharers_seen(ctx, await _shares_of(ctx, domain))
+        await ctx.delete(ctx.api.domains.DeleteDomain, ctx.by_id)
     return Flash("The domain is deleted.", ctx.url("/domains"))
+
+
+async def _shares_of(ctx: Context, domain: pb.Domain) -> list[pb.DomainShare]:
+    pages = all_pages(ctx, ctx.api.own_shares.ListDomainShares, PageRequest(limit=MAX_PAGE_SIZE))
+    own = (domain.name, domain.account_id)
+    return [share async for page in pages for share in page.data if (share.name, share.owner_account_id) == own]
 
 
 def _checked(domain: pb.Domain) -> Flash:
@@ -80,6 +102,12 @@ def _checked(domain: pb.Domain) -> Flash:
         return Flash(f"{name} is verified. The records marked below still need attention.")
     if domain.status == "verified":
         return Flash(f"{name} is verified.")
+    if domain.status == "transferred":
+        return Flash(f"{name} has moved to another account, so there is nothing to check.", warning=True)
+    if domain.locked:
+        return Flash(f"The operator placed {name} with another account, so only they can move it.", warning=True)
+    if any(record.unanswered for record in domain.records if record.required):
+        return Flash("Not verified yet: DNS gave no answer about a required record. Check again soon.", warning=True)
     found = [record.found for record in domain.records if record.required]
     if domain.held_by_another and all(found):
         return Flash("Your records are found, but another account holds the domain. You can claim it.", warning=True)

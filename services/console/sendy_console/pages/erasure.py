@@ -4,10 +4,10 @@ from starlette.responses import Response
 
 from sendy.intake.v1.admin_pb2 import CreateErasureRequest
 from sendy.intake.v1.jobs_pb2 import ListJobsRequest
-from sendy_common.fields.addresses import parse_address
+from sendy_common.errors import invalid
 from sendy_console.parts.account_lookup import find_account
 from sendy_console.parts.lookups import account_names
-from sendy_console.parts.searching import bare
+from sendy_console.parts.typed_addresses import addresses_in
 from sendy_console.web.context import Context, Flash, Page
 from sendy_console.web.rendering import count
 
@@ -20,8 +20,10 @@ async def show(ctx: Context) -> Response:
 
 async def find(ctx: Context) -> Response:
     """Posted, so that the address stays out of the browser's history."""
-    address = parse_address("address", bare(ctx.required("address", "The address"))).text
-    account = await find_account(ctx, ctx.field("account")) if ctx.field("account") else None
+    address, *others = addresses_in(ctx.required("address", "The address"))
+    if others:
+        raise invalid(f"That is {len(others) + 1} addresses. Give one at a time, to see its jobs before you erase it.")
+    account = await find_account(ctx, ctx.field("account"), even_closed=True) if ctx.field("account") else None
     wanted = ListJobsRequest(recipient=address, account_id=account.id if account else "", limit=JOBS_SHOWN)
     jobs = await ctx.call(ctx.api.all_jobs.SearchJobs, wanted)
     names = await account_names(ctx, (job.account_id for job in jobs.data))

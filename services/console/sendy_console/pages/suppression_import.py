@@ -1,6 +1,7 @@
 """Adds a list of addresses from a file, which is read as `sendy suppressions import` reads it."""
 
 import asyncio
+from collections.abc import Sequence
 
 from starlette.responses import Response
 
@@ -14,21 +15,21 @@ from sendy_common.fields import MAX_PAGE_SIZE
 from sendy_console.parts import lookups
 from sendy_console.web.context import Context, Flash, Page
 from sendy_console.web.rendering import count
-from sendy_console.words.wording import plain
 
 # Any more would be spooled to disk, which a container may not have.
 MAX_BYTES = 1024 * 1024
-REJECTIONS_TOLD = 3
 
 _TURNS = Turns(1)  # reading a file takes up to a second of CPU
 
 
-async def show(ctx: Context) -> Response:
+async def show(ctx: Context, bad_rows: Sequence[tuple[str, str]] = ()) -> Response:
     streams = await lookups.stream_names(ctx)
-    return ctx.render("suppression_import.html", streams=streams, reasons=list(Reason), max_bytes=MAX_BYTES)
+    return ctx.render(
+        "suppression_import.html", streams=streams, reasons=list(Reason), max_bytes=MAX_BYTES, bad_rows=bad_rows
+    )
 
 
-async def run_import(ctx: Context) -> Flash:
+async def run_import(ctx: Context) -> Flash | Response:
     async with _TURNS.of(ctx.user.account_id):
         listed = await asyncio.to_thread(_read, ctx.form.upload, ctx.text("addresses"))
         entries = listed.new_entries(ctx.field("reason") or Reason.MANUAL, ctx.field("stream"))
@@ -45,9 +46,11 @@ async def run_import(ctx: Context) -> Flash:
         told.append(f"Skipped {count(len(listed.soft_bounces), 'soft bounce')}.")
     if rejected:
         told.append(f"Could not take {count(len(rejected), 'row')}.")
-        told += (f"{listed.unit} {row.line}: {plain(row.message)}" for row in sorted(rejected)[:REJECTIONS_TOLD])
-    told += listed.notes
-    return Flash(" ".join(told), ctx.url("/suppressions"), warning=bool(rejected or listed.notes))
+    flash = Flash(" ".join(told + list(listed.notes)), ctx.url("/suppressions"), warning=bool(rejected or listed.notes))
+    if not flash.warning:
+        return flash
+    ctx.flash = flash  # on this page, which still has what was pasted
+    return await show(ctx, [(f"{listed.unit} {row.line}", row.message) for row in sorted(rejected)])
 
 
 def _read(upload: bytes, pasted: str) -> AddressList:

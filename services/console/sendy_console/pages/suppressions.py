@@ -6,12 +6,14 @@ from starlette.responses import Response
 
 from sendy.suppression.v1 import suppressions_pb2 as pb
 from sendy_common.fields import MAX_PAGE_SIZE
+from sendy_common.fields.addresses import unicode_domain
 from sendy_common.rpc import api
 from sendy_console.pages import suppression_import
 from sendy_console.parts import lookups, searching
+from sendy_console.parts.typed_addresses import added_and_known, addresses_in
 from sendy_console.web.context import Context, Flash, Page
 from sendy_console.web.downloads import Rows, csv_download
-from sendy_console.web.rendering import unicode_domain
+from sendy_console.web.rendering import words
 
 REASONS = api.allowed_values(pb.Suppression.DESCRIPTOR.fields_by_name["reason"])
 WHOLE_ACCOUNT = "-"  # in the filter. No stream's name starts so
@@ -34,20 +36,22 @@ async def show(ctx: Context) -> Response:
 
 
 async def add(ctx: Context) -> Flash:
-    request = pb.NewSuppression(
-        address=searching.bare(ctx.required("address", "The address")), stream=ctx.field("stream")
-    )
-    entry = await ctx.call(ctx.api.suppressions.CreateSuppression, request)
-    address, where = unicode_domain(entry.address), f" on {entry.stream}" if entry.stream else ""
-    if ctx.is_new(entry.created_at):
-        return Flash(f"{address} is suppressed{where}.", ctx.url("/suppressions"))
-    listed = ctx.url("/suppressions", q=entry.address)
-    return Flash(f"{address} was suppressed{where} already, so nothing changed.", listed, warning=True)
+    stream, entries = ctx.field("stream"), []
+    for address in addresses_in(ctx.required("address", "The address")):
+        request = pb.NewSuppression(address=address, stream=stream)
+        entries.append(await ctx.call(ctx.api.suppressions.CreateSuppression, request))
+    new = [entry.address for entry in entries if ctx.is_new(entry.created_at)]
+    old = [entry.address for entry in entries if entry.address not in new]
+    told = added_and_known(new, old, f"suppressed on {stream}" if stream else "suppressed")
+    return Flash(told, ctx.url("/suppressions", q=old[0] if len(entries) == len(old) == 1 else ""), warning=not new)
 
 
 async def remove(ctx: Context) -> Flash:
     request = pb.AddressRequest(address=ctx.field("listed"), stream=ctx.field("listed_on"))
-    await ctx.delete(ctx.api.suppressions.DeleteSuppression, request)
+    if entry := await ctx.find(ctx.api.suppressions.GetSuppression, request):
+        why = f"{unicode_domain(entry.address)} is listed with the reason {words(entry.reason).lower()} now"
+        ctx.require_seen(entry.reason, entry.created_at, change=why)
+        await ctx.delete(ctx.api.suppressions.DeleteSuppression, request)
     told = f"Removed {unicode_domain(request.address[:254])}. Jobs that failed before are not sent again."
     if cursor := ctx.query("cursor"):
         _, left = await _search(ctx, _filters(ctx, cursor=cursor, limit=1))
@@ -80,8 +84,7 @@ async def _search(
 ) -> tuple[pb.ListSuppressionsRequest, pb.SuppressionList]:
     """Tries each reading of the search box. Gives the request that found something, and what it found."""
     text = ctx.query("q")
-    bare = searching.bare(text) or text
-    for reading in dict.fromkeys((text, bare, searching.with_ascii_domain(bare[:320]))):
+    for reading in dict.fromkeys((text, searching.fragment(text) or text)):
         wanted.search = reading
         entries = await ctx.call(ctx.api.suppressions.ListSuppressions, wanted)
         if entries.data:

@@ -6,9 +6,10 @@ from sendy_common.fields import MAX_PAGE_SIZE, quoted
 from sendy_console.web.context import Context
 
 
-async def find_account(ctx: Context, text: str) -> Account:
+async def find_account(ctx: Context, text: str, *, even_closed: bool = False) -> Account:
     """Takes a whole name or an id. Part of a name is not enough, since what follows may be for good."""
-    found = await ctx.call(ctx.api.accounts.SearchAccounts, SearchAccountsRequest(search=text, limit=MAX_PAGE_SIZE))
+    wanted = SearchAccountsRequest(search=text, include_closed=even_closed, limit=MAX_PAGE_SIZE)
+    found = await ctx.call(ctx.api.accounts.SearchAccounts, wanted)
     matches = [each for each in found.data if text.lower() == each.id or is_named(each, text)]
     if not matches:
         raise invalid(f"No account is named {quoted(text)}. Give its whole name, or its id.")

@@ -1,11 +1,9 @@
 """Test emails. They take the same path as any other, and cost a credit."""
 
-from sendy.common.v1.types_pb2 import PageRequest
-from sendy.intake.v1.admin_pb2 import AccountPageRequest
-from sendy.intake.v1.domains_pb2 import Domain, DomainShare, ListAccountDomainSharesRequest
 from sendy.intake.v1.emails_pb2 import SendEmailRequest
 from sendy_common.errors import SendyError
 from sendy_console.backend import call_with_key
+from sendy_console.parts.lookups import usable_domains
 from sendy_console.web.context import Context
 
 SUBJECT = "A test from Sendy"
@@ -15,15 +13,7 @@ QUEUED = "The test email is queued. Reload this page to follow it."
 
 async def suggest_sender(ctx: Context) -> str:
     """An address that the account may send from, or nothing if it has no such domain."""
-    if ctx.site.for_operator:
-        domains = await ctx.call(ctx.api.all_domains.ListAccountDomains, AccountPageRequest(account_id=ctx.id))
-        wanted = ListAccountDomainSharesRequest(account_id=ctx.id)
-        shares = await ctx.call(ctx.api.shares.ListAccountDomainShares, wanted)
-    else:
-        domains = await ctx.call(ctx.api.domains.ListDomains, PageRequest())
-        shares = await ctx.call(ctx.api.own_shares.ListDomainShares, PageRequest())
-    known: list[Domain | DomainShare] = [*domains.data, *shares.data]
-    return next((f"test@{each.name}" for each in known if each.status == "verified"), "")
+    return next((f"test@{each.name}" for each in await usable_domains(ctx)), "")
 
 
 async def send(ctx: Context, key: str, subject: str = SUBJECT, text: str = TEXT, html: str = "") -> str:

@@ -62,7 +62,7 @@ class Router:
 
     async def serve(self, page: Page, ctx: Context) -> Response:
         if not ctx.key:
-            return self._sessions.ask_to_sign_in(ctx, page)
+            return self._ask_to_sign_in(ctx, page)
         try:
             # On every request, so that a revoked key ends its sign-in.
             ctx.user = await self._site.identify(ctx.key)
@@ -72,7 +72,13 @@ class Router:
         except SendyError as error:
             if error.name != "unauthenticated":
                 raise
+            return self._ask_to_sign_in(ctx, page)
+
+    def _ask_to_sign_in(self, ctx: Context, page: Page) -> Response:
+        if ctx.form.outlasts_sign_in:
             return self._sessions.ask_to_sign_in(ctx, page)
+        ctx.error = SendyError("unauthenticated", "You had been signed out, so your change was not made.")
+        return ctx.render("error.html")
 
     async def go_home(self, _: Context) -> Response:
         return redirect(self._site.home)

@@ -114,6 +114,11 @@ class Context:
         """Whether a thing was made since the posted form was shown, as by an earlier click on it."""
         return created_at.ToMilliseconds() >= self.form.shown_ms
 
+    def require_seen(self, *facts: object, change: str) -> None:
+        """Refuses a form whose page showed other facts than these. `change` tells what is so now."""
+        if self.field("seen") not in ("", forms.fingerprint(*facts)):
+            raise SendyError("already_exists", f"Nothing was done, because the page was out of date: {change}.")
+
     @property
     def can_write(self) -> bool:
         return self.user.scope != "read"

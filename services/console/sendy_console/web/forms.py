@@ -6,6 +6,7 @@ token with the same fields is a repeat. It gets the same request id, so the API 
 
 import hashlib
 import hmac
+import json
 import re
 import secrets
 import time
@@ -19,10 +20,17 @@ from sendy_console.web.protection import is_from_another_site
 
 _TOKEN = re.compile(r"(?P<secret>[\w-]+)\.(?P<shown_ms>\d{1,13})\.[0-9a-f]{32}", re.ASCII)
 _NEVER_KEPT = ("form_token", "private_key")
+# More would not fit in the cookie that carries a form through a sign-in.
+_MAX_SMALL_BYTES = 2000
 
 
 def new_token(session_secret: str) -> str:
     return f"{session_secret}.{time.time_ns() // 1_000_000}.{secrets.token_hex(16)}"
+
+
+def fingerprint(*facts: object) -> str:
+    """For a form's field `seen`: what its page showed of the thing that it changes."""
+    return hashlib.sha256(repr([str(fact) for fact in facts]).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -61,3 +69,14 @@ class Form:
     def typed(self) -> list[tuple[str, str]]:
         """What may be kept to fill the form again."""
         return [(name, str(value)) for name, value in self.fields.multi_items() if name not in _NEVER_KEPT]
+
+    @property
+    def entered(self) -> list[tuple[str, str]]:
+        """The part of that which came from the user, and not from the page."""
+        fixed = {"fixed", "is_drafted", *str(self.fields.get("fixed", "")).split()}
+        return [(name, value) for name, value in self.typed if value and name not in fixed]
+
+    @property
+    def outlasts_sign_in(self) -> bool:
+        """Whether a cookie can carry it, or the page's script has a copy."""
+        return "is_drafted" in self.fields or len(json.dumps(self.typed)) <= _MAX_SMALL_BYTES

@@ -1,12 +1,13 @@
 """The templates, and how they write times, numbers and messages."""
 
-import re
 from datetime import UTC
 
 import jinja2
 from google.protobuf.timestamp_pb2 import Timestamp
 from markupsafe import Markup
 
+from sendy_common.fields.addresses import unicode_domain
+from sendy_console.web.forms import fingerprint
 from sendy_console.words import explanations
 from sendy_console.words.wording import plain
 
@@ -24,17 +25,6 @@ def number(value: float) -> str:
 
 def count(value: int, noun: str, plural: str = "") -> str:
     return f"{value:,} {noun if value == 1 else plural or noun + 's'}"
-
-
-def unicode_domain(name: str) -> str:
-    """A domain or an address as people write it, where the API has it in ASCII."""
-    local_part, at_sign, domain = name.rpartition("@")
-    try:
-        return (
-            local_part + at_sign + re.sub(r"(?<![^.])xn--([^.]+)", lambda m: m[1].encode().decode("punycode"), domain)
-        )
-    except UnicodeError:
-        return name
 
 
 def duration(seconds: float) -> str:
@@ -64,4 +54,4 @@ templates = jinja2.Environment(
 )
 templates.filters.update(when=when, number=number, duration=duration, words=words, plain=plain, with_code=with_code)
 templates.filters.update(unicode_domain=unicode_domain)
-templates.globals.update(explanations=explanations, count=count)
+templates.globals.update(explanations=explanations, count=count, fingerprint=fingerprint)

@@ -1,10 +1,12 @@
 """Statuses and error codes in plain words."""
 
+import time
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from sendy.intake.v1.domains_pb2 import DnsRecord
+from sendy.intake.v1.domains_pb2 import DnsRecord, Domain
 from sendy.intake.v1.jobs_pb2 import Job
-from sendy.webhooks.v1.webhooks_pb2 import Webhook
+from sendy.webhooks.v1.webhooks_pb2 import Delivery, Webhook
 
 
 class Explanation(NamedTuple):
@@ -27,11 +29,11 @@ ERRORS = {
     ),
     "provider_rejected": Explanation(
         "The mail provider refused this message for good.",
-        "Its reply says why. Put that right, then send again with a new idempotency key.",
+        "Its reply says why. Put that right, then resend it.",
     ),
     "attempts_exhausted": Explanation(
         "Every attempt met a temporary failure, and none are left.",
-        "Once the last error is put right, send again with a new idempotency key.",
+        "Once the last error is put right, resend it.",
     ),
     "recipient_suppressed": Explanation(
         "The address is blocked, so the message was not sent.",
@@ -39,7 +41,7 @@ ERRORS = {
     ),
     "sender_identity_unavailable": Explanation(
         "The sender's domain was deleted, lost its verification or changed owner before the attempt.",
-        "Verify the domain again, then send again with a new idempotency key.",
+        "Verify the domain again, then resend it.",
     ),
     "domain_transferred": Explanation(
         "The sender's domain moved to another account while the message was waiting.",
@@ -47,11 +49,11 @@ ERRORS = {
     ),
     "canceled": Explanation(
         "The message was canceled while it was waiting.",
-        "To send it after all, use a new idempotency key.",
+        "To send it after all, resend it.",
     ),
     "expired": Explanation(
         "The message was still waiting at the expiry time that its sender set.",
-        "If it is still wanted, send it again with a new idempotency key.",
+        "If it is still wanted, send a new email.",
     ),
 }
 
@@ -70,6 +72,7 @@ OPERATOR_ADVICE = {
 # By status or delivery status.
 STATES = {
     "queued": "The message is waiting for its next attempt.",
+    "scheduled": "The sender scheduled the message for later.",
     "processing": "An attempt is under way.",
     "accepted": "The mail provider took the message. Nothing is known yet about its delivery.",
     "failed": "Sendy has stopped trying, and the credit is returned.",
@@ -96,6 +99,8 @@ DOMAIN_STATES = {
     "transferred": "This domain has moved to another account. To get it back, delete it and add it again.",
 }
 
+OLD_KEY_KEPT = timedelta(days=7)  # for mail that is still on its way
+
 RECORDS = {
     "ownership": Explanation("Ownership", "Proves that the domain is yours."),
     "dkim": Explanation("DKIM", "Lets receivers check the signature on your mail."),
@@ -117,10 +122,43 @@ def record_state(record: DnsRecord) -> str:
     return "not_found" if record.missing else "wrong"
 
 
+def records_found(domain: Domain) -> str:
+    if not domain.checked_at.seconds:
+        return "Not checked yet"
+    unanswered = sum(record.unanswered for record in domain.records)
+    if unanswered == len(domain.records):
+        return "DNS gave no answer"
+    found = sum(record.found and not record.unanswered for record in domain.records)
+    return f"{found} of {len(domain.records)} found" + (f", and no answer about {unanswered}" if unanswered else "")
+
+
+def rotation(domain: Domain) -> str:
+    """For a domain whose DKIM key has taken over from another."""
+    since = domain.rotated_at.ToDatetime(UTC)
+    until, told = since + OLD_KEY_KEPT, f"This key took over on {since.day} {since:%b %Y}."
+    if until < datetime.now(UTC):
+        return f"{told} The old record, `{domain.previous_dkim_record}`, may go."
+    return f"{told} The old record, `{domain.previous_dkim_record}`, may go after {until.day} {until:%b %Y}."
+
+
+def shared_with(names: list[str], total: int) -> str:
+    """`names` may be those of only the first accounts."""
+    more = f" and {total - len(names)} more" if total > len(names) else ""
+    return f"It is shared with {', '.join(names)}{more}, whose mail relies on it." if total else ""
+
+
+def delivery_state(delivery: Delivery, webhook: Webhook) -> str:
+    if delivery.status != "pending":
+        return delivery.status
+    return "held" if not webhook.enabled else "retrying" if delivery.error else "pending"
+
+
 def webhook_state(webhook: Webhook) -> str:
     return "off" if not webhook.enabled else "failing" if webhook.HasField("failing_since") else "on"
 
 
 def state_of(job: Job) -> str:
     """The latest that is known about a job, in one word."""
+    if job.status == "queued" and not (job.attempts or job.error.code) and job.next_attempt_at.seconds > time.time():
+        return "scheduled"
     return job.status if job.delivery_status == "unknown" else job.delivery_status

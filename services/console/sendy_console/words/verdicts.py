@@ -1,6 +1,5 @@
 """What is true of a job now, and the one next step for whoever is reading."""
 
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ from sendy.intake.v1.jobs_pb2 import Job
 from sendy.suppression.v1.suppressions_pb2 import Suppression
 from sendy_console.words.explanations import ERRORS, OPERATOR_ADVICE, STATES, Explanation, state_of
 
-_SEND_AGAIN = "send again with a new idempotency key."
+_SEND_AGAIN = "resend the message."
 
 # By the reason of an entry, the gravest first.
 _LISTED = {
@@ -33,6 +32,8 @@ _UNLISTED = Explanation("The address was suppressed then, but is no longer.", _S
 _BLOCKED = Explanation(
     "The operator has blocked this address, so the message was not sent.", "Only they can lift that: contact support."
 )
+_BLOCKED_SINCE = Explanation("The operator blocks this address now.", _BLOCKED.advice)
+_UNBLOCKED = Explanation("The operator had blocked this address, but has lifted that.", _SEND_AGAIN.capitalize())
 _BLOCKED_BY_YOU = Explanation(
     "An operator's block stopped the message.", "The account can neither see nor lift it. You can, under Blocks."
 )
@@ -46,17 +47,27 @@ class Verdict(NamedTuple):
     advice: str = ""
 
 
-def for_account(job: Job, *, paused: bool, entries: Sequence[Suppression] | None) -> Verdict:
-    """`entries` are those that hold for the recipient now, or None if they were not looked up."""
+class Standing(NamedTuple):
+    """What would stop mail to a recipient now."""
+
+    entries: Sequence[Suppression]
+    blocked: bool
+
+
+def for_account(job: Job, *, paused: bool, stream_paused: bool, standing: Standing | None) -> Verdict:
+    """`standing` is None if it was not looked up."""
     if paused and job.status == "queued":
         return _paused("Ask the operator to resume the account.")
-    listed = next((told for reason, told in _LISTED.items() if any(e.reason == reason for e in entries or ())), None)
-    if is_operators_block(job):
-        why = _BLOCKED
+    if stream_paused and job.status == "queued":
+        return _paused("Resume it under Streams.", f"stream {job.stream}")
+    reasons = {entry.reason for entry in standing.entries} if standing else set()
+    listed = next((told for reason, told in _LISTED.items() if reason in reasons), None)
+    if standing.blocked if standing else is_operators_block(job):
+        why = _BLOCKED if is_operators_block(job) else _BLOCKED_SINCE
     elif listed:
         why = listed
-    elif entries is not None and job.error.code == "recipient_suppressed":
-        why = _UNLISTED
+    elif standing and job.error.code == "recipient_suppressed":
+        why = _UNBLOCKED if is_operators_block(job) else _UNLISTED
     else:
         why = ERRORS.get(job.error.code, _NOTHING)
     return Verdict(*_state(job), *why)
@@ -80,14 +91,12 @@ def is_operators_block(job: Job) -> bool:
     return job.error.cause == "block"
 
 
-def _paused(advice: str) -> Verdict:
-    return Verdict("paused", "The account is paused, so the message waits and uses no attempts.", advice=advice)
+def _paused(advice: str, what: str = "account") -> Verdict:
+    return Verdict("paused", f"The {what} is paused, so the message waits and uses no attempts.", advice=advice)
 
 
 def _state(job: Job) -> tuple[str, str]:
     state = state_of(job)
     if state == "queued" and not (job.attempts or job.error.code):
-        if job.next_attempt_at.seconds > time.time():
-            return "scheduled", "The sender scheduled the message for later."
         return state, "The message is waiting for its first attempt."
     return state, STATES.get(state, "")
