@@ -126,6 +126,7 @@ providers = Table(
     Column("last_error", Text, nullable=False),
     Column("last_error_at", Time),
     Column("reported_at", Time, nullable=False),
+    Column("gets_dkim_keys", Boolean, nullable=False),
 )
 
 streams = Table(
@@ -217,6 +218,10 @@ jobs = Table(
     Column("status", Text, nullable=False),
     Column("delivery_status", Text, nullable=False),
     Column("attempts", Integer, nullable=False),
+    Column("spared_attempts", Integer, nullable=False),
+    Column("unclear_refusals", Integer, nullable=False),
+    Column("first_unclear_at", Time),
+    Column("waits_for", ARRAY(Text)),
     Column("sequence", Integer, nullable=False),
     Column("error_code", Text, nullable=False),
     Column("error_message", Text, nullable=False),

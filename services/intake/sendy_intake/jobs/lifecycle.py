@@ -14,6 +14,10 @@ from sendy_common.fields.streams import DEFAULT_STREAM
 
 MAX_DELAY_SECONDS = 6 * 3600
 JITTER = 0.2
+UNCLEAR_REFUSALS_TO_FAIL = 3
+# Longer than a daily quota or a weekend lasts. After this every attempt counts, so that each job ends.
+SPARE_ATTEMPTS_FOR = timedelta(days=3)
+MAX_UNTRIED_DELAY = timedelta(minutes=5)
 
 
 @dataclass(slots=True)
@@ -63,6 +67,10 @@ class Job:
     status: str = "queued"
     delivery_status: str = "unknown"
     attempts: int = 0
+    spared_attempts: int = 0  # those that do not count towards the limit
+    unclear_refusals: int = 0
+    first_unclear_at: datetime | None = None
+    waits_for: list[str] | None = None  # while queued: the providers whose return makes it due
     sequence: int = 0
     error_code: str = ""
     error_message: str = ""
@@ -107,6 +115,12 @@ def retry_now(job: Job) -> None:
         _record(job, "job.retrying", detail="Asked to try again now.")
 
 
+def resume(job: Job) -> None:
+    """For a queued job whose `waits_for` has come back."""
+    job.next_attempt_at, job.waits_for = job.read_at, None
+    _record(job, "job.retrying", detail="What it waited for is back, so it is due now.")
+
+
 def start_attempt(job: Job, token: str, lease: timedelta) -> None:
     _move(job, "processing")
     job.attempts += 1
@@ -138,15 +152,12 @@ def report(job: Job, outcome: pb.AttemptReport, policy: RetryPolicy) -> None:
     elif job.lease_token != outcome.token:
         return
     elif outcome.verdict == pb.VERDICT_RETRY:
-        _retry(job, policy, outcome.error.code, outcome.error.message, provider, reply)
+        _retry_unless_final(job, outcome, policy)
     elif outcome.verdict == pb.VERDICT_FAILED:
         job.error_cause = outcome.error.cause or None
         _fail(job, outcome.error.code, outcome.error.message, provider, reply)
     else:
-        _move(job, "queued")
-        job.attempts -= 1
-        job.next_attempt_at = job.read_at
-        _record(job, "job.retrying", detail="Handed back untried, so the attempt does not count.")
+        _take_back(job, outcome, policy)
     if outcome.delivery_status and job.ended_at:
         _advance(job, outcome.delivery_status, provider, reply)
 
@@ -190,8 +201,43 @@ def _accept(job: Job, provider: str, reply: str) -> None:
         _record(job, "job.accepted_late", provider, reply)
 
 
+def _take_back(job: Job, outcome: pb.AttemptReport, policy: RetryPolicy) -> None:
+    _move(job, "queued")
+    job.attempts -= 1
+    job.next_attempt_at = job.read_at
+    if outcome.error.code:
+        # There is no count of attempts for the delay to grow with, so it grows with the job's age.
+        job.next_attempt_at += min(max(_age(job), policy.delay(1)), MAX_UNTRIED_DELAY)
+        job.waits_for = list(outcome.waits_for) or None
+        _set_error(job, outcome.error.code, outcome.error.message)
+    _record(job, "job.retrying", detail="Handed back untried, so the attempt does not count.")
+
+
+def _retry_unless_final(job: Job, outcome: pb.AttemptReport, policy: RetryPolicy) -> None:
+    if outcome.unclear:
+        job.unclear_refusals += 1
+        job.first_unclear_at = job.first_unclear_at or job.read_at
+        # Counted from the start of the attempt, so that a late report does not make that mail seem newer.
+        took_mail_since = (
+            outcome.HasField("took_mail_seconds_before")
+            and job.updated_at - timedelta(seconds=outcome.took_mail_seconds_before) > job.first_unclear_at
+        )
+        if job.unclear_refusals >= UNCLEAR_REFUSALS_TO_FAIL and took_mail_since:
+            _fail(job, "provider_rejected", outcome.error.message, outcome.provider, outcome.reply)
+            return
+    if outcome.spared and _age(job) < SPARE_ATTEMPTS_FOR:
+        job.spared_attempts += 1
+    _retry(job, policy, outcome.error.code, outcome.error.message, outcome.provider, outcome.reply)
+    if job.status == "queued":
+        job.waits_for = list(outcome.waits_for) or None
+
+
+def _age(job: Job) -> timedelta:
+    return job.read_at - max(job.scheduled_at or job.created_at, job.created_at)
+
+
 def _retry(job: Job, policy: RetryPolicy, code: str, message: str, provider: str = "", reply: str = "") -> None:
-    if job.attempts >= policy.max_attempts:
+    if job.attempts - job.spared_attempts >= policy.max_attempts:
         message = f"Gave up after {job.attempts} attempts. The last error was {code}: {message}"
         _fail(job, "attempts_exhausted", message, provider, reply)
         return
@@ -215,7 +261,7 @@ def _advance(job: Job, delivery_status: str, provider: str, detail: str) -> None
 
 def _move(job: Job, status: str) -> None:
     job.status = status
-    job.lease_token = job.lease_expires_at = job.next_attempt_at = None
+    job.lease_token = job.lease_expires_at = job.next_attempt_at = job.waits_for = None
     job.ended_at = job.read_at if status in ("accepted", "failed") else None
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.errors import not_found
 from sendy_common.rpc.auth import Caller
-from sendy_intake.jobs import bodies, leases, store
+from sendy_intake.jobs import bodies, leases, lifecycle, store
 from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
 
@@ -35,6 +35,12 @@ class Dispatching:
     async def report(self, request: pb.ReportRequest, _: Caller) -> pb.ReportResponse:
         await self.outcomes.report(request.reports)
         return pb.ReportResponse()
+
+    async def resume(self, request: pb.ResumeRequest, _: Caller) -> pb.ResumeResponse:
+        jobs = await self.queue.change_on_send_path(
+            lambda tx: store.lock_waiting_for(tx, request.name), lifecycle.resume
+        )
+        return pb.ResumeResponse(more=len(jobs) == store.CHUNK_JOBS)
 
     async def record_feedback(self, request: pb.Feedback, _: Caller) -> pb.RecordFeedbackResponse:
         await self.outcomes.record_feedback(request)

@@ -15,6 +15,8 @@ from sendy_intake.jobs.events import outbox_rows
 from sendy_intake.jobs.lifecycle import Job
 
 BATCH_JOBS = 1000
+# A job that has had this many sits out its delay, in case it is what brings its provider down each time.
+MAX_RESUMED_ATTEMPTS = 100
 # One statement's worth. The event loop serves others between statements.
 CHUNK_JOBS = 500
 CHUNK_CHARACTERS = 500_000  # of the texts that each event repeats
@@ -22,7 +24,8 @@ CHUNK_CHARACTERS = 500_000  # of the texts that each event repeats
 JOB_COLUMNS = """id, email_id, account_id, stream, api_key_id, recipient, size_bytes, expires_at, created_at,
     stops_before, updated_at, status, delivery_status, attempts, sequence, error_code, error_message, error_cause,
     accepted_late, lease_token, lease_expires_at, next_attempt_at, ended_at,
-    opened_at, clicked_at"""
+    opened_at, clicked_at,
+    spared_attempts, unclear_refusals, first_unclear_at, waits_for"""
 SELECT_JOB = f"""
     SELECT {", ".join(f"j.{column.strip()}" for column in JOB_COLUMNS.split(","))},
         e.domain, e.envelope_sender, e.message_id, e.idempotency_key, e.request_id, e.scheduled_at, e.to_count,
@@ -40,6 +43,10 @@ _STATE = (
     "status",
     "delivery_status",
     "attempts",
+    "spared_attempts",
+    "unclear_refusals",
+    "first_unclear_at",
+    "waits_for",
     "sequence",
     "error_code",
     "error_message",
@@ -172,6 +179,14 @@ async def lock_expired(tx: Queries) -> list[Job]:
     locked = f"""SELECT {JOB_COLUMNS} FROM jobs WHERE status = 'queued' AND expires_at <= now()
         ORDER BY expires_at LIMIT $1 FOR UPDATE SKIP LOCKED"""
     return as_jobs(await tx.fetch(f"{SELECT_JOB} FROM ({locked}) {WITH_EMAIL}", BATCH_JOBS))
+
+
+async def lock_waiting_for(tx: Queries, name: str) -> list[Job]:
+    locked = f"""SELECT {JOB_COLUMNS} FROM jobs
+        WHERE waits_for IS NOT NULL AND next_attempt_at > now() AND $2 = ANY(waits_for) AND attempts < $3
+        ORDER BY next_attempt_at LIMIT $1 FOR UPDATE SKIP LOCKED"""
+    rows = await tx.fetch(f"{SELECT_JOB} FROM ({locked}) {WITH_EMAIL}", CHUNK_JOBS, name, MAX_RESUMED_ATTEMPTS)
+    return as_jobs(rows)
 
 
 async def extend_leases(

@@ -14,7 +14,7 @@ GONE_AFTER = timedelta(seconds=35)
 FORGET_AFTER = timedelta(hours=1)
 SAMPLE_KEYS = 5
 
-_REPORTED = ("position", "kind", "is_default", "state", "last_error", "last_error_at", "reported_at")
+_REPORTED = ("position", "kind", "is_default", "gets_dkim_keys", "state", "last_error", "last_error_at", "reported_at")
 
 
 async def replace(db: Queries, dispatcher: str, rows: Sequence[Row]) -> None:

@@ -32,7 +32,7 @@ class _VerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verdict.Value
     VERDICT_RETRY: _Verdict.ValueType  # 2
     VERDICT_FAILED: _Verdict.ValueType  # 3
     VERDICT_HANDED_BACK: _Verdict.ValueType  # 4
-    """Nothing was tried, so the attempt is refunded."""
+    """Nothing was tried, so the attempt is refunded. With an `error` the job shows it, and is not due at once."""
 
 class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper):
     """How an attempt ended."""
@@ -42,7 +42,7 @@ VERDICT_ACCEPTED: Verdict.ValueType  # 1
 VERDICT_RETRY: Verdict.ValueType  # 2
 VERDICT_FAILED: Verdict.ValueType  # 3
 VERDICT_HANDED_BACK: Verdict.ValueType  # 4
-"""Nothing was tried, so the attempt is refunded."""
+"""Nothing was tried, so the attempt is refunded. With an `error` the job shows it, and is not due at once."""
 Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
 
 @_typing.final
@@ -618,6 +618,10 @@ class AttemptReport(_message.Message):
     REPLY_FIELD_NUMBER: _builtins.int
     DELIVERY_STATUS_FIELD_NUMBER: _builtins.int
     LANE_BACK_OFF_SECONDS_FIELD_NUMBER: _builtins.int
+    WAITS_FOR_FIELD_NUMBER: _builtins.int
+    SPARED_FIELD_NUMBER: _builtins.int
+    UNCLEAR_FIELD_NUMBER: _builtins.int
+    TOOK_MAIL_SECONDS_BEFORE_FIELD_NUMBER: _builtins.int
     job_id: _builtins.str
     token: _builtins.str
     verdict: Global___Verdict.ValueType
@@ -627,8 +631,18 @@ class AttemptReport(_message.Message):
     """Set when the attempt itself showed it, as when a relay refuses the address."""
     lane_back_off_seconds: _builtins.float
     """Delays the job's whole lane for this long, using no attempts, when only its account's mail is refused."""
+    spared: _builtins.bool
+    """The retry is for a provider's limit or outage, so the attempt does not count towards the job's last."""
+    unclear: _builtins.bool
+    """Every provider on the route refused for good, but not all in words that show the job to be the cause."""
+    took_mail_seconds_before: _builtins.float
+    """With `unclear`: each of those that were unclear took other mail this long before the attempt began, or later."""
     @_builtins.property
     def error(self) -> _types_pb2.JobError: ...
+    @_builtins.property
+    def waits_for(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a job that goes back to the queue: `Resume` with any of these names makes it due."""
+
     def __init__(
         self,
         *,
@@ -640,14 +654,64 @@ class AttemptReport(_message.Message):
         reply: _builtins.str = ...,
         delivery_status: _builtins.str = ...,
         lane_back_off_seconds: _builtins.float = ...,
+        waits_for: _abc.Iterable[_builtins.str] | None = ...,
+        spared: _builtins.bool = ...,
+        unclear: _builtins.bool = ...,
+        took_mail_seconds_before: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_took_mail_seconds_before", b"_took_mail_seconds_before", "error", b"error", "took_mail_seconds_before", b"took_mail_seconds_before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery_status", b"delivery_status", "error", b"error", "job_id", b"job_id", "lane_back_off_seconds", b"lane_back_off_seconds", "provider", b"provider", "reply", b"reply", "token", b"token", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_took_mail_seconds_before", b"_took_mail_seconds_before", "delivery_status", b"delivery_status", "error", b"error", "job_id", b"job_id", "lane_back_off_seconds", b"lane_back_off_seconds", "provider", b"provider", "reply", b"reply", "spared", b"spared", "token", b"token", "took_mail_seconds_before", b"took_mail_seconds_before", "unclear", b"unclear", "verdict", b"verdict", "waits_for", b"waits_for"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__took_mail_seconds_before: _TypeAlias = _typing.Literal["took_mail_seconds_before"]  # noqa: Y015
+    _WhichOneofArgType__took_mail_seconds_before: _TypeAlias = _typing.Literal["_took_mail_seconds_before", b"_took_mail_seconds_before"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__took_mail_seconds_before) -> _WhichOneofReturnType__took_mail_seconds_before | None: ...
+
+Global___AttemptReport: _TypeAlias = AttemptReport  # noqa: Y015
+
+@_typing.final
+class ResumeRequest(_message.Message):
+    """What has come back."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """As in `AttemptReport.waits_for`."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___AttemptReport: _TypeAlias = AttemptReport  # noqa: Y015
+Global___ResumeRequest: _TypeAlias = ResumeRequest  # noqa: Y015
+
+@_typing.final
+class ResumeResponse(_message.Message):
+    """Some jobs are due."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MORE_FIELD_NUMBER: _builtins.int
+    more: _builtins.bool
+    """Others may still wait, so call again."""
+    def __init__(
+        self,
+        *,
+        more: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["more", b"more"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResumeResponse: _TypeAlias = ResumeResponse  # noqa: Y015
 
 @_typing.final
 class ReportRequest(_message.Message):

@@ -297,6 +297,11 @@ class QueueServiceStub:
                 request_serializer=sendy_dot_intake_dot_v1_dot_internal__pb2.ReportRequest.SerializeToString,
                 response_deserializer=sendy_dot_intake_dot_v1_dot_internal__pb2.ReportResponse.FromString,
                 _registered_method=True)
+        self.Resume = channel.unary_unary(
+                '/sendy.intake.v1.QueueService/Resume',
+                request_serializer=sendy_dot_intake_dot_v1_dot_internal__pb2.ResumeRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_internal__pb2.ResumeResponse.FromString,
+                _registered_method=True)
         self.RecordFeedback = channel.unary_unary(
                 '/sendy.intake.v1.QueueService/RecordFeedback',
                 request_serializer=sendy_dot_intake_dot_v1_dot_internal__pb2.Feedback.SerializeToString,
@@ -336,6 +341,13 @@ class QueueServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Resume(self, request, context):
+        """Makes some of the jobs that wait for a provider due now, since it is back.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def RecordFeedback(self, request, context):
         """Records what happened after acceptance. Repeating it changes nothing.
         """
@@ -365,6 +377,11 @@ def add_QueueServiceServicer_to_server(servicer, server):
                     servicer.Report,
                     request_deserializer=sendy_dot_intake_dot_v1_dot_internal__pb2.ReportRequest.FromString,
                     response_serializer=sendy_dot_intake_dot_v1_dot_internal__pb2.ReportResponse.SerializeToString,
+            ),
+            'Resume': grpc.unary_unary_rpc_method_handler(
+                    servicer.Resume,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_internal__pb2.ResumeRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_internal__pb2.ResumeResponse.SerializeToString,
             ),
             'RecordFeedback': grpc.unary_unary_rpc_method_handler(
                     servicer.RecordFeedback,
@@ -481,6 +498,33 @@ class QueueService:
             '/sendy.intake.v1.QueueService/Report',
             sendy_dot_intake_dot_v1_dot_internal__pb2.ReportRequest.SerializeToString,
             sendy_dot_intake_dot_v1_dot_internal__pb2.ReportResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Resume(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.QueueService/Resume',
+            sendy_dot_intake_dot_v1_dot_internal__pb2.ResumeRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_internal__pb2.ResumeResponse.FromString,
             options,
             channel_credentials,
             insecure,

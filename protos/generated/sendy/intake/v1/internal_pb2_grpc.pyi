@@ -86,6 +86,8 @@ class QueueServiceStub:
     """Extends leases, and returns those that are still held."""
     Report: _aio.UnaryUnaryMultiCallable[_internal_pb2.ReportRequest, _internal_pb2.ReportResponse]
     """Ends attempts. Repeating a report changes nothing."""
+    Resume: _aio.UnaryUnaryMultiCallable[_internal_pb2.ResumeRequest, _internal_pb2.ResumeResponse]
+    """Makes some of the jobs that wait for a provider due now, since it is back."""
     RecordFeedback: _aio.UnaryUnaryMultiCallable[_internal_pb2.Feedback, _internal_pb2.RecordFeedbackResponse]
     """Records what happened after acceptance. Repeating it changes nothing."""
 
@@ -123,6 +125,14 @@ class QueueServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_internal_pb2.ReportRequest, _abc.Awaitable[_internal_pb2.ReportResponse]],
     ) -> _abc.Awaitable[_internal_pb2.ReportResponse]:
         """Ends attempts. Repeating a report changes nothing."""
+
+    @_abc_1.abstractmethod
+    def Resume(
+        self,
+        request: _internal_pb2.ResumeRequest,
+        context: _aio.ServicerContext[_internal_pb2.ResumeRequest, _abc.Awaitable[_internal_pb2.ResumeResponse]],
+    ) -> _abc.Awaitable[_internal_pb2.ResumeResponse]:
+        """Makes some of the jobs that wait for a provider due now, since it is back."""
 
     @_abc_1.abstractmethod
     def RecordFeedback(

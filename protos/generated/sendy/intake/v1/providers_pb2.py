@@ -27,7 +27,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsendy/intake/v1/providers.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\"\xdc\x01\n\x08Provider\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07\x64\x65\x66\x61ult\x18\x03 \x01(\x08\x12+\n\x05state\x18\x04 \x01(\tB\x1c\xe2\xf3\x18\x18up down refusing unknown\x12\x12\n\nlast_error\x18\x05 \x01(\t\x12\x31\n\rlast_error_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0breported_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x16\n\x14ListProvidersRequest\"L\n\x0cProviderList\x12\'\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x19.sendy.intake.v1.Provider\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"u\n\x16ReportProvidersRequest\x12\x12\n\ndispatcher\x18\x01 \x01(\t\x12,\n\tproviders\x18\x02 \x03(\x0b\x32\x19.sendy.intake.v1.Provider\x12\x19\n\x11wants_sample_keys\x18\x03 \x01(\x08\".\n\x17ReportProvidersResponse\x12\x13\n\x0bsample_keys\x18\x01 \x03(\x0c\x32\x90\x01\n\x14ProviderAdminService\x12r\n\rListProviders\x12%.sendy.intake.v1.ListProvidersRequest\x1a\x1d.sendy.intake.v1.ProviderList\"\x1b\x82\xd3\xe4\x93\x02\x15\x12\x13/v1/admin/providers\x1a\x04\xc8\xf3\x18\x02\x32\x83\x01\n\x15ProviderReportService\x12\x64\n\x0fReportProviders\x12\'.sendy.intake.v1.ReportProvidersRequest\x1a(.sendy.intake.v1.ReportProvidersResponse\x1a\x04\xc8\xf3\x18\x03\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsendy/intake/v1/providers.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\"\xf4\x01\n\x08Provider\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07\x64\x65\x66\x61ult\x18\x03 \x01(\x08\x12+\n\x05state\x18\x04 \x01(\tB\x1c\xe2\xf3\x18\x18up down refusing unknown\x12\x12\n\nlast_error\x18\x05 \x01(\t\x12\x31\n\rlast_error_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0breported_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0egets_dkim_keys\x18\x08 \x01(\x08\"\x16\n\x14ListProvidersRequest\"L\n\x0cProviderList\x12\'\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x19.sendy.intake.v1.Provider\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"u\n\x16ReportProvidersRequest\x12\x12\n\ndispatcher\x18\x01 \x01(\t\x12,\n\tproviders\x18\x02 \x03(\x0b\x32\x19.sendy.intake.v1.Provider\x12\x19\n\x11wants_sample_keys\x18\x03 \x01(\x08\".\n\x17ReportProvidersResponse\x12\x13\n\x0bsample_keys\x18\x01 \x03(\x0c\x32\x90\x01\n\x14ProviderAdminService\x12r\n\rListProviders\x12%.sendy.intake.v1.ListProvidersRequest\x1a\x1d.sendy.intake.v1.ProviderList\"\x1b\x82\xd3\xe4\x93\x02\x15\x12\x13/v1/admin/providers\x1a\x04\xc8\xf3\x18\x02\x32\x83\x01\n\x15ProviderReportService\x12\x64\n\x0fReportProviders\x12\'.sendy.intake.v1.ReportProvidersRequest\x1a(.sendy.intake.v1.ReportProvidersResponse\x1a\x04\xc8\xf3\x18\x03\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,17 +44,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PROVIDERREPORTSERVICE']._loaded_options = None
   _globals['_PROVIDERREPORTSERVICE']._serialized_options = b'\310\363\030\003'
   _globals['_PROVIDER']._serialized_start=147
-  _globals['_PROVIDER']._serialized_end=367
-  _globals['_LISTPROVIDERSREQUEST']._serialized_start=369
-  _globals['_LISTPROVIDERSREQUEST']._serialized_end=391
-  _globals['_PROVIDERLIST']._serialized_start=393
-  _globals['_PROVIDERLIST']._serialized_end=469
-  _globals['_REPORTPROVIDERSREQUEST']._serialized_start=471
-  _globals['_REPORTPROVIDERSREQUEST']._serialized_end=588
-  _globals['_REPORTPROVIDERSRESPONSE']._serialized_start=590
-  _globals['_REPORTPROVIDERSRESPONSE']._serialized_end=636
-  _globals['_PROVIDERADMINSERVICE']._serialized_start=639
-  _globals['_PROVIDERADMINSERVICE']._serialized_end=783
-  _globals['_PROVIDERREPORTSERVICE']._serialized_start=786
-  _globals['_PROVIDERREPORTSERVICE']._serialized_end=917
+  _globals['_PROVIDER']._serialized_end=391
+  _globals['_LISTPROVIDERSREQUEST']._serialized_start=393
+  _globals['_LISTPROVIDERSREQUEST']._serialized_end=415
+  _globals['_PROVIDERLIST']._serialized_start=417
+  _globals['_PROVIDERLIST']._serialized_end=493
+  _globals['_REPORTPROVIDERSREQUEST']._serialized_start=495
+  _globals['_REPORTPROVIDERSREQUEST']._serialized_end=612
+  _globals['_REPORTPROVIDERSRESPONSE']._serialized_start=614
+  _globals['_REPORTPROVIDERSRESPONSE']._serialized_end=660
+  _globals['_PROVIDERADMINSERVICE']._serialized_start=663
+  _globals['_PROVIDERADMINSERVICE']._serialized_end=807
+  _globals['_PROVIDERREPORTSERVICE']._serialized_start=810
+  _globals['_PROVIDERREPORTSERVICE']._serialized_end=941
 # @@protoc_insertion_point(module_scope)

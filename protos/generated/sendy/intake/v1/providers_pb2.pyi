@@ -32,6 +32,7 @@ class Provider(_message.Message):
     LAST_ERROR_FIELD_NUMBER: _builtins.int
     LAST_ERROR_AT_FIELD_NUMBER: _builtins.int
     REPORTED_AT_FIELD_NUMBER: _builtins.int
+    GETS_DKIM_KEYS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The `name` in its URL, or else its scheme, host and port."""
     kind: _builtins.str
@@ -44,6 +45,8 @@ class Provider(_message.Message):
     """
     last_error: _builtins.str
     """Its last trouble that was not about one message, with addresses left out. It stays after recovery."""
+    gets_dkim_keys: _builtins.bool
+    """Sendy gives it each domain's DKIM key, as it does to SES's API."""
     @_builtins.property
     def last_error_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -58,10 +61,11 @@ class Provider(_message.Message):
         last_error: _builtins.str = ...,
         last_error_at: _timestamp_pb2.Timestamp | None = ...,
         reported_at: _timestamp_pb2.Timestamp | None = ...,
+        gets_dkim_keys: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["last_error_at", b"last_error_at", "reported_at", b"reported_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["default", b"default", "kind", b"kind", "last_error", b"last_error", "last_error_at", b"last_error_at", "name", b"name", "reported_at", b"reported_at", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["default", b"default", "gets_dkim_keys", b"gets_dkim_keys", "kind", b"kind", "last_error", b"last_error", "last_error_at", b"last_error_at", "name", b"name", "reported_at", b"reported_at", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
