@@ -18,12 +18,25 @@ parser.add_argument("--rate", type=int, default=Plan.jobs_per_second, help="jobs
 parser.add_argument("--faults", type=int, default=Plan.outages + Plan.glitches, help="outages and glitches together")
 parser.add_argument("--outage-share", type=float, default=0.5, help="the share of the faults that are outages")
 parser.add_argument("--abuse-pause", type=float, default=Plan.abuse_pause_seconds, help="seconds between abuses")
+parser.add_argument("--long-freezes", type=int, default=Plan.long_freezes, help="besides those, of 33 s each")
+parser.add_argument("--silences", type=int, default=Plan.silences, help="besides those, of a part's connections")
 options = parser.parse_args()
-if min(options.jobs, options.rate) < 1 or options.faults < 0 or not 0 <= options.outage_share <= 1:
-    parser.error("--jobs and --rate must be 1 or more, --faults 0 or more, and --outage-share from 0 to 1")
+if (
+    min(options.jobs, options.rate) < 1
+    or min(options.faults, options.long_freezes, options.silences) < 0
+    or not 0 <= options.outage_share <= 1
+):
+    parser.error("--jobs and --rate must be 1 or more, counts of faults 0 or more, and --outage-share from 0 to 1")
 outages = round(options.faults * options.outage_share)
 plan = Plan(
-    options.seed, options.jobs, options.rate, outages, options.faults - outages, abuse_pause_seconds=options.abuse_pause
+    options.seed,
+    options.jobs,
+    options.rate,
+    outages,
+    options.faults - outages,
+    abuse_pause_seconds=options.abuse_pause,
+    long_freezes=options.long_freezes,
+    silences=options.silences,
 )
 
 # This process shares its cores with Sendy, and keeps nearly all that it makes.

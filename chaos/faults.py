@@ -2,7 +2,6 @@
 
 import random
 import signal
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,10 +12,25 @@ import psycopg
 from sendy_deploy.services import WITH_DATABASE
 from tests.support.database_faults import changed_password, drop_connections, read_only, session
 from tests.support.provider import Step
+from tests.support.silence import silence
 
 LEASE_SECONDS = 12
 OUTAGES_AT_ONCE = 2
 GLITCHES_AT_ONCE = 2
+LONG_FREEZE_SECONDS = 33  # longer than every deadline of a Kafka consumer
+KAFKA_READERS = ("billing", "webhooks", "dispatcher", "console")
+SILENCE_SECONDS = 5  # until the next fault. The connections never recover.
+INTAKES = ("intake", "intake-2")
+# Who calls whom.
+LINKS = (
+    ("envoy", INTAKES),
+    ("smtp-edge", INTAKES),
+    ("dispatcher-2", INTAKES),
+    ("intake", ("postgres",)),
+    ("intake-2", ("kafka",)),
+    ("billing", ("postgres", "kafka")),
+    ("webhooks", ("postgres", "kafka")),
+)
 SPELLS = {"password": changed_password, "read-only": read_only}
 BUSY_TABLES = (
     ("intake", "jobs"),
@@ -34,7 +48,7 @@ class Fault:
     part: str
     kind: str
     seconds: float
-    target: tuple = ()  # a database, and perhaps a table of it
+    target: tuple = ()  # a database, and perhaps a table of it; or the parts that go silent
     start: float = 0
     end: float = 0
 
@@ -76,49 +90,69 @@ def plan_glitches(chooser, processes, count):
         yield chooser.choices(kinds, (5, 2, 2, 1))[0]
 
 
+def plan_long_freezes(chooser, processes, count):
+    """The first is of all that read Kafka, at once. The others are of any one service."""
+    services = [part for part in processes if part not in ("postgres", "kafka", "envoy")]
+    parts = [*KAFKA_READERS, *chooser.choices(services, k=count)][:count]
+    return [Fault(part, "long freeze", LONG_FREEZE_SECONDS) for part in parts]
+
+
+def plan_silences(chooser, count):
+    rounds = [link for _ in range(count // len(LINKS) + 1) for link in chooser.sample(LINKS, len(LINKS))]
+    return [Fault(part, "silence", SILENCE_SECONDS, peers) for part, peers in rounds[:count]]
+
+
 class Saboteur:
     """Spreads the faults evenly over a run. They overlap, but never two on one part."""
 
-    def __init__(self, stack, provider, seed, outages, glitches):
-        chooser = random.Random(seed)
+    def __init__(self, stack, provider, plan):
+        chooser = random.Random(plan.seed)
         processes = sorted(path.stem for path in stack.data.glob("run/*.pid") if path.stem != "mailpit")
         self.inflicted = []
         self._stack = stack
         self._provider = provider
-        self._part_locks = {part: threading.Lock() for part in (*processes, "provider")}
         self._tracks = (
-            _Track(list(plan_outages(chooser, processes, outages)), ThreadPoolExecutor(OUTAGES_AT_ONCE)),
-            _Track(list(plan_glitches(chooser, processes, glitches)), ThreadPoolExecutor(GLITCHES_AT_ONCE)),
+            _Track(list(plan_outages(chooser, processes, plan.outages)), OUTAGES_AT_ONCE),
+            _Track(list(plan_glitches(chooser, processes, plan.glitches)), GLITCHES_AT_ONCE),
+            _Track(plan_long_freezes(chooser, processes, plan.long_freezes), len(KAFKA_READERS), len(KAFKA_READERS)),
+            _Track(plan_silences(chooser, plan.silences), 1),
         )
+        self._pool = ThreadPoolExecutor(sum(track.at_once for track in self._tracks))
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        for track in self._tracks:
-            track.pool.shutdown(cancel_futures=True)
+        self._pool.shutdown()
 
     def keep_up_with(self, progress):
         """Starts the faults that are due once this share of the run is done. True when all have healed."""
         for track in self._tracks:
-            due = track.plan[len(track.started) : int(progress * len(track.plan))]
-            track.started += [track.pool.submit(self._inflict, fault) for fault in due]
-        healed = [future.result() for track in self._tracks for future in track.started if future.done()]
-        return len(healed) == sum(len(track.plan) for track in self._tracks)
+            for future in [each for each in track.running if each.done()]:
+                future.result()
+                self.inflicted.append(track.running.pop(future))
+        for track in reversed(self._tracks):  # the longest first
+            for fault in track.due(progress):
+                busy = {each.part for other in self._tracks for each in other.running.values()}
+                if fault.part not in busy and len(track.running) < track.at_once:
+                    fault.start = time.time()
+                    track.running[self._pool.submit(self._inflict, fault)] = fault
+        return len(self.inflicted) == sum(len(track.plan) for track in self._tracks)
 
     def _inflict(self, fault):
-        with self._part_locks[fault.part]:
-            fault.start = time.time()
-            _inflict(self._stack, self._provider, fault)
-            fault.end = time.time()
-        self.inflicted.append(fault)
+        _inflict(self._stack, self._provider, fault)
+        fault.end = time.time()
 
 
 class _Track:
-    def __init__(self, plan, pool):
+    def __init__(self, plan, at_once, due_at_start=0):
         self.plan = plan
-        self.pool = pool
-        self.started = []
+        self.at_once = at_once
+        self.running = {}  # by future
+        self._due_at_start = due_at_start
+
+    def due(self, progress):
+        return [each for each in self.plan[: max(self._due_at_start, int(progress * len(self.plan)))] if not each.start]
 
 
 def _inflict(stack, provider, fault):
@@ -130,9 +164,12 @@ def _inflict(stack, provider, fault):
         case "password" | "read-only":
             with SPELLS[fault.kind](stack):
                 time.sleep(fault.seconds)
-        case "freeze" | "stall":
+        case "freeze" | "long freeze" | "stall":
             with stack.frozen(fault.part):
                 time.sleep(fault.seconds)
+        case "silence":
+            silence(stack.pid(fault.part), [stack.port(peer) for peer in fault.target])
+            time.sleep(fault.seconds)
         case "dropped connections":
             with session(stack) as operator:
                 drop_connections(operator, fault.target)

@@ -17,6 +17,7 @@ from tests.support.account import ok
 from tests.support.provider import Provider, Step
 from tests.support.stack import Stack
 from tests.support.waiting import eventually
+from tests.support.webhook_receiver import Receiver
 
 CLIENTS = 12
 DRAIN_SECONDS = 600
@@ -34,6 +35,8 @@ class Plan:
     glitches: int = 200
     abuse_scale: float = 0.03
     abuse_pause_seconds: float = 1
+    long_freezes: int = 10
+    silences: int = 21
 
 
 @dataclass
@@ -46,6 +49,7 @@ class Run:
     abuser: Abuser
     clerk: Clerk
     banker: Banker
+    endpoint: Receiver  # of the first account
     seconds: dict  # by phase
     credits: int = 10_000_000
 
@@ -54,12 +58,17 @@ class Run:
 def chaos_run(data, plan, report=lambda line: None):
     """Gives the finished run, with its stack still up. Load goes on until the faults and the jobs are both done."""
     settings = {"lease_seconds": faults.LEASE_SECONDS, "retry_base_seconds": 0.1, "max_attempts": 30}
-    settings |= {"reconcile_seconds": 5}
-    with Provider() as provider, Stack(data, replicas=2, providers=provider.url, **settings) as stack:
+    settings |= {"reconcile_seconds": 5, "webhook_allow_networks": "127.0.0.0/8", "webhook_retry_scale": 0.01}
+    with (
+        Provider() as provider,
+        Receiver() as endpoint,
+        Stack(data, replicas=2, providers=provider.url, **settings) as stack,
+    ):
         provider.default_step = faults.unreliable_steps(plan.seed)
         accounts = [stack.new_account(Run.credits) for _ in range(3)]
         for account in accounts:
             prepare(account)
+        ok(accounts[0].api.post("/webhooks", json={"url": endpoint.url, "events": ["job.accepted", "job.failed"]}))
         room, rate = threading.Event(), plan.jobs_per_second / CLIENTS
         clients = [Client(accounts[n % 3], f"c{n}", plan.seed, rate, room) for n in range(CLIENTS)]
         abusive, penniless = stack.new_account(Run.credits), stack.new_account(0)
@@ -71,7 +80,7 @@ def chaos_run(data, plan, report=lambda line: None):
         for sender in senders:
             sender.start()
         try:
-            with faults.Saboteur(stack, provider, plan.seed, plan.outages, plan.glitches) as saboteur:
+            with faults.Saboteur(stack, provider, plan) as saboteur:
                 _steer(stack, plan, clients, saboteur, room, report)
         finally:
             for sender in senders:
@@ -86,7 +95,7 @@ def chaos_run(data, plan, report=lambda line: None):
         submissions = [each for client in clients for each in client.submissions]
         seconds = {"load": stopped - started, "drain": time.monotonic() - stopped}
         everyone = [*accounts, abusive]
-        yield Run(stack, provider, everyone, submissions, saboteur.inflicted, abuser, clerk, banker, seconds)
+        yield Run(stack, provider, everyone, submissions, saboteur.inflicted, abuser, clerk, banker, endpoint, seconds)
 
 
 def _steer(stack, plan, clients, saboteur, room, report):

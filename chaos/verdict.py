@@ -20,6 +20,7 @@ from tests.support.topic_reader import account_events, read_topic
 from tests.support.waiting import eventually
 
 TOPIC = "sendy.job-events.v1"
+SILENCING = ("kill", "freeze", "long freeze", "silence")
 # Straight from the table, which is far quicker. The audit pages through the same jobs by the API.
 JOBS = """
     SELECT id::text, account_id::text, recipient, stream, status, delivery_status, error_code, error_message,
@@ -47,6 +48,7 @@ def judge(run, patience_seconds=75):
     _check_deliveries(verdict, run, jobs)
     _check_events(verdict, run.stack, all_jobs)
     _check_account_events(verdict, run, patience_seconds)
+    _check_webhooks(verdict, run, jobs, patience_seconds)
     findings = json.loads(audit.communicate()[0])
     verdict.problems += findings["differences"]
     if findings["jobs"] != len(all_jobs):
@@ -116,7 +118,7 @@ def _trace_duplicates(verdict, run, job, copies):
     extra = len(copies) - 1
     lost = min(extra, sum(not copy.confirmed for copy in copies))
     timeline = ok(run.stack.admin.get(f"/jobs/{job['id']}/events", params={"limit": 1000}))["data"][::-1]
-    silences = [f for f in run.faults if f.part.startswith("dispatcher") and f.kind in ("kill", "freeze")]
+    silences = [f for f in run.faults if f.part.startswith("dispatcher") and f.kind in SILENCING]
     silenced = sum(
         any(fault.start <= _time(end) and _time(start) <= fault.end for fault in silences)
         for start, end in pairwise(timeline)
@@ -165,6 +167,14 @@ def _check_account_events(verdict, run, patience_seconds):
     # A request that a frozen replica serves late can really pause an account again. These can happen only once.
     once = [each for each in told if each[0] in ("credits.granted", "api_key.created", "api_key.revoked")]
     verdict.problems += [f"Account event made twice: {' '.join(each)}" for each in once if told[each] > 1]
+
+
+def _check_webhooks(verdict, run, jobs, patience_seconds):
+    owed = {(each, f"job.{job['status']}") for each, job in jobs.items() if job["account_id"] == run.accounts[0].id}
+    with suppress(AssertionError):
+        eventually(lambda: owed <= run.endpoint.taken(), 2 * patience_seconds, every=1)
+    verdict.figures["webhook posts"] = len(run.endpoint.posts)
+    verdict.problems += [f"Webhook lost: {' '.join(each)}" for each in sorted(owed - run.endpoint.taken())]
 
 
 def _told(stack):

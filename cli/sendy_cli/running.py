@@ -71,11 +71,13 @@ def envoy_config(
     from sendy_common.runtime.settings import load
     from sendy_deploy import envoy
 
-    config = envoy.render(load(envoy.Settings))
+    settings = load(envoy.Settings)
     if output is None:
-        print(config)
+        print(envoy.render(settings))
+        if settings.tls_cert:
+            print("Without --output, Envoy will need a restart to see a renewed certificate.", file=sys.stderr)
         return
     try:
-        output.write_text(config)
+        envoy.write(settings, output)
     except OSError as error:
         sys.exit(f"Could not write {output}: {error.strerror}")

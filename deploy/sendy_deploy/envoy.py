@@ -2,7 +2,9 @@
 
 import base64
 import ipaddress
+import json
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, Self
 
 import jinja2
@@ -62,13 +64,28 @@ class Settings(
         return self
 
 
-def render(settings: Settings) -> str:
+def write(settings: Settings, output: Path) -> None:
+    """With a second file beside it, since Envoy reads a certificate again only if another file names it."""
+    certificate_file = output.absolute().with_suffix(".certificate.json")
+    if settings.tls_cert and settings.tls_key:
+        pair = {"certificate_chain": settings.tls_cert, "private_key": settings.tls_key}
+        secret = {
+            "@type": "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
+            "name": "public",
+            "tls_certificate": {part: {"filename": str(path.absolute())} for part, path in pair.items()},
+        }
+        certificate_file.write_text(json.dumps({"resources": [secret]}))
+    output.write_text(render(settings, certificate_file))
+
+
+def render(settings: Settings, certificate_file: Path | None = None) -> str:
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["host_port"] = split_host_port
     template = environment.from_string((files("sendy_deploy") / "envoy.yaml.j2").read_text())
     grpc_owners = ("intake", "billing", "suppression", "webhooks", "dispatcher")
     return template.render(
         settings=settings,
+        certificate_file=certificate_file,
         public=[_routing(service) for service in api.services(*api.PUBLIC)],
         operator=[_routing(service) for service in api.services(AUDIENCE_OPERATOR)],
         upstreams={

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 from pydantic import SecretStr
-from sqlalchemy import func, select
+from sqlalchemy import column, func, insert, select, table
 
 from sendy_common.db.database import GENERAL_CONNECTIONS, Database
 from sendy_common.errors import BadRecord, SendyError, is_outage
@@ -52,11 +52,11 @@ async def test_core_and_text_roll_back_together(db):
     await db.execute("CREATE TABLE notes AS SELECT 1 AS n")
     with pytest.raises(ZeroDivisionError):
         async with db.transaction() as tx:
-            await tx.execute(select(func.set_config("test.note", "set", False)))
             await tx.execute("DELETE FROM notes")
+            await tx.execute(insert(table("notes", column("n"))).values(n=2))
             raise ZeroDivisionError
 
-    assert await db.fetchrow("SELECT n, current_setting('test.note') AS note FROM notes") == {"n": 1, "note": ""}
+    assert await db.fetch("SELECT n FROM notes") == [{"n": 1}]
 
 
 async def test_settings_in_the_url_apply_and_only_the_send_path_overrides_the_planner(db):

@@ -1,9 +1,12 @@
 """The production commands, with two replicas of each service and TLS on every link."""
 
 import json
+import os
 import re
+import signal
 import smtplib
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
@@ -19,6 +22,7 @@ from sendy_deploy.services import SERVICES
 from tests.deploy.production import Site
 from tests.support.account import ok, unique_address
 from tests.support.checkout import ROOT, follow, run
+from tests.support.silence import silence
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -96,10 +100,41 @@ def test_every_replica_gets_work(site, account):
     eventually(all_have_worked, seconds=90)
 
 
-def test_the_documented_commands_make_a_first_account(site):
+def test_the_documented_commands_make_a_first_account_that_can_send(site, provider):
     output = follow("deployment.md", "The first account", env=site.env | {"CURL_CA_BUNDLE": str(site.servers.cert)})
     key = re.search(r'"secret": ?"(.+?)"', output)[1]
     assert ok(site.client(key).get("/credits"))["available"] == 1000
+    email = {"from": "hello@shop.example", "to": unique_address(), "subject": "Hello", "text": "Hello"}
+    ok(site.client(key).post("/emails", json=email, headers={"Idempotency-Key": "first"}), 202)
+    assert "d=shop.example" in provider.wait_for(email["to"]).message["DKIM-Signature"]
+
+
+def pid_of(site, part):
+    return int((site.home.path / f"run/{part}.pid").read_text())
+
+
+def send_20_at_once(account):
+    """None is refused or tried again, and Envoy gives a request up after 30 s."""
+    with ThreadPoolExecutor(20) as pool:
+        assert len(set(pool.map(lambda _: account.send_job(), range(20)))) == 20
+
+
+def test_sends_go_round_silent_connections_to_intake(site, account):
+    send_20_at_once(account)
+    assert silence(pid_of(site, "envoy"), [site.home.port(name) for name in site.replicas["intake"]]) >= 2
+    send_20_at_once(account)
+    assert len(account.jobs()) == 40
+
+
+def test_sends_go_round_a_frozen_replica(site, account):
+    send_20_at_once(account)
+    os.kill(pid_of(site, "intake-2"), signal.SIGSTOP)
+    try:
+        send_20_at_once(account)
+        send_20_at_once(account)
+    finally:
+        os.kill(pid_of(site, "intake-2"), signal.SIGCONT)
+    assert len(account.jobs()) == 60
 
 
 def test_smtp_takes_a_key_only_over_tls(site, account, provider):

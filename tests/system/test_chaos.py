@@ -18,7 +18,8 @@ LOSE_ACCOUNT_EVENTS = """
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     data = tmp_path_factory.mktemp("chaos")
-    with chaos_run(data, Plan(jobs=2000, jobs_per_second=80, outages=15, glitches=30, abuse_scale=0.005)) as done:
+    plan = Plan(jobs=2000, jobs_per_second=80, outages=15, glitches=30, abuse_scale=0.005, long_freezes=4, silences=3)
+    with chaos_run(data, plan) as done:
         yield done
 
 
@@ -27,7 +28,8 @@ def test_nothing_is_lost_while_every_part_is_broken_in_turn(run):
     assert verdict.problems == []
     assert verdict.figures["jobs"] >= 2000 and verdict.figures["client retries"] > 0
     assert verdict.figures["faults, password"] and verdict.figures["faults, read-only"]
-    assert verdict.figures["faults"] == 45 and verdict.figures["faults, dropped connections"]
+    assert verdict.figures["faults"] == 52 and verdict.figures["faults, dropped connections"]
+    assert all(verdict.figures[each] for each in ("faults, long freeze", "faults, silence", "webhook posts"))
     assert verdict.figures["jobs, by template"] and verdict.figures["jobs, stream news"]
     assert all(verdict.figures[each] for each in ("abusive jobs", "grants", "take-backs", "take-backs refused"))
     assert run.clerk.owed and verdict.figures["account events"] > len(run.clerk.owed)
@@ -59,8 +61,10 @@ def test_the_verdict_fails_on_a_dropped_job_a_double_charge_and_an_unexplained_d
     run.provider.stored[doubled["recipient"]] *= 2
     run.provider.stored[unsent["recipient"]].clear()
     run.provider.stored[garbled["recipient"]][0].content = b"Subject: Hello\r\n\r\nRendered for another\r\n"
+    run.endpoint.posts[:] = [post for post in run.endpoint.posts if post.data["job_id"] != doubled["id"]]
 
     problems = "\n".join(judge(run, patience_seconds=0).problems)
+    assert f"Webhook lost: {doubled['id']}" in problems
     assert f"Job lost: {dropped['id']}" in problems
     assert f"Unexplained duplicate: {doubled['id']}" in problems
     assert f"Email lost: {unsent['id']}" in problems

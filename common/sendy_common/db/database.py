@@ -16,8 +16,8 @@ from pydantic import SecretStr
 from sqlalchemy import Executable
 from sqlalchemy.exc import DBAPIError
 
+from sendy_common.db.session import SILENCE_MS, Driver, borrowing_engine, is_read_only, read_url, set_up
 from sendy_common.db.session import Blobs as Blobs
-from sendy_common.db.session import Driver, borrowing_engine, is_read_only, read_url, set_up
 from sendy_common.errors import BadRecord, SendyError, unavailable
 from sendy_common.fairness.quotas import Turns
 from sendy_common.runtime.logs import log
@@ -32,14 +32,18 @@ SEARCH_CONNECTIONS = 4  # of the general ones
 DEADLINE_SECONDS = 8
 # Postgres ends a statement at the deadline. If it has not by this much later, it is frozen or out of reach.
 HANG_UP_SECONDS = 0.5
-IDLE_SECONDS = 60  # each time that a connection goes unused for so long, one is closed
-# After connecting has failed, a caller waits only this long for it to succeed.
+IDLE_SECONDS = 10  # each time that a connection goes unused for so long, one is closed, for a pooler to lend again
+# After connecting has failed and no connection is left, a caller waits only this long for it to succeed.
 RECONNECT_SECONDS = 1
 
 _SESSION = {
     "statement_timeout": f"{DEADLINE_SECONDS}s",
     # A frozen replica must not keep its locks.
     "idle_in_transaction_session_timeout": "10s",
+    # Nor one that goes silent in the middle of a request or a reply, where no other timeout runs.
+    "tcp_user_timeout": str(SILENCE_MS),
+    "tcp_keepalives_idle": "4",
+    "tcp_keepalives_interval": "2",
     "jit": "off",
 }
 # The send path runs a few statements very often, on tables that swing between empty and huge. So
@@ -114,12 +118,12 @@ class Pool(Queries):
             connection_class=Driver,
             kwargs=options | {"autocommit": True, "prepare_threshold": 0 if prepare else None},
             configure=partial(set_up, borrowing_engine(), settings | dict(session)),
-            min_size=0,
+            min_size=1,  # so that work goes on when a pooler has no more to lend
             max_size=size,
             max_idle=IDLE_SECONDS,
             reconnect_timeout=RECONNECT_SECONDS,
             reconnect_failed=self._note_failure,
-            num_workers=1,
+            num_workers=2,  # one may be waiting at a pooler
             open=False,
         )
         self._wait_seconds: float = DEADLINE_SECONDS
@@ -168,7 +172,8 @@ class Pool(Queries):
             await self._pool.putconn(driver)
 
     def _note_failure(self, _: object) -> None:
-        self._wait_seconds = RECONNECT_SECONDS
+        if not self._pool.get_stats()["pool_size"]:
+            self._wait_seconds = RECONNECT_SECONDS
 
 
 def _refusal(cause: BaseException | None) -> SendyError:

@@ -1,6 +1,7 @@
 """A connection to Postgres, and the settings of its session."""
 
 import asyncio
+import ssl
 from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any
@@ -13,7 +14,9 @@ from sqlalchemy import NullPool, event
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 CONNECT_SECONDS = 5
+NEXT_HOST_SECONDS = 2  # in a URL with several hosts
 APPLICATION_NAME = "sendy"
+SILENCE_MS = 10_000  # after which each end gives the other up
 
 _LIBPQ_OPTIONS = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
 # By statement, since PgBouncer refuses most settings as startup parameters.
@@ -69,6 +72,12 @@ def read_url(url: str) -> tuple[str, dict[str, Any], dict[str, str]]:
     options = {name: value for name, value in given.items() if name in _LIBPQ_OPTIONS}
     settings = {name: value for name, value in given.items() if name not in _LIBPQ_OPTIONS}
     defaults = {"connect_timeout": str(CONNECT_SECONDS), "application_name": APPLICATION_NAME}
+    defaults |= {"keepalives_idle": "4", "keepalives_interval": "2", "tcp_user_timeout": str(SILENCE_MS)}
+    if "," in options.get("host", address.rpartition("@")[2]):
+        defaults |= {"target_session_attrs": "read-write", "connect_timeout": str(NEXT_HOST_SECONDS)}
+    if options.get("sslrootcert") == "system" and options.setdefault("sslmode", "verify-full") == "verify-full":
+        # psycopg brings its own OpenSSL, which looks for the system's roots in the wrong place.
+        options["sslrootcert"] = ssl.get_default_verify_paths().cafile or "system"
     return address, defaults | options | {"client_encoding": "UTF8"}, settings | {"timezone": "UTC"}
 
 

@@ -14,6 +14,7 @@ from prometheus_client import Gauge
 from sendy_common.errors import BadRecord, SendyError, is_outage, is_unavailable, unavailable
 from sendy_common.events.topics import JOB_EVENTS, BadEvent, Event, Topic, topic_of
 from sendy_common.rpc.process import Process
+from sendy_common.runtime.cancellation import stray_cancellation_as_error
 from sendy_common.runtime.logs import log
 from sendy_common.runtime.settings import KafkaSettings
 
@@ -102,7 +103,7 @@ async def publish_alone(settings: KafkaSettings, payload: bytes) -> None:
 async def abandon(client: Any) -> None:
     """Stops a producer or consumer, which may otherwise wait for a broker for ever."""
     try:
-        with suppress(Exception):
+        with suppress(Exception), stray_cancellation_as_error():
             async with asyncio.timeout(2):
                 await client.stop()
     finally:
@@ -191,8 +192,9 @@ class EventConsumer:
 
     async def run_once(self) -> bool:
         try:
-            async with asyncio.timeout(DEADLINE_SECONDS):
-                more = await self._consume()
+            with stray_cancellation_as_error():
+                async with asyncio.timeout(DEADLINE_SECONDS):
+                    more = await self._consume()
         except Exception as error:
             self._failing_since = self._failing_since or time.monotonic()
             # A new consumer resumes from the last commit.

@@ -13,6 +13,7 @@ from sendy_common.events import outbox_store as store
 from sendy_common.events.outbox_store import Outbox
 from sendy_common.events.set_aside import SetAside
 from sendy_common.events.topics import BadEvent
+from sendy_common.runtime.cancellation import stray_cancellation_as_error
 from sendy_common.runtime.pacing import Pace, Pacer
 from sendy_common.runtime.settings import KafkaSettings
 
@@ -37,7 +38,8 @@ class Relay:
 
     async def run_once(self) -> bool:
         try:
-            more = await self._relay_batch()
+            with stray_cancellation_as_error():
+                more = await self._relay_batch()
         except SendyError:
             raise
         except Exception as error:

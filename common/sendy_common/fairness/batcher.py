@@ -15,6 +15,7 @@ from typing import Generic, TypeVar
 from cachetools import TTLCache
 
 from sendy_common.errors import is_unavailable, unavailable
+from sendy_common.runtime.cancellation import stray_cancellation_as_error
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -113,7 +114,8 @@ class Batcher(Generic[Item, Result]):
 
     async def _run(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
         try:
-            answers = list(zip(batch, await self._handle([item for item, _ in batch]), strict=True))
+            with stray_cancellation_as_error():
+                answers = list(zip(batch, await self._handle([item for item, _ in batch]), strict=True))
         except Exception as error:
             if len(batch) > 1 and not is_unavailable(error):
                 for entry in batch:

@@ -18,10 +18,12 @@ from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
 from sendy_common.mail.slicing import SLICE_BYTES, slices
 from sendy_common.rpc.process import GRACE_SECONDS, Process
 from sendy_common.rpc.serving import as_refusal
+from sendy_common.runtime import open_files
 from sendy_common.runtime.settings import split_host_port
 
 MAX_COMMAND_BYTES = 2048
 MAX_BYTES_IN_FLIGHT = 200 * 1024 * 1024
+HANDSHAKE_SECONDS = 10  # until then, a connection with implicit TLS is not counted
 SPARED_STRANGERS = 8  # the newest connections, which may be about to log in
 STEPS_AT_ONCE = 8  # for each account, in one round of the event loop
 
@@ -58,6 +60,9 @@ class Port:
     buffers: Quota = field(default_factory=lambda: Quota("SMTP bytes", MAX_BYTES_IN_FLIGHT, 0))
     turns: Turns = field(default_factory=lambda: Turns(STEPS_AT_ONCE))
 
+    def __post_init__(self) -> None:
+        self.max_connections = min(self.max_connections, open_files.for_callers())
+
     def admit(self, newcomer: "Dialogue") -> bool:
         """When full, the oldest connection that has not logged in gives way, or idle ones could shut everyone out."""
         if len(self.connections) >= self.max_connections:
@@ -77,7 +82,9 @@ class Port:
         tls: ssl.SSLContext | None = None,
     ) -> None:
         host, port = split_host_port(address)
-        server = await asyncio.get_running_loop().create_server(dialogue, host, port, ssl=tls, backlog=1024)
+        server = await asyncio.get_running_loop().create_server(
+            dialogue, host, port, ssl=tls, ssl_handshake_timeout=HANDSHAKE_SECONDS if tls else None, backlog=1024
+        )
         process.exits.push_async_callback(self._close, server)
 
     async def _close(self, server: asyncio.Server) -> None:

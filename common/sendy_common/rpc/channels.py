@@ -24,8 +24,10 @@ _OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.dns_min_time_between_resolutions_ms", 2000),
-    # Takes a frozen replica out of the rotation.
-    ("grpc.keepalive_time_ms", 10_000),
+    # Takes a frozen or silent replica out of the rotation.
+    ("grpc.keepalive_time_ms", 4000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
     ("grpc.keepalive_timeout_ms", 5000),
     ("grpc.http2.ping_timeout_ms", 5000),
 )

@@ -21,7 +21,7 @@ from grpc_reflection.v1alpha import reflection
 from sendy_common.rpc import api
 from sendy_common.rpc.channels import MAX_RPC_BYTES, mutual_tls_pems, open_channel
 from sendy_common.rpc.serving import Guard, add_service
-from sendy_common.runtime import logs
+from sendy_common.runtime import logs, open_files
 from sendy_common.runtime.chores import Chore
 from sendy_common.runtime.logs import log
 from sendy_common.runtime.settings import ServiceSettings, load, refuse, split_host_port
@@ -37,7 +37,7 @@ _SERVER_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_RPC_BYTES),
     ("grpc.max_metadata_size", 32 * 1024),  # above what Envoy lets in; by default, over 8 KB fails at random
     ("grpc.so_reuseport", 0),
-    ("grpc.http2.min_ping_interval_without_data_ms", 5000),
+    ("grpc.http2.max_ping_strikes", 0),  # callers ping often, to find out that we are gone
     # Callers look a name up again only when a connection ends, so this is how they find new replicas.
     ("grpc.max_connection_age_ms", 300_000),
 )
@@ -54,6 +54,8 @@ class Process:
             service_token_old=settings.service_token_old,
             admin_key_old=getattr(settings, "admin_key_old", ()),
         )
+        self.stopping = asyncio.Event()
+        self.has_failed = False
         self._settings = settings
         self._server = grpc.aio.server(options=_SERVER_OPTIONS)
 
@@ -74,9 +76,19 @@ class Process:
         return chore
 
     def background(self, work: Coroutine[Any, Any, None]) -> None:
+        """If the work fails, the process stops, for its supervisor to start it again."""
         task = asyncio.create_task(work)
 
+        def stop_if_failed(_: object) -> None:
+            if task.cancelled() or task.exception():
+                log.error("background work ended unasked", exc_info=None if task.cancelled() else task.exception())
+                self.has_failed = True
+                self.stopping.set()
+
+        task.add_done_callback(stop_if_failed)
+
         async def cancel() -> None:
+            task.remove_done_callback(stop_if_failed)
             task.cancel()
             await asyncio.wait([task], timeout=GRACE_SECONDS)
 
@@ -113,28 +125,30 @@ def run(name: str, kind: type[Settings], start: Callable[[Process, Settings], Aw
     _check_listeners(settings)
     logs.configure(name, settings.log_level)
 
-    async def main() -> None:
-        stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async def main() -> bool:
         if settings.metrics_listen:
             host, port = split_host_port(settings.metrics_listen)
             prometheus_client.start_http_server(port, host)
         async with AsyncExitStack() as exits:
             process = Process(settings, exits)
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, process.stopping.set)
             await start(process, settings)
             await process.listen()
             # Start-up objects are never freed, and reference counting frees most others, so collect garbage rarely.
             gc.freeze()
             gc.set_threshold(10_000)
             log.info("started")
-            await stop.wait()
+            await process.stopping.wait()
             log.info("stopping")
+        return process.has_failed
 
     # The event loop waits this long for the interpreter each time, while a thread works on a large message.
     sys.setswitchinterval(0.001)
     _give_back_large_blocks()
-    uvloop.run(main())
+    open_files.raise_limit()
+    if uvloop.run(main()):
+        sys.exit(1)
 
 
 def _give_back_large_blocks() -> None:

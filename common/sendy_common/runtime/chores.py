@@ -7,6 +7,7 @@ from contextlib import suppress
 from prometheus_client import Counter
 
 from sendy_common.errors import is_unavailable
+from sendy_common.runtime.cancellation import stray_cancellation_as_error
 from sendy_common.runtime.logs import log
 
 FAILURES = Counter("sendy_chore_failures", "Runs of a background loop that failed.", ["chore"])
@@ -38,8 +39,9 @@ class Chore:
         while not self._stopping:
             self._woken.clear()
             try:
-                if await self._run_once():
-                    continue
+                with stray_cancellation_as_error():
+                    if await self._run_once():
+                        continue
             except Exception as error:
                 self._failures.inc()
                 if is_unavailable(error):

@@ -14,6 +14,8 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from sendy_common.runtime.certificates import renewing_context
+
 EXIT_BAD_SETTINGS = 78  # EX_CONFIG in sysexits.h
 MIN_SECRET_LENGTH = 24
 
@@ -142,14 +144,12 @@ class PublicTlsSettings(Settings):
 
 
 def _server_context(prefix: str, cert: Path | None, key: Path | None) -> ssl.SSLContext | None:
-    if cert is None:
+    if cert is None or key is None:
         return None
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     try:
-        context.load_cert_chain(cert, key, password="")  # or OpenSSL would wait for someone to type one
+        return renewing_context(cert, key)
     except OSError as error:
         raise ValueError(f"{prefix}_CERT and {prefix}_KEY are not a PEM certificate and its unencrypted key") from error
-    return context
 
 
 class ServiceSettings(MutualTlsSettings):

@@ -38,8 +38,14 @@ class SealedCookie:
             self._set(request, response, "", 0)
 
     def _set(self, request: Request, response: Response, value: str, seconds: int) -> None:
-        secure = request.headers.get("x-forwarded-proto") == "https"
+        secure = came_by_https(request)
         response.set_cookie(self._name, value, seconds, path=self._path, secure=secure, httponly=True, samesite="lax")
+
+
+def came_by_https(request: Request) -> bool:
+    """As Envoy, a proxy in front of it or the browser says. A caller who lies only loses its own cookie."""
+    witnesses = ("x-forwarded-proto", "sendy-proxy-proto", "origin", "referer")
+    return any(request.headers.get(name, "").lower().startswith("https") for name in witnesses)
 
 
 def fits(content: dict[str, Any]) -> bool:

@@ -1,0 +1,53 @@
+"""A database that is on another host: its connections can go silent, and it may be a standby."""
+
+import asyncio
+import socket
+
+import pytest
+from pydantic import SecretStr
+
+from sendy_common.db.database import Database
+from sendy_common.errors import SendyError
+from sendy_deploy.local.home import Home
+from sendy_deploy.local.postgres import start_postgres
+from sendy_deploy.local.supervisor import Supervisor
+from tests.support.checkout import run
+from tests.support.silence import deafen
+
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
+
+
+async def test_a_connection_that_goes_silent_in_a_large_reply_loses_its_locks_within_15_seconds(postgres):
+    url, lines = postgres.new_database(), asyncio.Queue()
+
+    async def read_with_a_lock(db):
+        async with db.transaction(deadline_seconds=60) as tx:
+            await tx.execute("SELECT pg_advisory_xact_lock(1)")
+            lines.put_nowait(line := socket.fromfd(tx.driver.fileno(), socket.AF_INET, socket.SOCK_STREAM))
+            deafen(line)
+            await tx.fetch("SELECT repeat('x', 1000000) FROM generate_series(1, 50)")
+
+    # The silent end never gives up, as if its host had died.
+    async with Database(SecretStr(url + "&keepalives=0")) as silent, Database(SecretStr(url)) as other:
+        reading = asyncio.create_task(read_with_a_lock(silent))
+        with await lines.get() as line:
+            async with other.transaction(deadline_seconds=15) as tx:
+                await tx.execute("SELECT pg_advisory_xact_lock(1)")
+            assert not reading.done()
+            line.shutdown(socket.SHUT_RDWR)
+        with pytest.raises(SendyError, match="not answering"):
+            await reading
+
+
+async def test_a_url_with_a_standby_first_finds_the_primary(postgres, tmp_path):
+    url, standby, supervisor = postgres.new_database(), Home(tmp_path, free_ports=True), Supervisor(tmp_path)
+    standby.remember("postgres_password", postgres.home.secret("postgres_password"))
+    copying = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", f"--pgdata={tmp_path}/postgres"]
+    run(postgres.programs.postgres_bin / "pg_basebackup", f"--dbname={url}", *copying)
+    try:
+        await start_postgres(standby, supervisor, postgres.programs.postgres_bin)
+        async with Database(SecretStr(url.replace("@", f"@{standby.address('postgres')},"))) as db:
+            await db.execute("CREATE TABLE written ()")
+            assert await db.send_path.fetchval("SELECT inet_server_port()") == postgres.home.port("postgres")
+    finally:
+        await supervisor.stop()
