@@ -12,8 +12,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+from aiokafka.admin import AIOKafkaAdminClient
 from prometheus_client.parser import text_string_to_metric_families
 
+from sendy_common.events.kafka import client_options
+from sendy_common.events.topics import JOB_EVENTS
+from sendy_common.runtime.settings import KafkaSettings
 from sendy_deploy.certificates import write_self_signed
 from sendy_deploy.local.home import Home
 from sendy_deploy.local.kafka import start_kafka
@@ -75,6 +79,18 @@ class Servers:
     def psql(self, *statements):
         commands = [f"--command={statement}" for statement in statements]
         return run(self.programs.postgres_bin / "psql", database_url(self.home, "postgres"), *commands)
+
+    def forget_events(self):
+        """Or a site's billing may charge for the last jobs of the site before."""
+
+        async def delete():
+            settings = {name.removeprefix("SENDY_").lower(): value for name, value in self.settings.items()}
+            admin = AIOKafkaAdminClient(**client_options(KafkaSettings(**settings)))
+            await admin.start()
+            await admin.delete_topics([JOB_EVENTS.name])
+            await admin.close()
+
+        self.runner.run(delete())
 
     def empty_databases(self):
         """A new database for each service, as settings."""

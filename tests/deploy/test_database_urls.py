@@ -28,6 +28,7 @@ def site(servers, provider):
 
 
 def migrate_and_use_every_database(site):
+    site.servers.forget_events()
     site.sendy("migrate")
     with site.running(), Receiver() as receiver:
         account = eventually(site.new_account)
