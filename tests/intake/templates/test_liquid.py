@@ -1,9 +1,13 @@
 """Liquid as Sendy speaks it, and the workers that run it."""
 
 import asyncio
+import gc
 import html
 import json
 import multiprocessing
+import subprocess
+import sys
+import tracemalloc
 
 import pytest
 from google.protobuf.json_format import MessageToDict
@@ -90,15 +94,16 @@ def test_a_syntax_error_has_its_line(fault):
 
 @pytest.mark.parametrize(
     ("locale", "parts"),
-    [("de-ch", "ch de own"), ("de-at", "de de own"), ("de", "de de own"), ("den", "own own own"), ("", "own own own")],
+    [("de-ch", "ch,de,"), ("de-at", "de,de,"), ("fr", "fr,own,own"), ("den", "own,own,own"), ("", "own,own,own")],
 )
-def test_each_part_comes_from_the_closest_locale_that_has_it(locale, parts):
+def test_the_subject_and_the_pair_of_bodies_each_come_from_the_closest_locale(locale, parts):
     stored = {
         "de_CH": {"subject": "ch"},
+        "fr": {"subject": "fr"},
         "de": {"subject": "de", "html": "de"},
         "": dict.fromkeys(sources.PARTS, "own"),
     }
-    assert sources.in_language("t", stored, locale) == Layer("t", *parts.split())
+    assert sources.in_language("t", stored, locale) == Layer("t", *parts.split(","), locale=locale)
 
 
 @settings(max_examples=30)
@@ -108,6 +113,14 @@ def test_variables_are_read_from_json_as_they_were_given(variables):
 
     assert MessageToDict(request.template)["variables"] == variables and not ignored
     assert json.loads(read_choice(request.template).variables_json) == variables
+
+
+def test_a_fingerprint_has_the_variables_in_the_form_that_stored_keys_have():
+    written = b'{"b": 10.0, "a": [1e2, 2.50, -0.0, 9007199254740993, "\\u00e9"]}'
+    request, _ = read(b'{"template": {"id": "T", "locale": "de_CH", "variables": %b}}' % written)
+
+    canonical = '{"a":[100,2.5,0,"9007199254740993","é"],"b":10}'.encode()
+    assert read_choice(request.template) == ("t", 0, "de-ch", canonical, written)
 
 
 def test_a_long_number_keeps_its_digits():
@@ -151,3 +164,54 @@ def test_a_runaway_is_ended_while_other_accounts_are_served_and_a_dead_worker_is
 
     sandbox = Sandbox()
     asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    "source", ["{% cycle 1" + ",1" * 500 + " %}", "{{a}}b" * 200, "{{ a" + "|f:'',1.5" * 200 + "}}"], ids=len
+)
+def test_the_cache_of_parsed_templates_counts_all_the_memory_that_each_takes(source):
+    tracemalloc.start()
+    try:
+        _, counted = dialect._parsed(source)
+        gc.collect()
+        taken, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert 20 * len(source) < taken < counted
+
+
+@pytest.mark.slow
+def test_a_worker_that_has_filled_up_is_replaced_before_it_serves_the_next_account(monkeypatch):
+    fill = "import sys; sys.kept = [[n] for n in range(1_500_000)]"
+    roomy = "{% assign s = (1..4000) | join %}{{ s | slice: 0, 1000 | replace: '', s | size }}"
+
+    async def main():
+        try:
+            await asyncio.wrap_future(sandbox._pool.schedule(exec, [fill]))
+            return (await sandbox.run("b", task(roomy))).emails[0].text
+        finally:
+            await sandbox.close()
+
+    monkeypatch.setattr("sendy_intake.templates.sandbox.WORKERS", 1)
+    monkeypatch.setattr("sendy_intake.templates.sandbox.MAX_WAIT_SECONDS", 60)
+    sandbox = Sandbox()
+    assert int(asyncio.run(main())) > 18_000_000
+
+
+INTAKE = """
+import asyncio, time
+from sendy_intake.templates.sandbox import Sandbox
+from sendy_intake.templates import sandbox, tasks
+sandbox.WORKERS = 2
+pool = Sandbox()
+asyncio.run(pool.run("a", tasks.Check([])))
+print("ready", flush=True)
+time.sleep(120)
+"""
+
+
+def test_no_worker_outlives_a_killed_intake():
+    with subprocess.Popen([sys.executable, "-c", INTAKE], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as intake:
+        assert intake.stdout.readline() == b"ready\n"
+        intake.kill()
+        intake.communicate(timeout=60)  # the workers share its output, which ends only when the last has gone

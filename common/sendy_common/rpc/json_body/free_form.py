@@ -3,7 +3,7 @@
 from typing import Any
 
 import msgspec
-from google.protobuf.descriptor import Descriptor
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.json_format import ParseDict
 from google.protobuf.struct_pb2 import ListValue, Struct, Value
 
@@ -35,6 +35,16 @@ def read(message: Value | Struct | ListValue, path: str, value: memoryview, budg
         ParseDict(_exact(msgspec.json.decode(value), budget, MAX_DEPTH), message)
     except (RecursionError, msgspec.DecodeError):
         raise bad_field(path, "is nested too deeply, or holds a number that is too large.") from None
+
+
+def keep_as_written(message: Any, field: FieldDescriptor, value: memoryview) -> None:
+    """A `Struct` loses the order of members, and the difference between 10.0 and 10. Templates need both."""
+    if field.full_name == "sendy.intake.v1.PreviewTemplateRequest.variables":
+        message.variables_json = str(value, "utf-8")
+    elif SHAPES.get(field.full_name) is TemplateChoice.DESCRIPTOR and starts_with(value, "{"):
+        variables = msgspec.json.decode(value, type=dict[str, msgspec.Raw]).get("variables")
+        if variables and starts_with(memoryview(variables), "{"):
+            getattr(message, field.name).struct_value["variables_json"] = str(variables, "utf-8")
 
 
 def _exact(given: Any, budget: Budget, depth_left: int) -> Any:

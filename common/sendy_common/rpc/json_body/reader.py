@@ -133,6 +133,7 @@ class _Reader:
                     entries.append(values.SCALARS[field.cpp_type](item_path, item))
         elif inner:
             self._message(getattr(message, field.name), path, value)
+            free_form.keep_as_written(message, field, value)
             if (shape := free_form.SHAPES.get(field.full_name)) and starts_with(value, "{"):
                 for name, member in syntax.members(value, self._budget):
                     if name not in shape.fields_by_name:

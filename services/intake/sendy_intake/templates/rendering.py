@@ -9,7 +9,7 @@ from prometheus_client import Counter
 from sendy_common.db.database import Database, Row
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fairness.quotas import Turns
-from sendy_common.fields import quoted, storable
+from sendy_common.fields import locales, quoted, storable
 from sendy_common.fields.limits import MAX_SUBJECT_LENGTH
 from sendy_intake.templates import samples, sources, store
 from sendy_intake.templates.choice import Choice
@@ -118,11 +118,12 @@ class Renderer:
 
 
 def _in_language(rows: list[Row], choice: Choice) -> list[Layer]:
-    return [sources.in_language(row["name"], row["sources"], choice.locale, row["version"]) for row in rows]
+    locale = locales.choose(locales.preferences(choice.locale) or [], rows[0]["sources"].keys() - {sources.OWN})
+    return [sources.in_language(row["name"], row["sources"], locale, row["version"]) for row in rows]
 
 
 def _filling(layers: int, order: Order) -> Filling:
-    return Filling(layers, order.choice.variables_json, order.unsubscribe_url, order.wants_subject, order.where)
+    return Filling(layers, order.choice.written_json, order.unsubscribe_url, order.wants_subject, order.where)
 
 
 def _one_line(where: str, subject: str) -> str:

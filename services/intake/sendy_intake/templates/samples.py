@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from liquid import Node, RenderContext
 from liquid.builtin import expressions
-from liquid.builtin.expressions import filtered, logical, primitive
+from liquid.builtin.expressions import filtered, primitive
 from liquid.expression import Expression
 
 from sendy_intake.templates import dialect
+from sendy_intake.templates.language.expressions import Comparison, Converted
 
 ITEM = "[]"  # in a path: any item of a list
 MAX_PATH_STEPS = 8  # protobuf takes only so many levels
@@ -18,7 +19,6 @@ _ON_NUMBERS = _ARITHMETIC | {"abs", "ceil", "floor", "round", "money", "number"}
 _BY_MEMBER = {"map": "text", "where": "text", "sort": "text", "sort_natural": "text", "sum": "number"}
 _ON_LISTS = {*_BY_MEMBER, "join", "first", "last", "reverse", "uniq", "compact", "concat"}
 _KEEP_ITEMS = {"where", "sort", "sort_natural", "reverse", "uniq", "compact", "default"}
-_ORDERINGS = (logical.LtExpression, logical.LeExpression, logical.GtExpression, logical.GeExpression)
 _VALUES = {"number": 2, "date": "2030-01-31T09:30:00Z", "currency": "EUR", "zone": "UTC"}
 
 Steps = tuple[str, ...]
@@ -53,6 +53,8 @@ def _uses(nodes: Iterable[Node], context: RenderContext, scope: Scope) -> Iterat
 
 
 def _uses_in(expression: Expression, scope: Scope, kind: str) -> Iterator[Use]:
+    if isinstance(expression, Converted):
+        expression = expression.inner
     if path := _path(expression, scope):
         yield Use(path, kind)
     if isinstance(expression, expressions.LoopExpression):
@@ -60,7 +62,8 @@ def _uses_in(expression: Expression, scope: Scope, kind: str) -> Iterator[Use]:
             yield Use((*items, ITEM), "text")
     elif isinstance(expression, filtered.FilteredExpression):
         yield from _filtered(expression, scope)
-    counts = isinstance(expression, (*_ORDERINGS, primitive.RangeLiteral))
+    is_ordering = isinstance(expression, Comparison) and expression.is_ordering
+    counts = is_ordering or isinstance(expression, primitive.RangeLiteral)
     for child in expression.children():
         is_limit = isinstance(expression, expressions.LoopExpression) and child is not expression.iterable
         yield from _uses_in(child, scope, "number" if counts or is_limit else "text")

@@ -68,7 +68,7 @@ class Sandbox:
 
     async def _run_all(self, waiting: list[_Waiting]) -> list[Result]:
         results: list[Result] = []
-        at_once = len(waiting)
+        at_once, retried = len(waiting), -1
         while left := waiting[len(results) :][:at_once]:
             if left[0].since < time.monotonic() - MAX_WAIT_SECONDS:
                 results.append(("busy", unavailable("This account's other templates are taking too long")))
@@ -82,7 +82,11 @@ class Sandbox:
                     answers = await asyncio.wrap_future(running)
                 results += (("refused", invalid(each.refusal)) if each.refusal else ("done", each) for each in answers)
             except (ProcessExpired, TimeoutError, BrokenProcessPool) as error:
-                if len(left) == 1:
+                if isinstance(error, ProcessExpired) and error.exitcode == worker.FULL:
+                    continue
+                if not (_ran_away(error) or isinstance(error, TimeoutError)) and retried < len(results):
+                    retried = len(results)  # the worker or the pool may have been lost through no fault of these
+                elif len(left) == 1:
                     results.append(_failure(left[0].task, error))
                 at_once = 1  # to find which it was
         return results
@@ -98,8 +102,12 @@ async def _end(pool: ProcessPool) -> None:
     await asyncio.to_thread(pool.join)
 
 
+def _ran_away(error: Exception) -> bool:
+    return isinstance(error, ProcessExpired) and error.exitcode == -signal.SIGPROF
+
+
 def _failure(task: Task, error: Exception) -> Result:
-    if not (isinstance(error, ProcessExpired) and error.exitcode == -signal.SIGPROF):
+    if not _ran_away(error):
         log.error("a template worker failed", cause=repr(error))
         return "failed", unavailable("Templates cannot be rendered just now")
     if isinstance(task, Check):

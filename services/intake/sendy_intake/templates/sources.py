@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sendy.intake.v1 import templates_pb2 as pb
 from sendy_common.errors import bad_field, invalid
-from sendy_common.fields import is_id, quoted
+from sendy_common.fields import is_id, locales, quoted
 from sendy_intake.templates.tasks import Layer
 
 MAX_TEMPLATE_BYTES = 1024 * 1024
@@ -44,29 +44,23 @@ def template_name(text: str) -> str:
     return text
 
 
-def locale_key(field: str, tag: str) -> str:
-    if not _LOCALE.fullmatch(tag):
-        raise bad_field(field, f"has {quoted(tag)}, which is not a language tag such as de or de-CH.")
-    return _key(tag)
-
-
-def _key(tag: str) -> str:
-    return tag.lower().replace("_", "-")
-
-
 def read_change(request: pb.CreateTemplateRequest | pb.UpdateTemplateRequest | pb.PreviewTemplateRequest) -> Change:
     given = {field.name: value for field, value in request.ListFields()}
     own = {part: given[part] for part in PARTS if part in given}
     return Change(_read_sources(own, request.locales), given.get("layout"))
 
 
-def _read_sources(own: dict[str, str], locales: Mapping[str, pb.Translation]) -> Sources:
-    if len(locales) > 2 * MAX_LOCALES:  # it may remove as many as it adds
+def _read_sources(own: dict[str, str], translations: Mapping[str, pb.Translation]) -> Sources:
+    if len(translations) > 2 * MAX_LOCALES:  # it may remove as many as it adds
         raise bad_field("locales", f"may hold {MAX_LOCALES} languages.")
-    if len({locale_key("locales", tag) for tag in locales}) < len(locales):
+    if len(set(map(locales.key, translations))) < len(translations):
         raise bad_field("locales", "has one language in two spellings. Keep one.")
-    change = {OWN: own} if own else {}
-    change |= {tag: {field.name: text for field, text in parts.ListFields()} for tag, parts in locales.items()}
+    change = {tag: {field.name: text for field, text in parts.ListFields()} for tag, parts in translations.items()}
+    for tag, parts in change.items():
+        # One that is not known can still be removed, since an earlier release saved it.
+        if not _LOCALE.fullmatch(tag) or (any(parts.values()) and not locales.is_known(tag)):
+            raise bad_field("locales", f"has {quoted(tag)}, which is not a language tag such as de or de-CH.")
+    change |= {OWN: own} if own else {}
     size_of(change)
     for field, source in by_field(change):
         if "\0" in source:
@@ -82,9 +76,9 @@ def _clean(part: str, source: str) -> str:
 
 def changed(sources: Sources, change: Sources) -> Sources:
     result = dict(sources)
-    spellings = {_key(tag): tag for tag in sources}
+    spellings = {locales.key(tag): tag for tag in sources}
     for tag, parts in change.items():
-        before = result.pop(spellings.get(_key(tag), tag), {})
+        before = result.pop(spellings.get(locales.key(tag), tag), {})
         if parts and (after := {part: source for part, source in (before | parts).items() if source}):
             result[tag] = after
     if not result.get(OWN, {}).keys() & {"html", "text"}:
@@ -112,12 +106,11 @@ def size_of(sources: Sources) -> int:
 
 
 def in_language(name: str, sources: Sources, locale: str, version: int = 0) -> Layer:
-    """Each part from the closest locale that has it (RFC 4647 3.4)."""
-    parts = dict.fromkeys(PARTS, "")
-    for tag in sorted(sources, key=len):
-        if tag == OWN or f"{locale}-".startswith(f"{_key(tag)}-"):
-            parts |= sources[tag]
-    return Layer(name, **parts, version=version)
+    """The closest subject, and the bodies of the closest locale that has one."""
+    closest = [sources[tag] for tag in (*locales.closest(locale, sources.keys() - {OWN}), OWN)]
+    subject = next((parts["subject"] for parts in closest if "subject" in parts), "")
+    bodies = next(parts for parts in closest if "html" in parts or "text" in parts)
+    return Layer(name, subject, bodies.get("html", ""), bodies.get("text", ""), version, locale)
 
 
 def check_wraps(name: str, sources: Sources) -> None:

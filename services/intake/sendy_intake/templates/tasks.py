@@ -14,6 +14,7 @@ class Layer(msgspec.Struct, frozen=True):
     html: str
     text: str
     version: int = 0
+    locale: str = ""  # the email's, for numbers and dates
 
 
 class Filling(msgspec.Struct):

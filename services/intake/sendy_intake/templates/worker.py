@@ -1,12 +1,15 @@
 """What runs in a worker process. The kernel bounds its memory, and ends it if a task runs too long."""
 
+import gc
+import multiprocessing
 import os
 import resource
 import signal
+import sys
+import threading
 import time
 
-import msgspec
-
+from sendy_common.fields import locales
 from sendy_intake.templates import dialect, samples
 from sendy_intake.templates.dialect import TemplateError
 from sendy_intake.templates.tasks import Answer, Check, Render, Rendered, Task, cpu_seconds
@@ -16,6 +19,10 @@ MAX_RENDERED_SIZE = 20 * 1024 * 1024
 # A round ends early once it has had this much, so that other accounts get the worker.
 ROUND_SECONDS = 0.05
 ROUND_BYTES = 1024 * 1024
+# A worker that keeps more objects than this between rounds is replaced, so that what earlier accounts left in its
+# caches takes no memory from the next.
+MAX_KEPT_OBJECTS = 900_000
+FULL = 75  # its exit code then
 
 
 def confine() -> None:
@@ -24,12 +31,29 @@ def confine() -> None:
     time.tzset()
     os.setsid()  # so that it outlasts Ctrl-C until intake has finished
     resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+    threading.Thread(target=_end_with_intake, daemon=True).start()
+
+
+def _end_with_intake() -> None:
+    if intake := multiprocessing.parent_process():
+        intake.join()
+        os._exit(0)
+
+
+def _leave_if_full() -> None:
+    if sys.getallocatedblocks() > MAX_KEPT_OBJECTS:
+        gc.collect()
+        if sys.getallocatedblocks() > 0.9 * MAX_KEPT_OBJECTS:
+            os._exit(FULL)
 
 
 def run_round(tasks: list[Task]) -> list[Answer]:
     """Answers the first task, and as many more as fit in a round."""
+    _leave_if_full()
     answers, ends_at, size = [], time.monotonic() + ROUND_SECONDS, 0
     for task in tasks:
+        for layers in task.layers if isinstance(task, Render) else ():
+            locales.formats(layers[0].locale).days  # noqa: B018 - loads its data, which is not the template's time
         # The signal has no handler, since one could not interrupt a long call into C.
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds(task))
         answers.append(answer_to(task))
@@ -59,7 +83,7 @@ def _check(task: Check) -> Answer:
 def _render(task: Render) -> list[Rendered]:
     rendered, size = [], 0
     for email in task.emails:
-        layers, variables = task.layers[email.layers], msgspec.json.decode(email.variables_json)
+        layers, variables = task.layers[email.layers], dialect.read_variables(email.variables_json)
         if email.unsubscribe_url:
             variables["unsubscribe_url"] = email.unsubscribe_url
         try:

@@ -105,7 +105,7 @@ Global___Template: _TypeAlias = Template  # noqa: Y015
 
 @_typing.final
 class Translation(_message.Message):
-    """A template in one language. A part that `de-CH` lacks comes from `de`, then from the template itself."""
+    """A template in one language. If it lacks a subject, or both bodies, those come from the next closest locale."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -463,6 +463,7 @@ class PreviewTemplateRequest(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     LAYOUT_FIELD_NUMBER: _builtins.int
     LOCALES_FIELD_NUMBER: _builtins.int
+    VARIABLES_JSON_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The template's id or name."""
     locale: _builtins.str
@@ -472,6 +473,8 @@ class PreviewTemplateRequest(_message.Message):
     html: _builtins.str
     text: _builtins.str
     layout: _builtins.str
+    variables_json: _builtins.str
+    """For gRPC, in place of `variables`: the same object as JSON text, which keeps its order and tells 10.0 from 10."""
     @_builtins.property
     def variables(self) -> _struct_pb2.Struct:
         """Unless it is given, `unsubscribe_url` is a link that leads nowhere."""
@@ -490,10 +493,11 @@ class PreviewTemplateRequest(_message.Message):
         text: _builtins.str | None = ...,
         layout: _builtins.str | None = ...,
         locales: _abc.Mapping[_builtins.str, Global___Translation] | None = ...,
+        variables_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_html", b"_html", "_layout", b"_layout", "_subject", b"_subject", "_text", b"_text", "html", b"html", "layout", b"layout", "subject", b"subject", "text", b"text", "variables", b"variables"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_html", b"_html", "_layout", b"_layout", "_subject", b"_subject", "_text", b"_text", "html", b"html", "id", b"id", "layout", b"layout", "locale", b"locale", "locales", b"locales", "subject", b"subject", "text", b"text", "variables", b"variables", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_html", b"_html", "_layout", b"_layout", "_subject", b"_subject", "_text", b"_text", "html", b"html", "id", b"id", "layout", b"layout", "locale", b"locale", "locales", b"locales", "subject", b"subject", "text", b"text", "variables", b"variables", "variables_json", b"variables_json", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__html: _TypeAlias = _typing.Literal["html"]  # noqa: Y015
     _WhichOneofArgType__html: _TypeAlias = _typing.Literal["_html", b"_html"]  # noqa: Y015
@@ -551,12 +555,17 @@ class TemplateChoice(_message.Message):
     VARIABLES_FIELD_NUMBER: _builtins.int
     LOCALE_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
+    VARIABLES_JSON_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The template's id or name."""
     locale: _builtins.str
-    """A language tag. `de-CH` falls back to `de`, then to the template itself."""
+    """A language tag, a POSIX locale or an `Accept-Language` value. It chooses the closest of the template's locales,
+    and how numbers and dates are written.
+    """
     version: _builtins.int
     """The default is the newest."""
+    variables_json: _builtins.str
+    """For gRPC, in place of `variables`: the same object as JSON text, which keeps its order and tells 10.0 from 10."""
     @_builtins.property
     def variables(self) -> _struct_pb2.Struct:
         """Up to 256 KB of JSON."""
@@ -568,10 +577,11 @@ class TemplateChoice(_message.Message):
         variables: _struct_pb2.Struct | None = ...,
         locale: _builtins.str = ...,
         version: _builtins.int = ...,
+        variables_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["variables", b"variables"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "locale", b"locale", "variables", b"variables", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "locale", b"locale", "variables", b"variables", "variables_json", b"variables_json", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
