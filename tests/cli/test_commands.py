@@ -213,7 +213,7 @@ def test_an_operator_blocks_purges_and_erases(sendy, account):
     assert sendy.json("queue")["queued"] >= 1
     assert sendy.json("purge", account.id, "--yes") == {"canceled": 1}
     account.wait(queued, "failed", error="canceled")
-    assert sendy.json("erase", to, "--yes") == {"jobs": 1, "warnings": []}
+    assert sendy.json("erase", to, "--all-accounts", "--yes") == {"jobs": 1, "warnings": []}
     assert account.job(blocked)["recipient"] == ""
 
 

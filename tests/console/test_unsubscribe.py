@@ -179,7 +179,7 @@ def test_an_altered_link_or_one_of_an_erased_address_gets_a_plain_404_page(stack
         assert entries(account) == []
 
     assert_not_found(link[:-1] + "01"[link[-1] == "0"], link[:-1], f"{link}/", f"{link}%0Ax", f"{base}/", f"{base}/%FF")
-    ok(stack.admin.post("/erasures", json={"address": to}))
+    ok(stack.admin.post("/erasures", json={"address": to, "account_id": account.id}))
     assert_not_found(link)
 
 

@@ -35,12 +35,20 @@ def erase(
     as_json: AsJson = False,
     account: ForAccount = None,
     own: Annotated[bool, typer.Option("--own", help="Only in the account of SENDY_API_KEY, with that key.")] = False,
+    all_accounts: Annotated[bool, typer.Option("--all-accounts", help="In every account.")] = False,
 ) -> None:
     """Erase an address from one account's jobs, or from every account's."""
-    if own and account:
-        fail(Exit.BAD_INPUT, "Give --account or --own, not both.")
+    if own + bool(account) + all_accounts != 1:
+        fail(Exit.BAD_INPUT, "Say where to erase, with one of --account ID, --own and --all-accounts.")
     whose = "this account's" if own else f"account {account}'s" if account else "every account's"
     confirm(f"Erase {address!r} from {whose} jobs for good?", yes)
+    request = {"address": address, "account_id": account and str(account), "all_accounts": all_accounts}
     with as_account() if own else as_operator() as api, output.waiting("Erasing"):
-        result = api.post("/erasures", address=address, account_id=account and str(account))
-    output.report(result, as_json, f"Jobs erased: {result['jobs']}")
+        result = api.post("/erasures", **request)
+        while cursor := result.pop("next_cursor", None):
+            rest = api.post("/erasures", **request, cursor=cursor)
+            result = rest | {
+                name: result[name] + rest.get(name, 0) for name in ("jobs", "other_emails") if name in result
+            }
+    others = f". Emails to others that named it: {result['other_emails']}" if "other_emails" in result else ""
+    output.report(result, as_json, f"Jobs erased: {result['jobs']}{others}")

@@ -17,6 +17,7 @@ import sendy.intake.v1.domains_pb2
 import sendy.intake.v1.emails_pb2
 import sendy.intake.v1.health_pb2
 import sendy.intake.v1.internal_credits_pb2
+import sendy.intake.v1.internal_erasures_pb2
 import sendy.intake.v1.internal_pb2
 import sendy.intake.v1.job_actions_pb2
 import sendy.intake.v1.jobs_pb2
@@ -171,6 +172,9 @@ class BalanceService(Protocol):
     async def count_accepted(self, request: sendy.intake.v1.internal_credits_pb2.CountAcceptedRequest, caller: Caller, /) -> sendy.intake.v1.internal_credits_pb2.AcceptedCounts: ...
     async def list_accepted(self, request: sendy.intake.v1.internal_credits_pb2.ListAcceptedRequest, caller: Caller, /) -> sendy.intake.v1.internal_credits_pb2.JobStateList: ...
 
+class ErasureLogService(Protocol):
+    async def list_erased_jobs(self, request: sendy.intake.v1.internal_erasures_pb2.ListErasedJobsRequest, caller: Caller, /) -> sendy.intake.v1.internal_erasures_pb2.ErasedJobPage: ...
+
 class JobActionService(Protocol):
     async def resend_job(self, request: sendy.common.v1.types_pb2.IdRequest, caller: Caller, /) -> sendy.intake.v1.emails_pb2.Email: ...
     async def cancel_jobs(self, request: sendy.intake.v1.job_actions_pb2.JobActionRequest, caller: Caller, /) -> sendy.intake.v1.job_actions_pb2.JobActionResult: ...
@@ -305,6 +309,7 @@ class Servicers(TypedDict, total=False):
     MimeService: MimeService
     QueueService: QueueService
     BalanceService: BalanceService
+    ErasureLogService: ErasureLogService
     JobActionService: JobActionService
     JobActionAdminService: JobActionAdminService
     RevokedKeyService: RevokedKeyService

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from functools import partial
 
 from sendy.billing.v1 import credits_pb2, set_aside_pb2
@@ -9,9 +10,10 @@ from sendy_billing.charging import CatchUp, charge_events
 from sendy_billing.granting import Granting
 from sendy_billing.settings import Settings
 from sendy_common.db.database import Database
+from sendy_common.events.erasing import blanked, job_id_of
 from sendy_common.events.kafka import EventConsumer, handle_alone, publish_alone
 from sendy_common.events.set_aside import SetAside
-from sendy_common.events.topics import ACCOUNT_EVENTS, topic_of
+from sendy_common.events.topics import ACCOUNT_EVENTS, BadEvent, topic_of
 from sendy_common.rpc.auth import KeyCache
 from sendy_common.rpc.process import Process
 
@@ -44,6 +46,11 @@ async def start(process: Process, settings: Settings) -> None:
 
     set_aside = SetAside("billing", db, tables.set_aside_events, run_again)
     set_aside.start(process, set_aside_pb2.DESCRIPTOR)
+
+    async def keep(bad: Sequence[BadEvent]) -> None:
+        """A charge needs nothing about the recipient, so billing keeps nothing that an erasure would have to reach."""
+        await set_aside.keep([BadEvent(blanked(event) if job_id_of(event) else event, why) for event, why in bad])
+
     events = EventConsumer(
         "billing",
         settings,
@@ -51,7 +58,7 @@ async def start(process: Process, settings: Settings) -> None:
         group="sendy-billing",
         pause_seconds=CHARGE_SECONDS,
         commit_seconds=COMMIT_SECONDS,
-        set_aside=set_aside.keep,
+        set_aside=keep,
     )
     events.start(process)
     process.chore("catch-up", CatchUp(db, balances).run_once, settings.reconcile_seconds)

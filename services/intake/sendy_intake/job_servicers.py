@@ -11,7 +11,7 @@ from sendy_common.fields import field_id, path_id
 from sendy_common.rpc.auth import Caller
 from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
-from sendy_intake.retention.erasure import Erasures
+from sendy_intake.retention.servicers import Erasures
 from sendy_intake.search import lookup, search_store
 from sendy_intake.search.views import job_view
 

@@ -12,6 +12,7 @@ from sendy.intake.v1 import (
     erasures_pb2,
     health_pb2,
     internal_credits_pb2,
+    internal_erasures_pb2,
     internal_pb2,
     job_actions_pb2,
     jobs_pb2,
@@ -64,7 +65,8 @@ from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.queue_servicer import Dispatching
 from sendy_intake.providers.servicers import Providers
 from sendy_intake.retention import pruning
-from sendy_intake.retention.erasure import Erasures
+from sendy_intake.retention.erasure import finish_erasures
+from sendy_intake.retention.servicers import ErasureLog, Erasures
 from sendy_intake.search import search_store
 from sendy_intake.settings import Settings
 from sendy_intake.streams.content import Content
@@ -122,6 +124,7 @@ async def start(process: Process, settings: Settings) -> None:
     process.serve(
         key_history_pb2.DESCRIPTOR, RevokedKeyService=history, RevokedKeyAdminService=history, KeyLineageService=history
     )
+    process.serve(internal_erasures_pb2.DESCRIPTOR, ErasureLogService=ErasureLog(db))
     process.serve(erasures_pb2.DESCRIPTOR, ErasureService=Erasures(queue))
     process.serve(
         domains_pb2.DESCRIPTOR,
@@ -167,5 +170,6 @@ async def start(process: Process, settings: Settings) -> None:
     process.chore("key-uses", identity.save_uses, every_seconds=2)
     process.chore("recheck", recheck, min(60, settings.domain_recheck_seconds))
     process.chore("domains", partial(domain_metrics.measure, db), every_seconds=60)
+    process.chore("erasures", partial(finish_erasures, db), every_seconds=2)
     process.chore("prune", prune, settings.prune_seconds)
     process.chore("measure", measure, every_seconds=15)

@@ -174,6 +174,7 @@ submissions = Table(
     Column("key_space", Text, nullable=False),
     Column("key_sha256", LargeBinary, nullable=False),
     Column("fingerprint", LargeBinary, nullable=False),
+    Column("before_0_2", Boolean, nullable=False),
     Column("job_ids", ARRAY(Id), nullable=False),
     Column("created_at", Time, nullable=False),
 )
@@ -194,9 +195,18 @@ emails = Table(
     Column("scheduled_at", Time),
     Column("to_count", SmallInteger),
     Column("redated_to", Time),
+    Column("viewable", Boolean, nullable=False),
     Column("template", Text, nullable=False),
     Column("template_version", Integer, nullable=False),
     Column("resend_of", Id),
+)
+
+erased_emails = Table(
+    "erased_emails",
+    metadata,
+    Column("email_id", Id, primary_key=True),
+    Column("erased_at", Time, nullable=False),
+    Column("stage", Text, nullable=False),
 )
 
 bodies = Table(

@@ -2,6 +2,7 @@ from functools import partial
 
 from prometheus_client import Gauge
 
+from sendy.intake.v1.internal_erasures_pb2_grpc import ErasureLogServiceStub
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
 from sendy.webhooks.v1 import reseal_pb2, set_aside_pb2, webhooks_pb2
 from sendy_common.db.database import Database
@@ -13,7 +14,7 @@ from sendy_common.rpc.process import Process
 from sendy_common.secrets.key_check import check_secret_key
 from sendy_common.secrets.sealing import sealer
 from sendy_webhooks import retention, tables
-from sendy_webhooks.deliveries import delivery_store, fanout
+from sendy_webhooks.deliveries import delivery_store, erasure, fanout
 from sendy_webhooks.deliveries.posting import Poster
 from sendy_webhooks.deliveries.worker import DeliveryWorker
 from sendy_webhooks.endpoints import endpoint_store
@@ -26,12 +27,18 @@ OLDEST_DUE = Gauge("sendy_webhook_oldest_due_seconds", "The longest wait of a du
 
 async def start(process: Process, settings: Settings) -> None:
     db = await process.exits.enter_async_context(Database(settings.webhooks_database_url))
-    process.guard.keys = KeyCache.through(IdentityServiceStub(process.channel(settings.intake_address)))
+    intake = process.channel(settings.intake_address)
+    process.guard.keys = KeyCache.through(IdentityServiceStub(intake))
     secrets, allowed = sealer(*settings.secret_keys), settings.webhook_allow_networks
     await check_secret_key(process, secrets, partial(endpoint_store.sample_sealed_secrets, db), "webhook secrets")
 
     poster = Poster(allowed, settings.dns_server, settings.webhook_timeout_seconds)
-    wake_worker = DeliveryWorker(db, poster, secrets, settings.webhook_retry_scale).start(process)
+    erasures = erasure.CatchUp(db, ErasureLogServiceStub(intake))
+    process.chore("erasures", erasures.run_once, every_seconds=2)
+    # The database may have been restored, with deliveries to people who have been erased since.
+    wake_worker = DeliveryWorker(db, poster, secrets, settings.webhook_retry_scale).start(
+        process, lambda: erasures.has_run
+    )
     pruner = process.chore("prune", partial(retention.prune, db, settings.webhook_retention_days), every_seconds=600)
     process.serve(webhooks_pb2.DESCRIPTOR, WebhookService=Webhooks(db, secrets, allowed, wake_worker, pruner.wake))
     process.serve(reseal_pb2.DESCRIPTOR, WebhookResealService=Resealing(db, secrets))

@@ -85,7 +85,11 @@ erased_jobs = Table(
     metadata,
     Column("job_id", Id, primary_key=True),
     Column("erased_at", Time, nullable=False, server_default=func.now()),
+    Column("keeps_recipient", Boolean, nullable=False, server_default=false()),
     Index("erased_jobs_oldest", "erased_at"),
 )
+
+# One row. A restore takes it back with the deliveries, so the erasures since are made again.
+erasure_progress = Table("erasure_progress", metadata, Column("done_before", Time, nullable=False))
 
 set_aside_events = set_aside.declare_table(metadata)

@@ -22,7 +22,8 @@ from sendy_intake.figures import store
 from sendy_intake.figures.counting import Counting
 from sendy_intake.figures.servicers import Stats
 from sendy_intake.jobs import lifecycle
-from sendy_intake.retention import pruning, retention_store
+from sendy_intake.retention import pruning
+from sendy_intake.retention.erasure import erase_jobs
 from sendy_intake.tables import FIGURES
 from tests.deploy.test_migrations import at_first_release
 from tests.support.queue import open_queue
@@ -131,7 +132,7 @@ async def test_erasure_and_retention_change_no_figure(rig):
     await rig.queue.change(job_ids, lambda job: lifecycle.record_feedback(job, "bounced", "No such user"))
     before = await shown(rig.db)
 
-    await retention_store.erase(rig.db, job_ids, emails_to_self=())
+    await erase_jobs(rig.queue, job_ids, None)
     await pruning.prune(rig.db, -1, -1)
 
     assert await rig.db.fetchval("SELECT count(*) FROM job_events") == 0
@@ -231,8 +232,8 @@ async def test_simulator_mail_canceled_jobs_and_erasure_neither_raise_nor_lower_
     real = await sent(rig.db, account_id, 3) + await sent(rig.db, account_id, 1, "bounced")
     simulated = await sent(rig.db, account_id, 600, "bounced", to="bounce@simulator.test")
     await rig.queue.change(await rig.add(account_id, 5), lifecycle.cancel)
-    await retention_store.erase(rig.db, simulated[:100], emails_to_self=())
-    await retention_store.erase(rig.db, real, emails_to_self=())
+    await erase_jobs(rig.queue, simulated[:100], None)
+    await erase_jobs(rig.queue, real, None)
 
     assert await pause_reason(Counting(rig.db, 0.1), account_id) == ""
     [rate] = (await Stats(rig.db).list_bounce_rates(ListBounceRatesRequest(), Caller())).data

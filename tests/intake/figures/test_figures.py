@@ -95,7 +95,7 @@ def test_erasure_changes_no_figure(stack, account):
         return [ok(stack.admin.get(path, params={"account_id": account.id}))["data"] for path in ("/stats", "/usage")]
 
     before = figures()
-    ok(stack.admin.post("/erasures", json={"address": address}))
+    ok(stack.admin.post("/erasures", json={"address": address, "account_id": account.id}))
     assert account.job(job_id)["recipient"] == ""
     assert figures() == before and before[0][0]["bounced"] == 1
 

@@ -54,7 +54,7 @@ def test_an_erasure_in_one_account_leaves_anothers_history_and_queue(stack, acco
 
 def test_the_operator_erases_in_all_accounts_and_each_is_told_its_own_jobs(stack, account, address):
     jobs = {each: write_to(each, address) for each in (account, stack.new_account())}
-    assert ok(stack.admin.post("/erasures", json={"address": address}))["jobs"] == 4
+    assert ok(stack.admin.post("/erasures", json={"address": address, "all_accounts": True}))["jobs"] == 4
 
     for each, job_ids in jobs.items():
         assert traces(each, job_ids) == ERASED
@@ -64,7 +64,10 @@ def test_the_operator_erases_in_all_accounts_and_each_is_told_its_own_jobs(stack
 
 def test_an_erasure_that_names_its_account_wrongly_erases_nothing(stack, account, address):
     job_ids = write_to(account, address)
-    for wrong in ({"account_id": ""}, {"account_id": "7"}, {"account": account.id}, {"acount_id": account.id}):
+    assert "--all-accounts" in Command.of(account)("erase", address, "--yes", exits=2).stderr
+    refused(account.api.post("/erasures", json={"address": address, "all_accounts": True}), 403, "permission_denied")
+    both = {"account_id": account.id, "all_accounts": True}
+    for wrong in ({}, {"all_accounts": False}, both, {"account_id": ""}, {"account_id": "7"}, {"account": account.id}):
         refused(stack.admin.post("/erasures", json={"address": address} | wrong), 400, "invalid_request")
     refused(stack.admin.post("/erasures", json={"address": address, "account_id": str(uuid.uuid4())}), 404, "not_found")
     stranger = stack.new_account(credits=0, trusted=False)

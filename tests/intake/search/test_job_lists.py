@@ -42,7 +42,7 @@ def test_an_erased_address_leaves_no_trace_in_its_jobs_but_its_key_still_matches
     email = ok(account.post(body, "secret-key"), 202)
     job_id = account.wait(email["jobs"][0]["id"], "failed")["id"]
 
-    assert ok(stack.admin.post("/erasures", json={"address": to.upper()})) == {"jobs": 1, "warnings": []}
+    assert ok(account.api.post("/erasures", json={"address": to.upper()})) == {"jobs": 1, "warnings": []}
     assert "secret" not in str([account.job(job_id), account.timeline(job_id)])
     assert not stack.sql("intake", "SELECT FROM bodies WHERE email_id = $1", email["id"])
     assert ok(account.post(body, "secret-key"), 202)["jobs"][0]["id"] == job_id
@@ -53,7 +53,7 @@ def test_erasure_also_forgets_which_tags_an_email_had(stack, account):
     email = account.send(to=to, tags=[{"name": "user", "value": "7"}])
     indexed = "SELECT 1 FROM email_tags WHERE email_id = $1"
     assert stack.sql("intake", indexed, email["id"])
-    ok(stack.admin.post("/erasures", json={"address": to}))
+    ok(account.api.post("/erasures", json={"address": to}))
     assert not stack.sql("intake", indexed, email["id"])
 
 

@@ -189,7 +189,7 @@ def test_content_is_gone_with_the_body_or_once_a_recipient_is_erased(stack, acco
     assert ok(account.api.get(f"/emails/{pruned['id']}/content"))["text"] == "Hello there"
 
     stack.sql("intake", "DELETE FROM bodies WHERE email_id = $1", pruned["id"])
-    ok(stack.admin.post("/erasures", json={"address": erased}))
+    ok(account.api.post("/erasures", json={"address": erased}))
 
     for email in (pruned, shared):
         assert "no longer kept" in refused(account.api.get(f"/emails/{email['id']}/content"), 404, "not_found")

@@ -12,6 +12,7 @@ from sendy_console.web.context import Context, Flash, Page
 from sendy_console.web.rendering import count
 
 JOBS_SHOWN = 10
+MAX_CALLS = 8  # of about 5 s each, and a page must answer within a minute
 
 
 async def show(ctx: Context) -> Response:
@@ -32,9 +33,17 @@ async def find(ctx: Context) -> Response:
 
 async def erase(ctx: Context) -> Flash:
     account_id = ctx.field("account")
-    request = CreateErasureRequest(address=ctx.field("address"), account_id=account_id or None)
-    erased = (await ctx.call(ctx.api.all_jobs.CreateErasure, request)).jobs
-    done = f"Erased the address from {count(erased, 'job')}. " if erased else ""
+    request = CreateErasureRequest(address=ctx.field("address"), account_id=account_id, all_accounts=not account_id)
+    jobs = other_emails = 0
+    for _ in range(MAX_CALLS):
+        result = await ctx.call(ctx.api.all_jobs.CreateErasure, request)
+        jobs, other_emails, request.cursor = jobs + result.jobs, other_emails + result.other_emails, result.next_cursor
+        if not request.cursor:
+            break
+    done = f"Erased the address from {count(jobs, 'job')}. " if jobs else ""
+    done += f"Erased {count(other_emails, 'email')} to other people that named it. " if other_emails else ""
+    if request.cursor:
+        return Flash(f"{done}Older mail to other people is still to be searched. Run sendy erase.", warning=True)
     return Flash(f"{done}No job {'of that account ' if account_id else ''}holds it now.")
 
 

@@ -12,12 +12,9 @@ from sendy_intake.tables import bodies, emails, jobs, revoked_keys, stops
 
 Reason = ColumnElement[Any]
 
-_siblings = jobs.alias("siblings")
-# A body stays while another recipient waits for it, and it may name one who was erased.
-_ERASED_BESIDE = exists().where(
-    emails.c.id == jobs.c.email_id, _siblings.c.id == any_(emails.c.job_ids), _siblings.c.recipient == ""
-)
-_HAS_CONTENT = exists().where(bodies.c.email_id == jobs.c.email_id) & ~_ERASED_BESIDE
+# An erased email has no sender. Its body stays only for another recipient who still waits for it.
+_IS_ERASED = exists().where(emails.c.id == jobs.c.email_id, emails.c.sender == "")
+_HAS_CONTENT = exists().where(bodies.c.email_id == jobs.c.email_id) & ~_IS_ERASED
 _RETRY_IS_STOPPED = exists().where(
     stops.c.account_id == jobs.c.account_id, stops.c.reason == "cancel", jobs.c.id == any_(stops.c.in_flight)
 )

@@ -44,7 +44,7 @@ class Job:
     account_id: str
     recipient: str  # empty once erased
     size_bytes: int
-    sender: str
+    sender: str  # empty once its email is erased, even if that was for another recipient
     domain: str
     envelope_sender: str
     subject: str
@@ -270,8 +270,8 @@ def _set_error(job: Job, code: str, message: str) -> None:
 
 
 def _keepable(job: Job, text: str) -> str:
-    """Providers quote the address, so an erased job keeps none of their words."""
-    return storable(text) if text and job.recipient else ""
+    """Providers quote the address, so no job of an erased email keeps their words."""
+    return storable(text) if text and job.recipient and job.sender else ""
 
 
 def _record(job: Job, type: str, provider: str = "", detail: str = "") -> None:

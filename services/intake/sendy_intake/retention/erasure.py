@@ -1,80 +1,124 @@
-"""Erases an address from jobs, for the operator or for an account itself."""
+"""The one rule of erasure, over an email and all that was copied from it.
+
+The jobs that are named lose their recipient, and are canceled if they are queued. Their email loses every text that
+its sender chose, and all its jobs lose what providers said, since any of that may name the person. The same goes from
+events that are not yet published. Ids, statuses and times stay, and so does enough to match a replay.
+
+Another recipient's unfinished job still gets the message. `finish_erasures` takes the body once that job has ended.
+Webhooks follows the list of erased emails, and applies the rule to its own copies.
+"""
 
 from collections import defaultdict
-from contextlib import suppress
-from dataclasses import dataclass, field
-from email.utils import parseaddr
-from functools import partial
+from collections.abc import Collection, Sequence
+from datetime import timedelta
 
 from prometheus_client import Counter
 
-from sendy.intake.v1.admin_pb2 import CreateErasureRequest, Erasure
-from sendy_common.errors import SendyError, bad_field, not_found
-from sendy_common.fairness.quotas import Turns
-from sendy_common.fields import field_id
-from sendy_common.fields.addresses import parse_address
+from sendy_common.db.database import Database, Queries, Row
+from sendy_common.events.erasing import blank_set_aside, blanked_if_erased
 from sendy_common.rpc.auth import Caller
-from sendy_intake import account_events
-from sendy_intake.accounts import store as account_store
+from sendy_intake import account_events, tables
 from sendy_intake.jobs import lifecycle, store
 from sendy_intake.jobs.queue import Queue
-from sendy_intake.retention import retention_store
+from sendy_intake.retention import erasure_store
 
-BATCH_JOBS = 200  # few, since reports on these jobs wait for its locks
+BATCH_JOBS = 100  # few, since reports on all the jobs of their emails wait for its locks
+OUTBOX_ROWS = 50
+# An event is written as its job changes. This allows for a replica whose clock is wrong.
+WRITTEN_WITHIN = timedelta(hours=1)
 
 ERASED = Counter("sendy_jobs_erased", "Jobs that lost their recipient to an erasure.")
 
 
-@dataclass
-class Erasures:
-    queue: Queue
-    _turns: Turns = field(default_factory=partial(Turns, 1))
+async def erase_jobs(
+    queue: Queue, job_ids: Sequence[str], by: Caller | None, *, related_job_ids: Sequence[str] = ()
+) -> int:
+    """Erases any number of jobs with their emails, and returns how many still had a recipient. Safe to repeat.
 
-    async def create_erasure(self, request: CreateErasureRequest, caller: Caller) -> Erasure:
-        address_key = parse_address("address", request.address).key
-        account_id = await self._reach(request, caller)
-        erased = 0
-        async with self._turns.of(caller.account_id):
-            while job_ids := await retention_store.find_by_recipient(
-                self.queue.db, account_id, address_key, BATCH_JOBS
-            ):
-                erased += await self._erase(job_ids, address_key, caller)
-        return Erasure(jobs=erased)
-
-    async def _reach(self, request: CreateErasureRequest, caller: Caller) -> str:
-        """The account to erase in, which may be closed. Empty means all."""
-        if not request.HasField("account_id") or (caller.account_id and not request.account_id):
-            return caller.account_id
-        if not request.account_id:  # more likely an unset variable than a wish to erase everywhere
-            raise bad_field("account_id", "is empty. Name an account, or leave it out to erase in all.")
-        account_id = field_id("account_id", request.account_id.strip())
-        if caller.account_id not in ("", account_id) or not await account_store.exists(self.queue.db, account_id):
-            raise not_found("account")
-        return account_id
-
-    async def _erase(self, job_ids: list[str], address_key: str, by: Caller) -> int:
-        """A job in mid-attempt is canceled if it comes back to the queue."""
-        async with self.queue.db.transaction() as tx:
-            jobs = [job for job in await store.lock(tx, job_ids) if job.recipient]  # a twin may have come first
-            to_self = {job.email_id for job in jobs if _names(job.sender, address_key)}
-            by_account = defaultdict(list)
-            for job in jobs:
-                by_account[job.account_id].append(job.id)
-                # So that the `job.failed` event of the cancellation does not carry them.
-                job.recipient, job.idempotency_key, job.tags_json = "", "", "[]"
-                job.error_message = ""
-                job.sender = "" if job.email_id in to_self else job.sender
-                lifecycle.cancel(job)
-            await retention_store.erase(tx, job_ids, to_self)
-            for account_id, own_ids in by_account.items():
-                await account_events.record(tx, "address.erased", account_id, by, job_ids=own_ids)
-            await store.save(tx, jobs)
-        self.queue.wake_relay()
-        ERASED.inc(len(jobs))
-        return len(jobs)
+    `related_job_ids` lose only their emails. `by` is None for Sendy itself.
+    """
+    named, erased = [*job_ids, *related_job_ids], 0
+    for start in range(0, len(named), BATCH_JOBS):
+        end = start + BATCH_JOBS
+        email_ids = await erasure_store.emails_of(queue.db, named[start:end])
+        erased += await _erase(queue, email_ids, job_ids[start:end], by)
+    return erased
 
 
-def _names(sender: str, address_key: str) -> bool:
-    with suppress(SendyError):
-        return parse_address("from", parseaddr(sender)[1]).key == address_key
-    return False
+async def finish_erasures(db: Database) -> bool:
+    if not (email_ids := await erasure_store.unfinished(db, BATCH_JOBS)):
+        return False
+    async with db.transaction() as tx:
+        jobs = await erasure_store.lock_jobs_of(tx, email_ids)
+        await erasure_store.erase_emails(tx, email_ids, _still_to_send(jobs))
+    await _erase_copies(db, email_ids, jobs)
+    return len(email_ids) == BATCH_JOBS
+
+
+async def _erase(queue: Queue, email_ids: Collection[str], job_ids: Sequence[str], by: Caller | None) -> int:
+    """A job in mid-attempt is canceled if it comes back to the queue."""
+    async with queue.db.transaction() as tx:
+        jobs = await erasure_store.lock_jobs_of(tx, email_ids)
+        losing = [job for job in await store.lock(tx, job_ids) if job.recipient]
+        done = await erasure_store.already_erased(tx, email_ids) - {job.email_id for job in losing}
+        if not (email_ids := set(email_ids) - done):
+            return 0
+        losing_ids = {job.id for job in losing}
+        jobs = [job for job in jobs if job["email_id"] in email_ids]
+        for each in jobs:
+            each["keeps_recipient"] &= each["id"] not in losing_ids
+        await erasure_store.erase_recipients(tx, list(losing_ids))
+        await erasure_store.erase_emails(tx, email_ids, _still_to_send(jobs))
+        await erasure_store.begin(tx, email_ids)
+        await _announce(tx, jobs, losing_ids, by)
+        # Read again, so that the events of the cancellations carry nothing that was erased.
+        queued = await store.lock(tx, [job.id for job in losing if job.status == "queued"])
+        for job in queued:
+            lifecycle.cancel(job)
+        await store.save(tx, queued)
+    ERASED.inc(len(losing))
+    await _erase_copies(queue.db, email_ids, jobs)
+    queue.wake_relay()
+    return len(losing)
+
+
+def _still_to_send(jobs: Sequence[Row]) -> set[str]:
+    return {job["email_id"] for job in jobs if job["keeps_recipient"] and _is_unfinished(job)}
+
+
+def _is_unfinished(job: Row) -> bool:
+    return job["status"] in ("queued", "processing")
+
+
+async def _announce(tx: Queries, jobs: Sequence[Row], losing_ids: Collection[str], by: Caller | None) -> None:
+    by_account = defaultdict(list)
+    for job in jobs:
+        by_account[job["account_id"]].append(job)
+    for account_id, own in by_account.items():
+        parts = [own[at : at + account_events.MAX_JOB_IDS] for at in range(0, len(own), account_events.MAX_JOB_IDS)]
+        facts = [
+            {
+                "job_ids": [job["id"] for job in part if job["id"] in losing_ids],
+                "related_job_ids": [job["id"] for job in part if job["keeps_recipient"]],
+            }
+            for part in parts
+        ]
+        await account_events.record_each(tx, "address.erased", account_id, by, facts)
+
+
+async def _erase_copies(db: Database, email_ids: Collection[str], jobs: Sequence[Row]) -> None:
+    """Outside the erasure's transaction, since the outbox is long while Kafka is away."""
+    erased = {job["id"]: job["keeps_recipient"] for job in jobs}
+    account_ids = {job["account_id"] for job in jobs}
+    written_before, after_id = max(job["updated_at"] for job in jobs) + WRITTEN_WITHIN, 0
+    while True:
+        async with db.transaction() as tx:
+            rows = await erasure_store.lock_unpublished(tx, account_ids, written_before, after_id, OUTBOX_ROWS)
+            for row in rows:
+                if (events := [blanked_if_erased(event, erased) for event in row["events"]]) != row["events"]:
+                    await erasure_store.replace_unpublished(tx, row["id"], events)
+        if len(rows) < OUTBOX_ROWS:
+            break
+        after_id = rows[-1]["id"]
+    await blank_set_aside(db, tables.set_aside_events, erased)
+    await erasure_store.set_stages(db, email_ids, {job["email_id"] for job in jobs if _is_unfinished(job)})

@@ -32,8 +32,8 @@ class Content:
         if not await store.is_viewable(self._db, caller.account_id, stream):
             message = f"The email's stream, `{stream}`, is not `viewable`. Make it so to read its emails."
             raise SendyError("permission_denied", message)
-        # The body is kept while another recipient waits for it, and it may name the one who was erased.
-        if not all(job.recipient for job in jobs):
+        # An erased email has no sender. Its body stays only for another recipient who still waits for it.
+        if not jobs[0].sender:
             raise bodies.gone()
         async with self._turns.of(caller.account_id), self._room:
             return await self._off_loop.run(caller.account_id, partial(content_view, await self._body(jobs[0])))

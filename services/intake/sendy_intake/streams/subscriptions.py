@@ -84,4 +84,4 @@ def _naming(job: Job) -> StreamEntryRequest:
 
 
 def _view(job: Job, entry: StreamEntry) -> pb.Subscription:
-    return pb.Subscription(sender=job.sender, stream=job.stream, reason=entry.reason)
+    return pb.Subscription(sender=job.sender or job.domain, stream=job.stream, reason=entry.reason)

@@ -1,5 +1,6 @@
 """Why a new submission may be refused. None of this applies to a replay."""
 
+import hashlib
 import math
 from datetime import UTC, datetime, timedelta
 
@@ -52,8 +53,15 @@ def _not_the_accounts(email: DraftEmail, facts: Row) -> SendyError | None:
     return None
 
 
+def matches(stored: bytes, computed: bytes, draft: Draft) -> bool:
+    """An erasure hashes a fingerprint once more, since its first half would find the recipients by their addresses."""
+    return stored in (computed, hashlib.sha256(draft.key_sha256 + computed).digest())
+
+
 def conflict(draft: Draft, earlier: Row) -> SendyError:
     differs = "content" if fingerprint.same_recipients(draft.fingerprint, earlier["fingerprint"]) else "recipients"
+    if len(earlier["fingerprint"]) < len(draft.fingerprint):  # an erasure has hidden which
+        differs = "content or recipients"
     cure = "Use a new key for a new message."
     if (jobs := len(earlier["job_ids"])) > 1:
         cure = (

@@ -66,8 +66,8 @@ class Submitter:
         async with self._look_ups.of(draft.account_id):
             if not (earlier := await store.find_earlier(self._db, draft)):
                 return []
-            same = earlier["fingerprint"] == draft.fingerprint
-            if same or earlier["fingerprint"] in draft.earlier_fingerprints:
+            same = policy.matches(earlier["fingerprint"], draft.fingerprint, draft)
+            if same or any(policy.matches(earlier["fingerprint"], each, draft) for each in draft.earlier_fingerprints):
                 jobs = await job_store.get(self._db, earlier["job_ids"])
                 if same or not _changes_stream(draft, jobs):
                     return jobs

@@ -31,6 +31,7 @@ async def queue_deliveries(db: Database, wake: Callable[[], None], events: Seque
         return
     for chunk in in_chunks(_fanouts(events, endpoints)):
         QUEUED.inc(await queue_store.add(db.send_path, chunk))
+        await erasure.blank_deliveries(db, {each.job_id for each in chunk if each.job_id})
         wake()
 
 

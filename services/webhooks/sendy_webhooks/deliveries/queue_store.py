@@ -93,7 +93,7 @@ async def lease(
             e.sealed_secret || ARRAY(
                 SELECT sealed_secret FROM retired_secrets WHERE endpoint_id = l.webhook_id AND signs_until > now()
             ) AS sealed_secrets,
-            EXISTS (SELECT FROM erased_jobs WHERE job_id = l.job_id OFFSET 0) AS erased
+            (SELECT keeps_recipient FROM erased_jobs WHERE job_id = l.job_id) AS keeps_recipient
         FROM leased l CROSS JOIN LATERAL (
             SELECT account_id, url, sealed_secret
             FROM endpoints WHERE id = l.webhook_id LIMIT 1

@@ -15,11 +15,12 @@ from prometheus_client import Counter, Gauge, Histogram
 from sendy.events.v1.events_pb2 import AccountEvent, JobEvent
 from sendy_common.db.database import Database, Row
 from sendy_common.errors import is_unavailable
+from sendy_common.events.erasing import blanked
 from sendy_common.events.topics import ACCOUNT_EVENT_TYPES
 from sendy_common.rpc.process import Process
 from sendy_common.runtime.logs import log
 from sendy_common.secrets.sealing import Sealer
-from sendy_webhooks.deliveries import delivery_store, erasure, messages, queue_store
+from sendy_webhooks.deliveries import delivery_store, messages, queue_store
 from sendy_webhooks.deliveries.posting import Poster, Reply
 from sendy_webhooks.deliveries.schedule import DISABLE_AFTER_SECONDS, retry_delay_seconds
 from sendy_webhooks.endpoints import endpoint_store
@@ -61,10 +62,15 @@ class DeliveryWorker:
         self._wake: Callable[[], None] = lambda: None
         IN_FLIGHT.set_function(lambda: len(self._attempts))
 
-    def start(self, process: Process) -> Callable[[], None]:
+    def start(self, process: Process, may_post: Callable[[], bool]) -> Callable[[], None]:
         """Returns the way to say that something is due."""
         process.exits.push_async_callback(self.finish, STOP_SECONDS)
-        self._wake = process.chore("courier", self.run_once, POLL_SECONDS).wake
+
+        async def run_if_allowed() -> None:
+            if may_post():
+                await self.run_once()
+
+        self._wake = process.chore("courier", run_if_allowed, POLL_SECONDS).wake
         return self._wake
 
     async def run_once(self) -> None:
@@ -119,7 +125,10 @@ class DeliveryWorker:
 
     def _signed(self, delivery: Row) -> tuple[bytes, dict[str, str]]:
         kind = AccountEvent if delivery["event_type"] in ACCOUNT_EVENT_TYPES else JobEvent
-        event = kind.FromString(erasure.blanked(delivery["event"]) if delivery["erased"] else delivery["event"])
+        payload, keeps_recipient = delivery["event"], delivery["keeps_recipient"]  # None unless it was erased
+        event = kind.FromString(
+            payload if keeps_recipient is None else blanked(payload, keeps_recipient=keeps_recipient)
+        )
         body, secrets = messages.body(event), map(self._sealer.decrypt, delivery["sealed_secrets"])
         return body, messages.headers(event.id, body, (secret.decode() for secret in secrets))
 

@@ -158,6 +158,7 @@ class AccountEvent(_message.Message):
     API_KEY_ID_FIELD_NUMBER: _builtins.int
     API_KEY_NAME_FIELD_NUMBER: _builtins.int
     JOB_IDS_FIELD_NUMBER: _builtins.int
+    RELATED_JOB_IDS_FIELD_NUMBER: _builtins.int
     SCOPE_FIELD_NUMBER: _builtins.int
     LEAKED_FIELD_NUMBER: _builtins.int
     GRANT_ID_FIELD_NUMBER: _builtins.int
@@ -204,6 +205,10 @@ class AccountEvent(_message.Message):
     def job_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For `address.erased`: the jobs that lost their recipient. A large erasure makes several events."""
 
+    @_builtins.property
+    def related_job_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For `address.erased`: jobs that keep their recipient, but whose email was erased."""
+
     def __init__(
         self,
         *,
@@ -223,13 +228,14 @@ class AccountEvent(_message.Message):
         api_key_id: _builtins.str | None = ...,
         api_key_name: _builtins.str | None = ...,
         job_ids: _abc.Iterable[_builtins.str] | None = ...,
+        related_job_ids: _abc.Iterable[_builtins.str] | None = ...,
         scope: _builtins.str | None = ...,
         leaked: _builtins.bool | None = ...,
         grant_id: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_grant_id", b"_grant_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_scope", b"_scope", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "grant_id", b"grant_id", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "scope", b"scope", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_grant_id", b"_grant_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_scope", b"_scope", "account_id", b"account_id", "actor", b"actor", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "grant_id", b"grant_id", "id", b"id", "job_ids", b"job_ids", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "scope", b"scope", "time", b"time", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_grant_id", b"_grant_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_scope", b"_scope", "account_id", b"account_id", "actor", b"actor", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "grant_id", b"grant_id", "id", b"id", "job_ids", b"job_ids", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "related_job_ids", b"related_job_ids", "scope", b"scope", "time", b"time", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__actor_api_key_id: _TypeAlias = _typing.Literal["actor_api_key_id"]  # noqa: Y015
     _WhichOneofArgType__actor_api_key_id: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id"]  # noqa: Y015

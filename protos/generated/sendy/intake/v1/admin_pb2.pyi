@@ -472,18 +472,26 @@ class CreateErasureRequest(_message.Message):
 
     ADDRESS_FIELD_NUMBER: _builtins.int
     ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    ALL_ACCOUNTS_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
     address: _builtins.str
     account_id: _builtins.str
-    """Erases in this account only. Without it the operator erases in all accounts, and an account in its own."""
+    """Erases in this account only. The operator gives either this or `all_accounts`. An account erases in its own."""
+    all_accounts: _builtins.bool
+    """Erases in every account."""
+    cursor: _builtins.str
+    """The `next_cursor` of the call before."""
     def __init__(
         self,
         *,
         address: _builtins.str = ...,
         account_id: _builtins.str | None = ...,
+        all_accounts: _builtins.bool = ...,
+        cursor: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "account_id", b"account_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "account_id", b"account_id", "address", b"address"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "account_id", b"account_id", "address", b"address", "all_accounts", b"all_accounts", "cursor", b"cursor"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__account_id: _TypeAlias = _typing.Literal["account_id"]  # noqa: Y015
     _WhichOneofArgType__account_id: _TypeAlias = _typing.Literal["_account_id", b"_account_id"]  # noqa: Y015
@@ -499,23 +507,38 @@ class Erasure(_message.Message):
 
     JOBS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    OTHER_EMAILS_FIELD_NUMBER: _builtins.int
+    NEXT_CURSOR_FIELD_NUMBER: _builtins.int
     jobs: _builtins.int
-    """How many jobs were erased."""
+    """How many jobs lost the address as their recipient."""
+    other_emails: _builtins.int
+    """How many emails to other people were erased because they came from the address or named it, if any were."""
+    next_cursor: _builtins.str
+    """Present if older emails are still to be searched for the address. Call again with it as `cursor`."""
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Names each member of the request that was ignored."""
+        """Always empty."""
 
     def __init__(
         self,
         *,
         jobs: _builtins.int = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        other_emails: _builtins.int | None = ...,
+        next_cursor: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor", "_other_emails", b"_other_emails", "next_cursor", b"next_cursor", "other_emails", b"other_emails"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["jobs", b"jobs", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor", "_other_emails", b"_other_emails", "jobs", b"jobs", "next_cursor", b"next_cursor", "other_emails", b"other_emails", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__next_cursor: _TypeAlias = _typing.Literal["next_cursor"]  # noqa: Y015
+    _WhichOneofArgType__next_cursor: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor"]  # noqa: Y015
+    _WhichOneofReturnType__other_emails: _TypeAlias = _typing.Literal["other_emails"]  # noqa: Y015
+    _WhichOneofArgType__other_emails: _TypeAlias = _typing.Literal["_other_emails", b"_other_emails"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__next_cursor) -> _WhichOneofReturnType__next_cursor | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__other_emails) -> _WhichOneofReturnType__other_emails | None: ...
 
 Global___Erasure: _TypeAlias = Erasure  # noqa: Y015
 
