@@ -9,7 +9,6 @@ from pytest import approx
 from sendy_console.parts import charts, variables
 
 days = st.lists(st.fixed_dictionaries({"a": st.integers(0, 10**9), "b": st.integers(0, 10**9)}), min_size=1)
-paths = st.lists(st.lists(st.sampled_from("abc"), min_size=1, max_size=4).map(".".join))
 
 
 @given(days)
@@ -21,16 +20,9 @@ def test_bars_stay_in_their_box_and_are_as_high_as_their_counts(counts):
         assert height * chart.top / 100 == approx(day["a"] + day["b"])
 
 
-@given(paths)
-def test_samples_give_every_variable_a_value(used):
-    samples = json.loads(variables.with_samples("", used))
-    for path in used:
-        value = samples
-        for name in path.split("."):
-            value = value[name]
-        assert value
-
-
-def test_samples_leave_given_values_and_mistakes_alone():
-    assert json.loads(variables.with_samples('{"a": 1}', ["a", "b"])) == {"a": 1, "b": "[b]"}
-    assert variables.with_samples("[1", ["a"]) == "[1"
+def test_samples_fill_the_gaps_in_the_kept_variables_and_are_not_kept_themselves():
+    samples = variables.parse('{"user": {"name": "[user.name]", "age": 2}, "items": ["[items]"]}')
+    shown = variables.with_samples(variables.parse('{"user": {"name": "Ada"}, "price": 1.5}'), samples)
+    assert json.loads(shown) == {"user": {"name": "Ada", "age": 2}, "items": ["[items]"], "price": 1.5}
+    assert "2.0" not in shown
+    assert set(variables.without_samples(variables.parse(shown), samples)) == {"user", "price"}

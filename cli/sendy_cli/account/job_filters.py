@@ -33,6 +33,8 @@ _FILTERS: dict[str, tuple[str, Any]] = {
     "api_key_id": ("api_key_id", Annotated[UUID | None, typer.Option(help="The id of the API key that sent them.")]),
     "after": ("created_after", Annotated[str | None, time_option("Made after then.")]),
     "before": ("created_before", Annotated[str | None, time_option("Made before then.")]),
+    "ended_after": ("ended_after", Annotated[str | None, time_option("Accepted or failed after then.")]),
+    "ended_before": ("ended_before", Annotated[str | None, time_option("Accepted or failed before then.")]),
     "account": ("account_id", ForAccount),
 }
 

@@ -140,6 +140,7 @@ streams = Table(
     Column("created_at", Time, nullable=False),
     Column("title", Text, nullable=False),
     Column("paused", Boolean, nullable=False),
+    Column("paused_at", Time),
     Column("track_opens", Boolean, nullable=False),
     Column("track_clicks", Boolean, nullable=False),
 )
@@ -328,6 +329,7 @@ FIGURES = (
     "unsubscribed",
     "opened",
     "clicked",
+    "refused",
 )
 
 daily_figures = Table(

@@ -48,7 +48,7 @@ def credit_events(account, last_reference):
 def test_an_account_sees_its_own_figures_and_the_operator_every_accounts(stack, sender, account):
     rows = ok(sender.api.get("/stats"))["data"]
     assert totals(rows) == EXPECTED
-    assert rows[0].keys() == {"date", "stream", "unsubscribed", "opened", "clicked", *EXPECTED}
+    assert rows[0].keys() == {"date", "stream", "unsubscribed", "opened", "clicked", "refused", *EXPECTED}
     assert rows[0]["stream"] == "default"
     assert rows[0]["date"] == max(job["ended_at"] for job in sender.jobs())[:10]
     assert ok(account.api.get("/stats")) == {"data": [], "next_cursor": ""}

@@ -36,8 +36,8 @@ async def route(ctx: Context) -> Flash:
     account = await ctx.call(ctx.api.accounts.GetAccount, ctx.by_id)
     known = await ctx.call(ctx.api.providers.ListProviders, ListProvidersRequest())
     defaults = [each.name for each in known.data if each.default]
-    names = _route(ctx.fields("providers"), defaults)
-    bulk_names = _route(ctx.fields("bulk_providers"), names or defaults)
+    names = route_of(ctx.fields("providers"), defaults)
+    bulk_names = route_of(ctx.fields("bulk_providers"), names or defaults)
     saved = list(account.providers), list(account.bulk_providers)
     if saved != (names, bulk_names):
         ctx.require_seen(*saved, change=f"the routes have been changed, and {_described(*saved)}")
@@ -54,7 +54,7 @@ async def close(ctx: Context) -> Flash:
     return Flash("The account is closed.", ctx.url("/accounts"))
 
 
-def _route(chosen: list[str], otherwise: list[str]) -> list[str]:
+def route_of(chosen: list[str], otherwise: list[str]) -> list[str]:
     """A blank first choice stands for `otherwise`. A route is a list of names, so they are spelt out if more follow."""
     names = [name for name in chosen if name]
     return list(dict.fromkeys(otherwise + names if names and not chosen[0] else names))

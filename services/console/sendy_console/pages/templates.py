@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from sendy.intake.v1 import templates_pb2 as pb
-from sendy_common.errors import SendyError, invalid
+from sendy_common.errors import invalid
 from sendy_common.fields import quoted
 from sendy_console.pages import template_editor as editor
 from sendy_console.web.context import Action, Context, Flash, Page
@@ -33,14 +33,7 @@ async def show_settings(ctx: Context) -> Response:
 async def create(ctx: Context) -> Flash:
     name = ctx.required("name", "The name")
     request = pb.CreateTemplateRequest(name=name, subject=FIRST_SUBJECT, html=FIRST_HTML)
-    try:
-        template = await ctx.call(ctx.api.templates.CreateTemplate, request)
-    except SendyError as error:
-        if error.name != "already_exists":
-            raise
-        template = await ctx.call(ctx.api.templates.GetTemplate, pb.GetTemplateRequest(id=name))
-        if not ctx.is_new(template.created_at):
-            raise
+    template = await ctx.call(ctx.api.templates.CreateTemplate, request)
     return Flash("The template is made, with some text to start from.", ctx.url(f"/templates/{template.id}"))
 
 
@@ -52,19 +45,24 @@ async def restore(ctx: Context) -> Flash:
     for tag in spellings.values():
         parts = old.locales.get(tag, pb.Translation())
         request.locales[tag].CopyFrom(pb.Translation(subject=parts.subject, html=parts.html, text=parts.text))
-    template = await ctx.call(ctx.api.templates.UpdateTemplate, request)
+    request.version = ctx.number("newest", "The version")
+    template = await editor.update(ctx, request, "nothing is restored. Look at theirs first")
     message = f"Sends now use version {template.version}, which has the content of version {old.version}."
     return Flash(message, ctx.url(f"/templates/{template.id}"))
 
 
 async def rename(ctx: Context) -> Flash:
-    request = pb.UpdateTemplateRequest(id=ctx.id, name=ctx.required("name", "The name"))
+    request, now = pb.UpdateTemplateRequest(id=ctx.id, name=ctx.required("name", "The name")), await _get(ctx)
+    if now.name != request.name:
+        ctx.require_seen(now.name, change=f"the template has been renamed to {now.name}")
     template = await ctx.call(ctx.api.templates.UpdateTemplate, request)
     return Flash("The template is renamed.", ctx.url(f"/templates/{template.id}/settings"))
 
 
 async def delete(ctx: Context) -> Flash:
-    await ctx.delete(ctx.api.templates.DeleteTemplate, pb.DeleteTemplateRequest(id=ctx.id))
+    if now := await ctx.find(ctx.api.templates.GetTemplate, pb.GetTemplateRequest(id=ctx.id)):
+        ctx.require_seen(now.id, now.version, change=f"someone has saved version {now.version} since")
+        await ctx.delete(ctx.api.templates.DeleteTemplate, pb.DeleteTemplateRequest(id=now.id))
     return Flash("The template is deleted.", ctx.url("/templates"))
 
 
@@ -75,7 +73,7 @@ async def _get(ctx: Context, version: str = "0") -> pb.Template:
 
 
 EDITOR_ACTIONS: dict[str, Action] = {
-    "preview": editor.show,
+    "preview": editor.preview,
     "save": editor.save,
     "send_test": editor.send_test,
     "remove_language": editor.remove_language,

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
+from typing import Any
 
 from sendy.intake.v1 import stats_pb2 as pb
 from sendy_common.errors import invalid
@@ -12,6 +13,7 @@ from sendy_console.parts.paging import all_pages
 from sendy_console.web.context import Context
 
 COLUMNS = ("accepted", "failed", "delivered", "soft_bounced", "bounced", "complained", "unsubscribed")
+TRACKED = ("opened", "clicked")
 PERIODS = ("7", "30", "90")
 DEFAULT_PERIOD = "30"
 
@@ -24,16 +26,17 @@ def last_days(count: int) -> list[date]:
 
 @dataclass
 class Figures:
-    """`by_day` and `total` count only the chosen stream, if there is one."""
+    """All but `by_stream` count only the chosen stream, if there is one."""
 
     stream: str
     by_day: dict[date, Counter[str]]
     by_stream: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    by_template: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     total: Counter[str] = field(default_factory=Counter)
 
     def add(self, rows: Iterable[pb.DailyStats]) -> None:
         for row in rows:
-            counts = {name: getattr(row, name) for name in COLUMNS}
+            counts = _counts(row)
             self.by_stream[row.stream].update(counts)
             if self.stream in ("", row.stream):
                 self.by_day[date.fromisoformat(row.date)].update(counts)
@@ -43,8 +46,20 @@ class Figures:
         return charts.stacked_bars(list(self.by_day.values()), names)
 
     def percent(self, name: str) -> float:
-        """Of all finished jobs, since an address that a relay refuses bounces without being accepted."""
-        return 100 * self.total[name] / max(1, self.total["accepted"] + self.total["failed"])
+        return 100 * self.total[name] / max(1, self.sent)
+
+    @property
+    def sent(self) -> int:
+        """An address that a relay refuses bounces without being accepted. Other failed jobs never left."""
+        return self.total["accepted"] + self.total["refused"]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*COLUMNS, *(name for name in TRACKED if any(counts[name] for counts in self.by_stream.values())))
+
+
+def _counts(row: pb.DailyStats) -> dict[str, int]:
+    return {name: getattr(row, name) for name in (*COLUMNS, *TRACKED, "refused")}
 
 
 async def read_figures(ctx: Context) -> Figures:
@@ -53,8 +68,13 @@ async def read_figures(ctx: Context) -> Figures:
         raise invalid(f"The period must be one of {', '.join(PERIODS)} days.")
     days = last_days(int(period))
     figures = Figures(ctx.query("stream"), {day: Counter() for day in days})
-    async for page in _pages(ctx, start=days[0].isoformat(), end=days[-1].isoformat()):
+    start, end = days[0].isoformat(), days[-1].isoformat()
+    async for page in _pages(ctx, start=start, end=end):
         figures.add(page.data)
+    if figures.total.total():
+        async for page in _pages(ctx, start=start, end=end, by="template", stream=figures.stream):
+            for row in page.data:
+                figures.by_template[row.template].update(_counts(row))
     return figures
 
 
@@ -68,8 +88,8 @@ async def is_new_account(ctx: Context, figures: Figures) -> bool:
     return True
 
 
-def _pages(ctx: Context, start: str = "", end: str = "") -> AsyncIterator[pb.StatsList]:
+def _pages(ctx: Context, **filters: Any) -> AsyncIterator[pb.StatsList]:
     if ctx.site.for_operator:
-        wanted = pb.ListAllStatsRequest(account_id=ctx.id, start=start, end=end)
+        wanted = pb.ListAllStatsRequest(account_id=ctx.id, **filters)
         return all_pages(ctx, ctx.api.all_stats.ListAllStats, wanted)
-    return all_pages(ctx, ctx.api.stats.ListStats, pb.ListStatsRequest(start=start, end=end))
+    return all_pages(ctx, ctx.api.stats.ListStats, pb.ListStatsRequest(**filters))

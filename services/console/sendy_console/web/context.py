@@ -92,10 +92,12 @@ class Context:
         self.error: SendyError | None = None
         self._has_frame = False
 
-    async def call(self, method: "grpc.aio.UnaryUnaryMultiCallable[Sent, Reply]", request: Sent) -> Reply:
+    async def call(
+        self, method: "grpc.aio.UnaryUnaryMultiCallable[Sent, Reply]", request: Sent, *metadata: tuple[str, str]
+    ) -> Reply:
         """Calls a method with the signed-in key. A refusal is raised as a `SendyError`."""
         once = [(REQUEST_ID_HEADER, self.form.request_id)] if self.form.shown_ms else []
-        return await call_with_key(self.key, method, request, *once)
+        return await call_with_key(self.key, method, request, *metadata, *once)
 
     async def find(self, method: "grpc.aio.UnaryUnaryMultiCallable[Sent, Reply]", request: Sent) -> Reply | None:
         """Like `call`, but None if there is no such thing."""

@@ -73,7 +73,7 @@ class Form:
     @property
     def entered(self) -> list[tuple[str, str]]:
         """The part of that which came from the user, and not from the page."""
-        fixed = {"fixed", "is_drafted", *str(self.fields.get("fixed", "")).split()}
+        fixed = {"fixed", "is_drafted", "version", *str(self.fields.get("fixed", "")).split()}
         return [(name, value) for name, value in self.typed if value and name not in fixed]
 
     @property

@@ -1,6 +1,7 @@
 """Statuses and error codes in plain words."""
 
 import time
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -88,6 +89,8 @@ EVENTS = {
     "job.queued": "Sendy stored the message and reserved a credit.",
     "job.accepted": "The mail provider took the message.",
     "job.unsubscribed": "The recipient unsubscribed from this stream.",
+    "job.opened": "Its image was fetched, by the recipient or by a scanner.",
+    "job.clicked": "One of its links was followed.",
     "job.accepted_late": "The provider took the message although the job had already failed. It is not charged.",
     **{f"job.{state}": STATES[state] for state in ("delayed", "soft_bounced", "delivered", "bounced", "complained")},
 }
@@ -97,6 +100,18 @@ DOMAIN_STATES = {
     "verified": "You can send from this domain. Keep the required records published: Sendy rechecks them.",
     "unverified": "The required records have gone, so sending from this domain has stopped. Publish them again.",
     "transferred": "This domain has moved to another account. To get it back, delete it and add it again.",
+}
+
+SKIPPED = {
+    "ended": "ended",
+    "not_failed": "not failed",
+    "already_due": "due already",
+    "scheduled": "scheduled",
+    "permission_denied": "from a domain that your key lacks",
+    "already_resent": "resent already",
+    "expired": "expired",
+    "content_gone": "whose content is no longer kept",
+    "key_leaked": "sent with a key that leaked",
 }
 
 OLD_KEY_KEPT = timedelta(days=7)  # for mail that is still on its way
@@ -139,6 +154,12 @@ def rotation(domain: Domain) -> str:
     if until < datetime.now(UTC):
         return f"{told} The old record, `{domain.previous_dkim_record}`, may go."
     return f"{told} The old record, `{domain.previous_dkim_record}`, may go after {until.day} {until:%b %Y}."
+
+
+def left_alone(skipped: Mapping[str, int]) -> str:
+    """For the jobs that an action on many did not touch, by the API's reason."""
+    parts = (f"{jobs:,} {SKIPPED.get(why, 'for ' + why.replace('_', ' '))}" for why, jobs in sorted(skipped.items()))
+    return f"Left alone: {', '.join(parts)}." if skipped else ""
 
 
 def shared_with(names: list[str], total: int) -> str:

@@ -137,8 +137,7 @@ def read_filters(request: pb.ListJobsRequest | JobFilter) -> Filters:
         if not colon:
             raise bad_field("tag", "must be written as name:value.")
         filters.tag = (name, value)
-    if request.HasField("created_after"):
-        filters.created_after = min(max(moment("created_after", request.created_after), _EARLIEST), _LATEST)
-    if request.HasField("created_before"):
-        filters.created_before = min(max(moment("created_before", request.created_before), _EARLIEST), _LATEST)
+    for name in ("created_after", "created_before", "ended_after", "ended_before"):
+        if request.HasField(name):
+            setattr(filters, name, min(max(moment(name, getattr(request, name)), _EARLIEST), _LATEST))
     return filters

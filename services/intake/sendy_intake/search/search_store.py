@@ -69,14 +69,14 @@ def _matches(filters: Filters, candidates: Select[Any], span: _Span) -> Select[A
     offered = candidates.subquery()
     within = select(offered.c.id).where(offered.c.id >= span.lowest, offered.c.id < span.before)
     candidate = within.distinct().order_by(offered.c.id.desc()).subquery()
-    columns = jobs.c["email_id", "created_at", *_FILTERS_OF_JOB]
+    columns = jobs.c["email_id", "created_at", "ended_at", *_FILTERS_OF_JOB]
     # OFFSET 0 keeps the filters out of the look-up, which is then always by id.
     job = select(*columns).where(jobs.c.id == candidate.c.id).offset(0).lateral()
     query = select(candidate.c.id).join_from(candidate, job, true()).order_by(candidate.c.id.desc())
     for name in _FILTERS_OF_JOB:
         if value := getattr(filters, name):
             query = query.where(job.c[name] == value)
-    query = query.where(*filters.in_time(job.c.created_at))
+    query = query.where(*filters.in_time(job.c.created_at), *filters.ended_in_time(job.c.ended_at))
     if filters.recipient_domain:
         query = query.where(job.c.recipient_key.endswith(f"@{filters.recipient_domain}", autoescape=True))
     if filters.provider:

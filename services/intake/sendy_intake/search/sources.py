@@ -66,15 +66,21 @@ class Filters:
     tag: tuple[str, str] | None = None
     created_after: datetime | None = None
     created_before: datetime | None = None
+    ended_after: datetime | None = None
+    ended_before: datetime | None = None
     first_of_email: bool = False
 
     def ids_within(self, slack: timedelta) -> tuple[str, str]:
-        start, end = self.created_after, self.created_before
+        start, end = self.created_after, self.created_before or self.ended_before  # a job is made before it ends
         return first_id_at(start - slack) if start else LOWEST_ID, first_id_at(end + slack) if end else HIGHEST_ID
 
     def in_time(self, created_at: ColumnElement[datetime]) -> list[Condition]:
         start, end = self.created_after, self.created_before
         return ([created_at > start] if start else []) + ([created_at < end] if end else [])
+
+    def ended_in_time(self, ended_at: ColumnElement[datetime]) -> list[Condition]:
+        start, end = self.ended_after, self.ended_before
+        return ([ended_at > start] if start else []) + ([ended_at < end] if end else [])
 
 
 class Source(Protocol):
@@ -105,6 +111,8 @@ def sources_for(filters: Filters) -> list[Source]:
         sources.append(_Every(filters))
     if filters.created_after or filters.created_before:
         sources.append(_Period(filters))
+    if filters.ended_after:
+        sources.append(_Ended(filters))
     return sources
 
 
@@ -249,6 +257,20 @@ class _Tag(_Ordered):
             tag.tag_key == self.key, tag.last_job_id.between(before, _end_of_millisecond(before))
         )
         return _jobs_of(select(union_all(older, astride).subquery()))
+
+
+@dataclass
+class _Ended:
+    """Its index is by time, not by id. It finishes a search, once few of the jobs that ended then are left."""
+
+    filters: Filters
+
+    def reach(self, before: str, step: int) -> Select[Any]:
+        return self.candidates(before, step).with_only_columns(literal(before, Id)).offset(step).limit(1)
+
+    def candidates(self, before: str, step: int) -> Select[Any]:
+        ended = select(jobs.c.id).where(*self.filters.ended_in_time(jobs.c.ended_at), jobs.c.id < before)
+        return ended.order_by(jobs.c.ended_at)
 
 
 @dataclass

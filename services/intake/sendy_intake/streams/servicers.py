@@ -11,6 +11,7 @@ from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import Page, one_line
 from sendy_common.fields.streams import DEFAULT_STREAM, stream_name
 from sendy_common.rpc.auth import Caller
+from sendy_common.rpc.creations import creation
 from sendy_intake.streams import store
 
 MAX_STREAMS = 100
@@ -27,10 +28,14 @@ class Streams:
     async def create_stream(self, request: pb.CreateStreamRequest, caller: Caller) -> pb.Stream:
         name, kind = stream_name("name", request.name), request.kind or "transactional"
         self._check_kind(kind)
-        settings = {"title": _title(request.title)} | self._tracking(request)
+        new = creation(request, caller)
+        settings = {"id": new.id, "title": _title(request.title)} | self._tracking(request)
         await store.ensure_default(self.db, caller.account_id)
         async with self.db.transaction() as tx:
-            if await store.lock_and_count(tx, caller.account_id) >= MAX_STREAMS:
+            count = await store.lock_and_count(tx, caller.account_id)
+            if made_before := await store.find_by_id(tx, caller.account_id, new.id):
+                return pb.Stream(**made_before)
+            if count >= MAX_STREAMS:
                 raise invalid(f"An account may have {MAX_STREAMS} streams. Delete one first.")
             row = await store.add(tx, caller.account_id, name, kind, request.viewable, **settings)
         if row is None:

@@ -12,7 +12,9 @@ from sendy_common.fields import Page, new_id
 from sendy_common.fields.streams import DEFAULT_STREAM, is_stream_name
 from sendy_intake.tables import accounts, job_events, jobs, streams
 
-_SHOWN = streams.c["name", "kind", "viewable", "created_at", "title", "paused", "track_opens", "track_clicks"]
+_SHOWN = streams.c[
+    "name", "kind", "viewable", "created_at", "title", "paused", "paused_at", "track_opens", "track_clicks"
+]
 _ACCOUNT_LOCK_SPACE = 3
 
 
@@ -46,9 +48,13 @@ async def add(db: Queries, account_id: str, name: str, kind: str, viewable: bool
     """None if the name is taken."""
     if name == DEFAULT_STREAM:  # as bulk it would break a constraint, which is checked before any conflict
         return None
-    settings |= {"kind": kind, "viewable": viewable}
-    adding = insert(streams).values(id=new_id(), account_id=account_id, name=name, **settings)
+    settings = {"id": new_id(), "kind": kind, "viewable": viewable} | settings
+    adding = insert(streams).values(account_id=account_id, name=name, **settings)
     return await db.fetchrow(adding.on_conflict_do_nothing().returning(*_SHOWN))
+
+
+async def find_by_id(db: Queries, account_id: str, stream_id: str) -> Row | None:
+    return await db.fetchrow(select(*_SHOWN).where(streams.c.account_id == account_id, streams.c.id == stream_id))
 
 
 async def get(db: Queries, account_id: str, name: str) -> Row:
@@ -74,6 +80,11 @@ async def names(db: Queries, account_id: str) -> set[str]:
 
 
 async def change(db: Queries, account_id: str, name: str, changes: Mapping[str, Any]) -> Row:
+    if "paused" in changes:
+        changes = {
+            **changes,
+            "paused_at": func.coalesce(streams.c.paused_at, func.now()) if changes["paused"] else None,
+        }
     return _found(
         await db.fetchrow(update(streams).where(_named(account_id, name)).values(**changes).returning(*_SHOWN))
     )

@@ -46,6 +46,8 @@ class JobFilter(_message.Message):
     RECIPIENT_DOMAIN_FIELD_NUMBER: _builtins.int
     SUBJECT_FIELD_NUMBER: _builtins.int
     RESEND_OF_FIELD_NUMBER: _builtins.int
+    ENDED_AFTER_FIELD_NUMBER: _builtins.int
+    ENDED_BEFORE_FIELD_NUMBER: _builtins.int
     status: _builtins.str
     delivery_status: _builtins.str
     recipient: _builtins.str
@@ -69,6 +71,10 @@ class JobFilter(_message.Message):
     def created_after(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def created_before(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def ended_after(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def ended_before(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
@@ -92,10 +98,12 @@ class JobFilter(_message.Message):
         recipient_domain: _builtins.str | None = ...,
         subject: _builtins.str | None = ...,
         resend_of: _builtins.str | None = ...,
+        ended_after: _timestamp_pb2.Timestamp | None = ...,
+        ended_before: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "_api_key_id", b"_api_key_id", "_delivery_status", b"_delivery_status", "_email_id", b"_email_id", "_error_code", b"_error_code", "_from", b"_from", "_idempotency_key", b"_idempotency_key", "_message_id", b"_message_id", "_provider", b"_provider", "_recipient", b"_recipient", "_recipient_domain", b"_recipient_domain", "_request_id", b"_request_id", "_resend_of", b"_resend_of", "_status", b"_status", "_stream", b"_stream", "_subject", b"_subject", "_tag", b"_tag", "_template", b"_template", "_template_version", b"_template_version", "account_id", b"account_id", "api_key_id", b"api_key_id", "created_after", b"created_after", "created_before", b"created_before", "delivery_status", b"delivery_status", "email_id", b"email_id", "error_code", b"error_code", "from", b"from", "idempotency_key", b"idempotency_key", "message_id", b"message_id", "provider", b"provider", "recipient", b"recipient", "recipient_domain", b"recipient_domain", "request_id", b"request_id", "resend_of", b"resend_of", "status", b"status", "stream", b"stream", "subject", b"subject", "tag", b"tag", "template", b"template", "template_version", b"template_version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "_api_key_id", b"_api_key_id", "_delivery_status", b"_delivery_status", "_email_id", b"_email_id", "_error_code", b"_error_code", "_from", b"_from", "_idempotency_key", b"_idempotency_key", "_message_id", b"_message_id", "_provider", b"_provider", "_recipient", b"_recipient", "_recipient_domain", b"_recipient_domain", "_request_id", b"_request_id", "_resend_of", b"_resend_of", "_status", b"_status", "_stream", b"_stream", "_subject", b"_subject", "_tag", b"_tag", "_template", b"_template", "_template_version", b"_template_version", "account_id", b"account_id", "api_key_id", b"api_key_id", "created_after", b"created_after", "created_before", b"created_before", "delivery_status", b"delivery_status", "email_id", b"email_id", "ended_after", b"ended_after", "ended_before", b"ended_before", "error_code", b"error_code", "from", b"from", "idempotency_key", b"idempotency_key", "message_id", b"message_id", "provider", b"provider", "recipient", b"recipient", "recipient_domain", b"recipient_domain", "request_id", b"request_id", "resend_of", b"resend_of", "status", b"status", "stream", b"stream", "subject", b"subject", "tag", b"tag", "template", b"template", "template_version", b"template_version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "_api_key_id", b"_api_key_id", "_delivery_status", b"_delivery_status", "_email_id", b"_email_id", "_error_code", b"_error_code", "_from", b"_from", "_idempotency_key", b"_idempotency_key", "_message_id", b"_message_id", "_provider", b"_provider", "_recipient", b"_recipient", "_recipient_domain", b"_recipient_domain", "_request_id", b"_request_id", "_resend_of", b"_resend_of", "_status", b"_status", "_stream", b"_stream", "_subject", b"_subject", "_tag", b"_tag", "_template", b"_template", "_template_version", b"_template_version", "account_id", b"account_id", "api_key_id", b"api_key_id", "created_after", b"created_after", "created_before", b"created_before", "delivery_status", b"delivery_status", "email_id", b"email_id", "error_code", b"error_code", "from", b"from", "idempotency_key", b"idempotency_key", "message_id", b"message_id", "provider", b"provider", "recipient", b"recipient", "recipient_domain", b"recipient_domain", "request_id", b"request_id", "resend_of", b"resend_of", "status", b"status", "stream", b"stream", "subject", b"subject", "tag", b"tag", "template", b"template", "template_version", b"template_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "_api_key_id", b"_api_key_id", "_delivery_status", b"_delivery_status", "_email_id", b"_email_id", "_error_code", b"_error_code", "_from", b"_from", "_idempotency_key", b"_idempotency_key", "_message_id", b"_message_id", "_provider", b"_provider", "_recipient", b"_recipient", "_recipient_domain", b"_recipient_domain", "_request_id", b"_request_id", "_resend_of", b"_resend_of", "_status", b"_status", "_stream", b"_stream", "_subject", b"_subject", "_tag", b"_tag", "_template", b"_template", "_template_version", b"_template_version", "account_id", b"account_id", "api_key_id", b"api_key_id", "created_after", b"created_after", "created_before", b"created_before", "delivery_status", b"delivery_status", "email_id", b"email_id", "ended_after", b"ended_after", "ended_before", b"ended_before", "error_code", b"error_code", "from", b"from", "idempotency_key", b"idempotency_key", "message_id", b"message_id", "provider", b"provider", "recipient", b"recipient", "recipient_domain", b"recipient_domain", "request_id", b"request_id", "resend_of", b"resend_of", "status", b"status", "stream", b"stream", "subject", b"subject", "tag", b"tag", "template", b"template", "template_version", b"template_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__account_id: _TypeAlias = _typing.Literal["account_id"]  # noqa: Y015
     _WhichOneofArgType__account_id: _TypeAlias = _typing.Literal["_account_id", b"_account_id"]  # noqa: Y015

@@ -165,6 +165,8 @@ class ListJobsRequest(_message.Message):
     RECIPIENT_DOMAIN_FIELD_NUMBER: _builtins.int
     SUBJECT_FIELD_NUMBER: _builtins.int
     RESEND_OF_FIELD_NUMBER: _builtins.int
+    ENDED_AFTER_FIELD_NUMBER: _builtins.int
+    ENDED_BEFORE_FIELD_NUMBER: _builtins.int
     limit: _builtins.int
     """1 to 1000. The default is 50."""
     cursor: _builtins.str
@@ -208,6 +210,14 @@ class ListJobsRequest(_message.Message):
     def created_before(self) -> _timestamp_pb2.Timestamp:
         """Jobs made before this moment."""
 
+    @_builtins.property
+    def ended_after(self) -> _timestamp_pb2.Timestamp:
+        """Jobs that were accepted or failed after this moment. The daily figures go by that time."""
+
+    @_builtins.property
+    def ended_before(self) -> _timestamp_pb2.Timestamp:
+        """Jobs that were accepted or failed before this moment."""
+
     def __init__(
         self,
         *,
@@ -233,10 +243,12 @@ class ListJobsRequest(_message.Message):
         recipient_domain: _builtins.str = ...,
         subject: _builtins.str = ...,
         resend_of: _builtins.str = ...,
+        ended_after: _timestamp_pb2.Timestamp | None = ...,
+        ended_before: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["created_after", b"created_after", "created_before", b"created_before"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["created_after", b"created_after", "created_before", b"created_before", "ended_after", b"ended_after", "ended_before", b"ended_before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "created_after", b"created_after", "created_before", b"created_before", "cursor", b"cursor", "delivery_status", b"delivery_status", "email_id", b"email_id", "error_code", b"error_code", "from", b"from", "idempotency_key", b"idempotency_key", "limit", b"limit", "message_id", b"message_id", "provider", b"provider", "recipient", b"recipient", "recipient_domain", b"recipient_domain", "request_id", b"request_id", "resend_of", b"resend_of", "status", b"status", "stream", b"stream", "subject", b"subject", "tag", b"tag", "template", b"template", "template_version", b"template_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "api_key_id", b"api_key_id", "created_after", b"created_after", "created_before", b"created_before", "cursor", b"cursor", "delivery_status", b"delivery_status", "email_id", b"email_id", "ended_after", b"ended_after", "ended_before", b"ended_before", "error_code", b"error_code", "from", b"from", "idempotency_key", b"idempotency_key", "limit", b"limit", "message_id", b"message_id", "provider", b"provider", "recipient", b"recipient", "recipient_domain", b"recipient_domain", "request_id", b"request_id", "resend_of", b"resend_of", "status", b"status", "stream", b"stream", "subject", b"subject", "tag", b"tag", "template", b"template", "template_version", b"template_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

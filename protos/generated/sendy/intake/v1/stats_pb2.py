@@ -27,7 +27,7 @@ from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsendy/intake/v1/stats.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\x90\x01\n\x10ListStatsRequest\x12\r\n\x05start\x18\x01 \x01(\t\x12\x0b\n\x03\x65nd\x18\x02 \x01(\t\x12\x0e\n\x06stream\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x05 \x01(\t\x12\x1f\n\x02\x62y\x18\x06 \x01(\tB\x13\xe2\xf3\x18\x0fstream template\x12\x10\n\x08template\x18\x07 \x01(\t\"\xa7\x01\n\x13ListAllStatsRequest\x12\r\n\x05start\x18\x01 \x01(\t\x12\x0b\n\x03\x65nd\x18\x02 \x01(\t\x12\x0e\n\x06stream\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x05 \x01(\t\x12\x12\n\naccount_id\x18\x06 \x01(\t\x12\x1f\n\x02\x62y\x18\x07 \x01(\tB\x13\xe2\xf3\x18\x0fstream template\x12\x10\n\x08template\x18\x08 \x01(\t\"\x9d\x02\n\nDailyStats\x12\x0c\n\x04\x64\x61te\x18\x01 \x01(\t\x12\x17\n\naccount_id\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06stream\x18\x03 \x01(\t\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x04 \x01(\r\x12\x0e\n\x06\x66\x61iled\x18\x05 \x01(\r\x12\x11\n\tdelivered\x18\x06 \x01(\r\x12\x14\n\x0csoft_bounced\x18\x07 \x01(\r\x12\x0f\n\x07\x62ounced\x18\x08 \x01(\r\x12\x12\n\ncomplained\x18\t \x01(\r\x12\x14\n\x0cunsubscribed\x18\n \x01(\r\x12\x0e\n\x06opened\x18\x0b \x01(\r\x12\x0f\n\x07\x63licked\x18\x0c \x01(\r\x12\x15\n\x08template\x18\r \x01(\tH\x01\x88\x01\x01\x42\r\n\x0b_account_idB\x0b\n\t_template\"K\n\tStatsList\x12)\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x1b.sendy.intake.v1.DailyStats\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"v\n\x0fStatsDifference\x12\x0c\n\x04\x64\x61te\x18\x01 \x01(\t\x12\x12\n\naccount_id\x18\x02 \x01(\t\x12\x0e\n\x06stream\x18\x03 \x01(\t\x12\x0e\n\x06\x66igure\x18\x04 \x01(\t\x12\x0f\n\x07missing\x18\x05 \x01(\x05\x12\x10\n\x08template\x18\x06 \x01(\t\"Z\n\x13StatsDifferenceList\x12.\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32 .sendy.intake.v1.StatsDifference\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"M\n\x16ListBounceRatesRequest\x12\r\n\x05limit\x18\x01 \x01(\x05\x12\x10\n\x08min_jobs\x18\x02 \x01(\x05\x12\x12\n\naccount_id\x18\x03 \x01(\t\"\xa6\x01\n\nBounceRate\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x14\n\x0c\x61\x63\x63ount_name\x18\x02 \x01(\t\x12\x0e\n\x06paused\x18\x03 \x01(\x08\x12\x0c\n\x04jobs\x18\x04 \x01(\r\x12\x0f\n\x07\x62ounced\x18\x05 \x01(\r\x12\x12\n\ncomplained\x18\x06 \x01(\r\x12\x13\n\x0b\x62ounce_rate\x18\x07 \x01(\x01\x12\x16\n\x0e\x63omplaint_rate\x18\x08 \x01(\x01\";\n\x0e\x42ounceRateList\x12)\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x1b.sendy.intake.v1.BounceRate2s\n\x0cStatsService\x12]\n\tListStats\x12!.sendy.intake.v1.ListStatsRequest\x1a\x1a.sendy.intake.v1.StatsList\"\x11\x82\xd3\xe4\x93\x02\x0b\x12\t/v1/stats\x1a\x04\xc8\xf3\x18\x01\x32\x82\x03\n\x11StatsAdminService\x12i\n\x0cListAllStats\x12$.sendy.intake.v1.ListAllStatsRequest\x1a\x1a.sendy.intake.v1.StatsList\"\x17\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/admin/stats\x12{\n\x0fListBounceRates\x12\'.sendy.intake.v1.ListBounceRatesRequest\x1a\x1f.sendy.intake.v1.BounceRateList\"\x1e\x82\xd3\xe4\x93\x02\x18\x12\x16/v1/admin/bounce-rates\x12\x7f\n\x14ListStatsDifferences\x12\x1c.sendy.common.v1.PageRequest\x1a$.sendy.intake.v1.StatsDifferenceList\"#\x82\xd3\xe4\x93\x02\x1d\x12\x1b/v1/admin/stats/differences\x1a\x04\xc8\xf3\x18\x02\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsendy/intake/v1/stats.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\x90\x01\n\x10ListStatsRequest\x12\r\n\x05start\x18\x01 \x01(\t\x12\x0b\n\x03\x65nd\x18\x02 \x01(\t\x12\x0e\n\x06stream\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x05 \x01(\t\x12\x1f\n\x02\x62y\x18\x06 \x01(\tB\x13\xe2\xf3\x18\x0fstream template\x12\x10\n\x08template\x18\x07 \x01(\t\"\xa7\x01\n\x13ListAllStatsRequest\x12\r\n\x05start\x18\x01 \x01(\t\x12\x0b\n\x03\x65nd\x18\x02 \x01(\t\x12\x0e\n\x06stream\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x05 \x01(\t\x12\x12\n\naccount_id\x18\x06 \x01(\t\x12\x1f\n\x02\x62y\x18\x07 \x01(\tB\x13\xe2\xf3\x18\x0fstream template\x12\x10\n\x08template\x18\x08 \x01(\t\"\xae\x02\n\nDailyStats\x12\x0c\n\x04\x64\x61te\x18\x01 \x01(\t\x12\x17\n\naccount_id\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0e\n\x06stream\x18\x03 \x01(\t\x12\x10\n\x08\x61\x63\x63\x65pted\x18\x04 \x01(\r\x12\x0e\n\x06\x66\x61iled\x18\x05 \x01(\r\x12\x11\n\tdelivered\x18\x06 \x01(\r\x12\x14\n\x0csoft_bounced\x18\x07 \x01(\r\x12\x0f\n\x07\x62ounced\x18\x08 \x01(\r\x12\x12\n\ncomplained\x18\t \x01(\r\x12\x14\n\x0cunsubscribed\x18\n \x01(\r\x12\x0e\n\x06opened\x18\x0b \x01(\r\x12\x0f\n\x07\x63licked\x18\x0c \x01(\r\x12\x15\n\x08template\x18\r \x01(\tH\x01\x88\x01\x01\x12\x0f\n\x07refused\x18\x0e \x01(\rB\r\n\x0b_account_idB\x0b\n\t_template\"K\n\tStatsList\x12)\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x1b.sendy.intake.v1.DailyStats\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"v\n\x0fStatsDifference\x12\x0c\n\x04\x64\x61te\x18\x01 \x01(\t\x12\x12\n\naccount_id\x18\x02 \x01(\t\x12\x0e\n\x06stream\x18\x03 \x01(\t\x12\x0e\n\x06\x66igure\x18\x04 \x01(\t\x12\x0f\n\x07missing\x18\x05 \x01(\x05\x12\x10\n\x08template\x18\x06 \x01(\t\"Z\n\x13StatsDifferenceList\x12.\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32 .sendy.intake.v1.StatsDifference\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"M\n\x16ListBounceRatesRequest\x12\r\n\x05limit\x18\x01 \x01(\x05\x12\x10\n\x08min_jobs\x18\x02 \x01(\x05\x12\x12\n\naccount_id\x18\x03 \x01(\t\"\xa6\x01\n\nBounceRate\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x14\n\x0c\x61\x63\x63ount_name\x18\x02 \x01(\t\x12\x0e\n\x06paused\x18\x03 \x01(\x08\x12\x0c\n\x04jobs\x18\x04 \x01(\r\x12\x0f\n\x07\x62ounced\x18\x05 \x01(\r\x12\x12\n\ncomplained\x18\x06 \x01(\r\x12\x13\n\x0b\x62ounce_rate\x18\x07 \x01(\x01\x12\x16\n\x0e\x63omplaint_rate\x18\x08 \x01(\x01\";\n\x0e\x42ounceRateList\x12)\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x1b.sendy.intake.v1.BounceRate2s\n\x0cStatsService\x12]\n\tListStats\x12!.sendy.intake.v1.ListStatsRequest\x1a\x1a.sendy.intake.v1.StatsList\"\x11\x82\xd3\xe4\x93\x02\x0b\x12\t/v1/stats\x1a\x04\xc8\xf3\x18\x01\x32\x82\x03\n\x11StatsAdminService\x12i\n\x0cListAllStats\x12$.sendy.intake.v1.ListAllStatsRequest\x1a\x1a.sendy.intake.v1.StatsList\"\x17\x82\xd3\xe4\x93\x02\x11\x12\x0f/v1/admin/stats\x12{\n\x0fListBounceRates\x12\'.sendy.intake.v1.ListBounceRatesRequest\x1a\x1f.sendy.intake.v1.BounceRateList\"\x1e\x82\xd3\xe4\x93\x02\x18\x12\x16/v1/admin/bounce-rates\x12\x7f\n\x14ListStatsDifferences\x12\x1c.sendy.common.v1.PageRequest\x1a$.sendy.intake.v1.StatsDifferenceList\"#\x82\xd3\xe4\x93\x02\x1d\x12\x1b/v1/admin/stats/differences\x1a\x04\xc8\xf3\x18\x02\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -56,21 +56,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTALLSTATSREQUEST']._serialized_start=286
   _globals['_LISTALLSTATSREQUEST']._serialized_end=453
   _globals['_DAILYSTATS']._serialized_start=456
-  _globals['_DAILYSTATS']._serialized_end=741
-  _globals['_STATSLIST']._serialized_start=743
-  _globals['_STATSLIST']._serialized_end=818
-  _globals['_STATSDIFFERENCE']._serialized_start=820
-  _globals['_STATSDIFFERENCE']._serialized_end=938
-  _globals['_STATSDIFFERENCELIST']._serialized_start=940
-  _globals['_STATSDIFFERENCELIST']._serialized_end=1030
-  _globals['_LISTBOUNCERATESREQUEST']._serialized_start=1032
-  _globals['_LISTBOUNCERATESREQUEST']._serialized_end=1109
-  _globals['_BOUNCERATE']._serialized_start=1112
-  _globals['_BOUNCERATE']._serialized_end=1278
-  _globals['_BOUNCERATELIST']._serialized_start=1280
-  _globals['_BOUNCERATELIST']._serialized_end=1339
-  _globals['_STATSSERVICE']._serialized_start=1341
-  _globals['_STATSSERVICE']._serialized_end=1456
-  _globals['_STATSADMINSERVICE']._serialized_start=1459
-  _globals['_STATSADMINSERVICE']._serialized_end=1845
+  _globals['_DAILYSTATS']._serialized_end=758
+  _globals['_STATSLIST']._serialized_start=760
+  _globals['_STATSLIST']._serialized_end=835
+  _globals['_STATSDIFFERENCE']._serialized_start=837
+  _globals['_STATSDIFFERENCE']._serialized_end=955
+  _globals['_STATSDIFFERENCELIST']._serialized_start=957
+  _globals['_STATSDIFFERENCELIST']._serialized_end=1047
+  _globals['_LISTBOUNCERATESREQUEST']._serialized_start=1049
+  _globals['_LISTBOUNCERATESREQUEST']._serialized_end=1126
+  _globals['_BOUNCERATE']._serialized_start=1129
+  _globals['_BOUNCERATE']._serialized_end=1295
+  _globals['_BOUNCERATELIST']._serialized_start=1297
+  _globals['_BOUNCERATELIST']._serialized_end=1356
+  _globals['_STATSSERVICE']._serialized_start=1358
+  _globals['_STATSSERVICE']._serialized_end=1473
+  _globals['_STATSADMINSERVICE']._serialized_start=1476
+  _globals['_STATSADMINSERVICE']._serialized_end=1862
 # @@protoc_insertion_point(module_scope)

@@ -133,6 +133,7 @@ class DailyStats(_message.Message):
     OPENED_FIELD_NUMBER: _builtins.int
     CLICKED_FIELD_NUMBER: _builtins.int
     TEMPLATE_FIELD_NUMBER: _builtins.int
+    REFUSED_FIELD_NUMBER: _builtins.int
     date: _builtins.str
     account_id: _builtins.str
     """Only in the operator's list."""
@@ -151,6 +152,8 @@ class DailyStats(_message.Message):
     """Jobs that have `clicked_at`."""
     template: _builtins.str
     """Only with `by=template`. `stream` is then the filter, or empty."""
+    refused: _builtins.int
+    """The `failed` jobs whose address a relay refused, which are `bounced` too. Rates are of `accepted` and these."""
     def __init__(
         self,
         *,
@@ -167,10 +170,11 @@ class DailyStats(_message.Message):
         opened: _builtins.int = ...,
         clicked: _builtins.int = ...,
         template: _builtins.str | None = ...,
+        refused: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "_template", b"_template", "account_id", b"account_id", "template", b"template"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "_template", b"_template", "accepted", b"accepted", "account_id", b"account_id", "bounced", b"bounced", "clicked", b"clicked", "complained", b"complained", "date", b"date", "delivered", b"delivered", "failed", b"failed", "opened", b"opened", "soft_bounced", b"soft_bounced", "stream", b"stream", "template", b"template", "unsubscribed", b"unsubscribed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_account_id", b"_account_id", "_template", b"_template", "accepted", b"accepted", "account_id", b"account_id", "bounced", b"bounced", "clicked", b"clicked", "complained", b"complained", "date", b"date", "delivered", b"delivered", "failed", b"failed", "opened", b"opened", "refused", b"refused", "soft_bounced", b"soft_bounced", "stream", b"stream", "template", b"template", "unsubscribed", b"unsubscribed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__account_id: _TypeAlias = _typing.Literal["account_id"]  # noqa: Y015
     _WhichOneofArgType__account_id: _TypeAlias = _typing.Literal["_account_id", b"_account_id"]  # noqa: Y015

@@ -28,7 +28,7 @@ from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsendy/intake/v1/streams.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\xc8\x01\n\x06Stream\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x04kind\x18\x02 \x01(\tB\x16\xe2\xf3\x18\x12transactional bulk\x12\x10\n\x08viewable\x18\x03 \x01(\x08\x12.\n\ncreated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05title\x18\x05 \x01(\t\x12\x0e\n\x06paused\x18\n \x01(\x08\x12\x13\n\x0btrack_opens\x18\x0b \x01(\x08\x12\x14\n\x0ctrack_clicks\x18\x0c \x01(\x08\"\xa5\x01\n\x13\x43reateStreamRequest\x12\x1c\n\x04name\x18\x01 \x01(\tB\x0e\xe8\xf3\x18\x01\xfa\xf3\x18\x06\x64igest\x12$\n\x04kind\x18\x02 \x01(\tB\x16\xe2\xf3\x18\x12transactional bulk\x12\x10\n\x08viewable\x18\x03 \x01(\x08\x12\r\n\x05title\x18\x04 \x01(\t\x12\x13\n\x0btrack_opens\x18\x05 \x01(\x08\x12\x14\n\x0ctrack_clicks\x18\x06 \x01(\x08\"\x1d\n\rStreamRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x81\x02\n\x13UpdateStreamRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x04kind\x18\x02 \x01(\tB\x16\xe2\xf3\x18\x12transactional bulk\x12\x15\n\x08viewable\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12\x12\n\x05title\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x13\n\x06paused\x18\n \x01(\x08H\x02\x88\x01\x01\x12\x18\n\x0btrack_opens\x18\x0b \x01(\x08H\x03\x88\x01\x01\x12\x19\n\x0ctrack_clicks\x18\x0c \x01(\x08H\x04\x88\x01\x01\x42\x0b\n\t_viewableB\x08\n\x06_titleB\t\n\x07_pausedB\x0e\n\x0c_track_opensB\x0f\n\r_track_clicks\"H\n\nStreamList\x12%\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x17.sendy.intake.v1.Stream\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t2\x91\x04\n\rStreamService\x12\x65\n\x0c\x43reateStream\x12$.sendy.intake.v1.CreateStreamRequest\x1a\x17.sendy.intake.v1.Stream\"\x16\x82\xd3\xe4\x93\x02\x10\"\x0b/v1/streams:\x01*\x12]\n\x0bListStreams\x12\x1c.sendy.common.v1.PageRequest\x1a\x1b.sendy.intake.v1.StreamList\"\x13\x82\xd3\xe4\x93\x02\r\x12\x0b/v1/streams\x12`\n\tGetStream\x12\x1e.sendy.intake.v1.StreamRequest\x1a\x17.sendy.intake.v1.Stream\"\x1a\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/streams/{name}\x12l\n\x0cUpdateStream\x12$.sendy.intake.v1.UpdateStreamRequest\x1a\x17.sendy.intake.v1.Stream\"\x1d\x82\xd3\xe4\x93\x02\x17\x32\x12/v1/streams/{name}:\x01*\x12\x64\n\x0c\x44\x65leteStream\x12\x1e.sendy.intake.v1.StreamRequest\x1a\x18.sendy.common.v1.Deleted\"\x1a\x82\xd3\xe4\x93\x02\x14*\x12/v1/streams/{name}\x1a\x04\xc8\xf3\x18\x01\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsendy/intake/v1/streams.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\xf7\x01\n\x06Stream\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x04kind\x18\x02 \x01(\tB\x16\xe2\xf3\x18\x12transactional bulk\x12\x10\n\x08viewable\x18\x03 \x01(\x08\x12.\n\ncreated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05title\x18\x05 \x01(\t\x12\x0e\n\x06paused\x18\n \x01(\x08\x12\x13\n\x0btrack_opens\x18\x0b \x01(\x08\x12\x14\n\x0ctrack_clicks\x18\x0c \x01(\x08\x12-\n\tpaused_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xa5\x01\n\x13\x43reateStreamRequest\x12\x1c\n\x04name\x18\x01 \x01(\tB\x0e\xe8\xf3\x18\x01\xfa\xf3\x18\x06\x64igest\x12$\n\x04kind\x18\x02 \x01(\tB\x16\xe2\xf3\x18\x12transactional bulk\x12\x10\n\x08viewable\x18\x03 \x01(\x08\x12\r\n\x05title\x18\x04 \x01(\t\x12\x13\n\x0btrack_opens\x18\x05 \x01(\x08\x12\x14\n\x0ctrack_clicks\x18\x06 \x01(\x08\"\x1d\n\rStreamRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x81\x02\n\x13UpdateStreamRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x04kind\x18\x02 \x01(\tB\x16\xe2\xf3\x18\x12transactional bulk\x12\x15\n\x08viewable\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12\x12\n\x05title\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x13\n\x06paused\x18\n \x01(\x08H\x02\x88\x01\x01\x12\x18\n\x0btrack_opens\x18\x0b \x01(\x08H\x03\x88\x01\x01\x12\x19\n\x0ctrack_clicks\x18\x0c \x01(\x08H\x04\x88\x01\x01\x42\x0b\n\t_viewableB\x08\n\x06_titleB\t\n\x07_pausedB\x0e\n\x0c_track_opensB\x0f\n\r_track_clicks\"H\n\nStreamList\x12%\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x17.sendy.intake.v1.Stream\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t2\x91\x04\n\rStreamService\x12\x65\n\x0c\x43reateStream\x12$.sendy.intake.v1.CreateStreamRequest\x1a\x17.sendy.intake.v1.Stream\"\x16\x82\xd3\xe4\x93\x02\x10\"\x0b/v1/streams:\x01*\x12]\n\x0bListStreams\x12\x1c.sendy.common.v1.PageRequest\x1a\x1b.sendy.intake.v1.StreamList\"\x13\x82\xd3\xe4\x93\x02\r\x12\x0b/v1/streams\x12`\n\tGetStream\x12\x1e.sendy.intake.v1.StreamRequest\x1a\x17.sendy.intake.v1.Stream\"\x1a\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/streams/{name}\x12l\n\x0cUpdateStream\x12$.sendy.intake.v1.UpdateStreamRequest\x1a\x17.sendy.intake.v1.Stream\"\x1d\x82\xd3\xe4\x93\x02\x17\x32\x12/v1/streams/{name}:\x01*\x12\x64\n\x0c\x44\x65leteStream\x12\x1e.sendy.intake.v1.StreamRequest\x1a\x18.sendy.common.v1.Deleted\"\x1a\x82\xd3\xe4\x93\x02\x14*\x12/v1/streams/{name}\x1a\x04\xc8\xf3\x18\x01\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -57,15 +57,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STREAMSERVICE'].methods_by_name['DeleteStream']._loaded_options = None
   _globals['_STREAMSERVICE'].methods_by_name['DeleteStream']._serialized_options = b'\202\323\344\223\002\024*\022/v1/streams/{name}'
   _globals['_STREAM']._serialized_start=174
-  _globals['_STREAM']._serialized_end=374
-  _globals['_CREATESTREAMREQUEST']._serialized_start=377
-  _globals['_CREATESTREAMREQUEST']._serialized_end=542
-  _globals['_STREAMREQUEST']._serialized_start=544
-  _globals['_STREAMREQUEST']._serialized_end=573
-  _globals['_UPDATESTREAMREQUEST']._serialized_start=576
-  _globals['_UPDATESTREAMREQUEST']._serialized_end=833
-  _globals['_STREAMLIST']._serialized_start=835
-  _globals['_STREAMLIST']._serialized_end=907
-  _globals['_STREAMSERVICE']._serialized_start=910
-  _globals['_STREAMSERVICE']._serialized_end=1439
+  _globals['_STREAM']._serialized_end=421
+  _globals['_CREATESTREAMREQUEST']._serialized_start=424
+  _globals['_CREATESTREAMREQUEST']._serialized_end=589
+  _globals['_STREAMREQUEST']._serialized_start=591
+  _globals['_STREAMREQUEST']._serialized_end=620
+  _globals['_UPDATESTREAMREQUEST']._serialized_start=623
+  _globals['_UPDATESTREAMREQUEST']._serialized_end=880
+  _globals['_STREAMLIST']._serialized_start=882
+  _globals['_STREAMLIST']._serialized_end=954
+  _globals['_STREAMSERVICE']._serialized_start=957
+  _globals['_STREAMSERVICE']._serialized_end=1486
 # @@protoc_insertion_point(module_scope)

@@ -33,6 +33,7 @@ class Stream(_message.Message):
     PAUSED_FIELD_NUMBER: _builtins.int
     TRACK_OPENS_FIELD_NUMBER: _builtins.int
     TRACK_CLICKS_FIELD_NUMBER: _builtins.int
+    PAUSED_AT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: _builtins.str
     """Bulk mail gives way to transactional mail, and carries a link to unsubscribe."""
@@ -48,6 +49,10 @@ class Stream(_message.Message):
     """Whether the web links in such mail lead through Sendy, which tells when one is followed."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def paused_at(self) -> _timestamp_pb2.Timestamp:
+        """When the present pause began."""
+
     def __init__(
         self,
         *,
@@ -59,10 +64,11 @@ class Stream(_message.Message):
         paused: _builtins.bool = ...,
         track_opens: _builtins.bool = ...,
         track_clicks: _builtins.bool = ...,
+        paused_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "paused_at", b"paused_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "kind", b"kind", "name", b"name", "paused", b"paused", "title", b"title", "track_clicks", b"track_clicks", "track_opens", b"track_opens", "viewable", b"viewable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "kind", b"kind", "name", b"name", "paused", b"paused", "paused_at", b"paused_at", "title", b"title", "track_clicks", b"track_clicks", "track_opens", b"track_opens", "viewable", b"viewable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
