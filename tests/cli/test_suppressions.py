@@ -40,7 +40,7 @@ def test_bad_rows_are_reported_by_line_and_the_rest_are_added(sendy, account):
     result = sendy("suppressions", "import", "-", stdin=listed, exits=1)
     assert result.stdout == "2 added, 1 already listed, 2 rejected.\n"
     assert "Line 5: `address` is not an email address: 'bob at example.org'" in result.stderr
-    assert account.suppressed() == {"ada@example.org": "hard_bounce", "j@xn--mnchen-3ya.example": "manual"}
+    assert account.suppressed() == {"ada@example.org": "complaint", "j@xn--mnchen-3ya.example": "manual"}
     again = sendy.json("suppressions", "import", "-", stdin=listed, exits=1)
     assert (again["added"], [row["line"] for row in again["rejected"]]) == (0, [5, 6])
 
@@ -90,6 +90,22 @@ def test_a_soft_bounce_is_skipped_aloud_unless_it_is_asked_for(sendy, account):
 
     sendy("suppressions", "import", "-", "--include-soft", stdin=SENDGRID)
     assert account.suppressed() == {"gone@example.org": "hard_bounce", "full@example.org": "manual"}
+
+
+def test_subscribers_are_skipped_aloud_and_a_complaint_wins_over_what_is_listed(sendy, account):
+    sendy("suppressions", "add", "old@example.org")
+    rows = [
+        "ada@example.org,subscribed",
+        "old@example.org,spam",
+        "bob@example.org,complained",
+        "bob@example.org,bounced",
+    ]
+
+    result = sendy("suppressions", "import", "-", stdin="\n".join(["email,status", *rows]))
+
+    assert result.stdout == "1 added, 2 already listed, 0 rejected, 1 skipped as still subscribed.\n"
+    assert "Line 2: ada@example.org is still subscribed" in result.stderr
+    assert account.suppressed() == {"old@example.org": "complaint", "bob@example.org": "complaint"}
 
 
 def test_a_dry_run_changes_nothing_and_foretells_the_import(sendy, account):

@@ -196,6 +196,37 @@ def test_providers_json_is_read(document, reason, indent):
     assert (found.entries, found.bad_rows, found.notes) == ([(1, ADA, reason)], [], [])
 
 
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"result": {"page": {"items": [{"email": ADA}, {"email": BOB}]}}},
+        {"data": [{"email": ADA}, {"email": BOB}], "errors": [], "links": [{"rel": "self"}], "fields": ["email"]},
+        {"email": "exporter@example.com", "suppressions": [{"email": ADA}, {"email": BOB}]},
+        {"data": [{"id": 1, "attributes": {"email": ADA}}, {"id": 2, "attributes": {"email": BOB}}]},
+        [{"items": [{"address": ADA}]}, {"items": [{"address": BOB}]}],
+        {"pages": [{"items": [ADA]}, {"items": [[BOB]]}], "warnings": ["slow"]},
+    ],
+)
+def test_a_list_is_found_wherever_it_is_in_the_json(document):
+    assert addresses(json.dumps(document)) == [ADA, BOB]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"email,status\n{ADA},subscribed\n{BOB},unsubscribed",
+        f"Email;Subscription Status\n{ADA};Opted in\n{BOB};Unsubscribed",
+        f"email,source,status\n{ADA},manual,Subscribed\n{BOB},import,cleaned",
+        f"email,status,reason\n{ADA},active,\n{BOB},active,bounce",
+        f"email,subscribed,bounced\n{ADA},yes,no\n{BOB},yes,yes",
+        f"{ADA},subscribed\n{BOB},unsubscribed",
+        json.dumps({"data": [{"email": ADA, "unsubscribed": False}, {"email": BOB, "unsubscribed": True}]}),
+    ],
+)
+def test_someone_who_still_wants_mail_is_set_apart(text):
+    assert (addresses(text), [entry.address for entry in read_list(text).subscribers]) == ([BOB], [ADA])
+
+
 def test_pages_of_json_may_follow_each_other_and_a_missing_one_is_mentioned():
     first = json.dumps({"SuppressedDestinationSummaries": [{"EmailAddress": ADA}], "NextToken": "more"})
     last = json.dumps({"SuppressedDestinationSummaries": [{"EmailAddress": BOB}, {"Reason": "BOUNCE"}]})

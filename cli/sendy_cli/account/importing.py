@@ -29,6 +29,10 @@ def run(listed: AddressList, default_reason: str, *, dry_run: bool, as_json: boo
         outcome = _rehearse(api, entries) if dry_run else _add(api, entries)
     rejected = sorted(listed.bad_rows + outcome.rejected)
     skipped = [BadRow(each.line, f"{each.address} is a soft bounce, and is skipped.") for each in listed.soft_bounces]
+    skipped += (
+        BadRow(each.line, f"{each.address} is still subscribed, and is skipped.") for each in listed.subscribers
+    )
+    skipped.sort()
 
     if as_json:
         result: output.Item = {"added": outcome.added, "already_listed": outcome.already_listed}
@@ -40,8 +44,9 @@ def run(listed: AddressList, default_reason: str, *, dry_run: bool, as_json: boo
         if outcome.would_add:
             output.show_list(outcome.would_add, False, ["address", "reason", "stream"])
         added = f"Dry run: {outcome.added} would be added" if dry_run else f"{outcome.added} added"
-        soft = f", {len(skipped)} skipped as soft bounces" if skipped else ""
-        print(f"{added}, {outcome.already_listed} already listed, {len(rejected)} rejected{soft}.")
+        kinds = {"soft bounces": listed.soft_bounces, "still subscribed": listed.subscribers}
+        left_out = "".join(f", {len(rows)} skipped as {kind}" for kind, rows in kinds.items() if rows)
+        print(f"{added}, {outcome.already_listed} already listed, {len(rejected)} rejected{left_out}.")
     if rejected:
         raise typer.Exit(Exit.FELL_SHORT)
 
@@ -91,6 +96,7 @@ def _rehearse(api: Api, entries: list[NewEntry]) -> _Outcome:
         listed = api.every("/suppressions", retries=RETRIES, stream="*" if by_stream else None)
         known = {(entry["address"], entry.get("stream", "")) for entry in listed}
     outcome = _Outcome()
+    new: dict[tuple[str, str], output.Item] = {}
     for entry in entries:
         try:
             key = parse_address("address", entry.address).key
@@ -101,8 +107,11 @@ def _rehearse(api: Api, entries: list[NewEntry]) -> _Outcome:
             outcome.rejected.append(BadRow(entry.line, _no_stream(entry.stream)))
         elif (key, entry.stream) in known:
             outcome.already_listed += 1
+            if entry.reason == "complaint" and (earlier := new.get((key, entry.stream))):
+                earlier["reason"] = entry.reason
         else:
             known.add((key, entry.stream))
             outcome.added += 1
-            outcome.would_add.append({"line": entry.line, **_fields(entry), "address": key})
+            new[key, entry.stream] = {"line": entry.line, **_fields(entry), "address": key}
+    outcome.would_add = list(new.values())
     return outcome

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sendy_common.address_lists.reasons import SOFT_BOUNCE, DamagedReason, reason_in
+from sendy_common.address_lists.reasons import SOFT_BOUNCE, SUBSCRIBED, DamagedReason, reason_in
 from sendy_common.address_lists.spreadsheet import cell_text
 from sendy_common.delivery import SUPPRESSION_REASONS
 
@@ -44,6 +44,7 @@ class AddressList:
     bad_rows: list[BadRow] = field(default_factory=list)
     title_lines: int = 0
     soft_bounces: list[Entry] = field(default_factory=list)
+    subscribers: list[Entry] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unit: str = "Line"  # what the numbers of its entries count
     # By line. In `entries` an unsubscribe is `manual`, which is all that it can be without a stream.
@@ -61,7 +62,8 @@ class AddressList:
             reason = "manual"
         if stream := dict(zip(headings, cells, strict=False)).get("stream"):
             self._streams[line] = stream
-        (self.soft_bounces if reason == SOFT_BOUNCE else self.entries).append(Entry(line, address, reason))
+        skipped = {SOFT_BOUNCE: self.soft_bounces, SUBSCRIBED: self.subscribers}
+        skipped.get(reason or "", self.entries).append(Entry(line, address, reason))
 
     def new_entries(self, default_reason: str = "manual", default_stream: str = "") -> list[NewEntry]:
         """Bounces and complaints hold for the whole account, whichever stream they were listed under."""

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 SOFT_BOUNCE = "soft_bounce"
+SUBSCRIBED = "subscribed"  # a list of contacts also has those who still want mail
 
 # Names are as `plain` leaves them.
 REASON_HEADINGS = {
@@ -13,10 +14,22 @@ REASON_HEADINGS = {
 }
 REASONS = {
     **dict.fromkeys(("hardbounce", "hardbounced", "hard", "bouncerule", "permanent", "bademailaddress"), "hard_bounce"),
+    "cleaned": "hard_bounce",  # Mailchimp's word
     **dict.fromkeys(("complaint", "complained", "spamcomplaint", "spamreport", "spam", "abuse"), "complaint"),
     **dict.fromkeys(("manual", "manualsuppression", "manuallyadded"), "manual"),
     **dict.fromkeys(("unsubscribe", "unsubscribed", "unsub"), "unsubscribe"),
     **dict.fromkeys(("softbounce", "softbounced", "soft", "transient", "temporary", "deferred"), SOFT_BOUNCE),
+}
+_WANTS_MAIL = {"subscribed", "resubscribed", "subscriber", "optin", "optedin"}
+# These may also describe an entry of a suppression list, so they count only where the row gives no reason.
+_IS_WELL = {"active", "confirmed", "valid", "verified", "ok", "deliverable", "delivered", "sent", "opened", "clicked"}
+_STATUS_HEADING = re.compile("status|state|subscription|consent")
+_YES, _NO = {"true", "yes", "y", "1"}, {"false", "no", "n", "0"}
+# Headings of columns of yes and no, each with the answers that mean that the person still gets mail.
+_FLAGS = {
+    **dict.fromkeys(("subscribed", "issubscribed", "optin", "optedin"), _YES),
+    **dict.fromkeys(("unsubscribed", "isunsubscribed", "optout", "optedout", "suppressed", "blocked"), _NO),
+    **dict.fromkeys(("bounced", "complained"), _NO),
 }
 _ANY_BOUNCE = {"bounce", "bounced"}
 _SENDGRID_SPAM_REPORT = {"created", "email", "ip"}
@@ -38,7 +51,21 @@ def plain(text: str) -> str:
 
 
 def reason_in(headings: Sequence[str], cells: Sequence[str]) -> str | None:
-    """A reason of Sendy's, or SOFT_BOUNCE, or None if the row gives none. Cells may outnumber the headings."""
+    """A reason of Sendy's, SOFT_BOUNCE or SUBSCRIBED, or None if the row gives none. Cells may outnumber headings."""
+    reason = _reason_to_block(headings, cells)
+    if reason not in (None, "manual"):  # a contact's `source` may be manual too
+        return reason
+    row = [(name, plain(cell)) for name, cell in zip(headings, cells, strict=False)]
+    states = {cell for name, cell in row if name in REASON_HEADINGS or _STATUS_HEADING.search(name)}
+    states |= {*map(plain, cells[len(headings) :])}
+    flags = [cell in _FLAGS[name] for name, cell in row if name in _FLAGS and cell in _YES | _NO]
+    is_blocked = not all(flags) or any(REASONS.get(state, "manual") != "manual" for state in states)
+    if not is_blocked and (flags or states & _WANTS_MAIL or (states & _IS_WELL and not reason)):
+        return SUBSCRIBED
+    return reason
+
+
+def _reason_to_block(headings: Sequence[str], cells: Sequence[str]) -> str | None:
     if set(headings) == _SENDGRID_SPAM_REPORT:
         return "complaint"
     headed = [cell for name, cell in zip(headings, cells, strict=False) if name in REASON_HEADINGS]

@@ -66,19 +66,26 @@ async def add_caused_entry(db: Queries, account_id: str, address: str, reason: s
 
 
 async def add_entries(db: Queries, account_id: str, new: Sequence[tuple[str, str, str]]) -> int:
-    """Takes addresses with reasons and streams, and returns how many were new."""
+    """Takes addresses with reasons and streams, and returns how many were new. A complaint replaces other reasons."""
     # As arrays, since SQLAlchemy would compile a thousand rows of VALUES afresh each time, on the event loop.
-    return await db.execute(
+    added: int = await db.fetchval(
         """
-        INSERT INTO suppressions (account_id, id, address, reason, stream)
-        SELECT $1::uuid, id, address, reason, stream
-        FROM unnest($2::uuid[], $3::text[], $4::text[], $5::text[]) AS given (id, address, reason, stream)
-        ORDER BY address, stream, id ON CONFLICT DO NOTHING
+        WITH written AS (
+            INSERT INTO suppressions (account_id, id, address, reason, stream)
+            SELECT DISTINCT ON (address, stream) $1::uuid, id, address, reason, stream
+            FROM unnest($2::uuid[], $3::text[], $4::text[], $5::text[]) AS given (id, address, reason, stream)
+            ORDER BY address, stream, reason <> 'complaint', id
+            ON CONFLICT (address, account_id, stream) DO UPDATE SET reason = excluded.reason, job_id = NULL
+            WHERE excluded.reason = 'complaint' AND suppressions.reason <> 'complaint'
+            RETURNING id
+        )
+        SELECT count(id) FROM written WHERE id IN (SELECT unnest($2))
         """,
         account_id,
         [new_id() for _ in new],
         *columns(new, 3),
     )
+    return added
 
 
 async def add_unsubscribe(db: Queries, account_id: str, address: str, stream: str, job_id: str) -> Row:

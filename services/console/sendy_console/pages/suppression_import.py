@@ -33,15 +33,18 @@ async def run_import(ctx: Context) -> Flash | Response:
     async with _TURNS.of(ctx.user.account_id):
         listed = await asyncio.to_thread(_read, ctx.form.upload, ctx.text("addresses"))
         entries = listed.new_entries(ctx.field("reason") or Reason.MANUAL, ctx.field("stream"))
-        on_the_list, rejected = 0, [*listed.bad_rows]
+        added, already_listed, rejected = 0, 0, [*listed.bad_rows]
         for start in range(0, len(entries), MAX_PAGE_SIZE):
             part = entries[start : start + MAX_PAGE_SIZE]
             new = (pb.NewSuppression(address=each.address, reason=each.reason, stream=each.stream) for each in part)
             result = await ctx.call(ctx.api.suppressions.ImportSuppressions, pb.ImportSuppressionsRequest(entries=new))
-            # Counted together, since the first of two clicks may have added them.
-            on_the_list += result.added + result.already_listed
+            added, already_listed = added + result.added, already_listed + result.already_listed
             rejected += (BadRow(part[each.index].line, each.message) for each in result.rejected)
-    told = [f"Imported {count(on_the_list, 'address', 'addresses')}."]
+    told = [f"Imported {count(added, 'address', 'addresses')}."]
+    if already_listed:
+        told.append(f"{already_listed:,} {'was' if already_listed == 1 else 'were'} already listed.")
+    if listed.subscribers:
+        told.append(f"Skipped {len(listed.subscribers):,} still subscribed.")
     if listed.soft_bounces:
         told.append(f"Skipped {count(len(listed.soft_bounces), 'soft bounce')}.")
     if rejected:
