@@ -34,6 +34,8 @@ class Receiver:
 
             def do_POST(self):
                 body, status = self.rfile.read(int(self.headers["content-length"])), receiver.status
+                if len(body) < int(self.headers["content-length"]):  # the caller died on the way
+                    raise ConnectionError
                 receiver.posts.append(Post(self.path, dict(self.headers), body, status))
                 receiver.answering.wait()
                 self.send_response(status)
