@@ -169,6 +169,48 @@ def test_a_reader_unsubscribes_and_undoes_it_in_a_browser_with_no_scripts(accoun
     account.wait(account.send_job(to=to, stream="digest"))
 
 
+@pytest.mark.browser
+def test_a_second_tap_where_the_button_was_does_not_undo_it(account, provider):
+    with chromium() as browser:
+        for language, width in (("en", 320), ("de", 390), ("fr", 1280)):
+            to, _, link = send_digest(account, provider)
+            page = browser.new_page(locale=language, viewport={"width": width, "height": 700})
+            page.goto(link)
+            before = page.get_by_role("button").bounding_box()
+            page.get_by_role("button").click()
+            page.locator("[value=undo]").wait_for(state="attached")
+            page.wait_for_load_state()
+
+            assert before["x"] + before["width"] < page.get_by_role("button").bounding_box()["x"]
+            page.mouse.click(before["x"] + before["width"] / 2, before["y"] + before["height"] / 2)
+            assert to in [address for address, *_ in entries(account)]
+
+
+def test_the_page_speaks_the_browsers_language_and_names_the_stream_by_its_title(account, provider, anyone):
+    ok(account.api.patch("/streams/digest", json={"title": "<News> & {mail}"}))
+    _, _, link = send_digest(account, provider)
+
+    for accepted, language, button in [
+        ("de-CH,de;q=0.9,en;q=0.8", "de", "Abmelden"),
+        ("ja, fr;q=0.5", "fr", "Se désabonner"),
+        ("es-419", "es", "Darse de baja"),
+        ("pt-BR", "pt", "Cancelar inscrição"),
+        ("en-GB,de;q=0.5", "en", "Unsubscribe"),
+        ("<?>", "en", "Unsubscribe"),
+    ]:
+        page = anyone.get(link, headers={"Accept-Language": accepted}).text
+        assert f'lang="{language}"' in page and f">{button}</button>" in page
+        assert "<bdi>&lt;News&gt; &amp; {mail}</bdi>" in page and "digest" not in page
+    assert "ungültig" in anyone.get(link[:-1], headers={"Accept-Language": "de"}).text
+
+
+def test_a_link_works_though_it_gained_the_punctuation_after_it(account, provider, anyone):
+    to, job_id, link = send_digest(account, provider)
+
+    assert {anyone.get(link + ending).status_code for ending in (".", ")", ").", "%3E", ",")} == {200}
+    assert anyone.post(f"{link}.").status_code == 200 and entries(account) == [(to, "unsubscribe", "digest", job_id)]
+
+
 def test_an_altered_link_or_one_of_an_erased_address_gets_a_plain_404_page(stack, account, provider, anyone):
     to, _, link = send_digest(account, provider)
     base = link.rpartition("/")[0]

@@ -19,12 +19,14 @@ from sendy_common.secrets.unsubscribe_links import PATH, UnsubscribeLinks
 from sendy_console.settings import Settings
 from sendy_console.web.protection import with_security_headers
 from sendy_console.web.rendering import templates
+from sendy_console.words.unsubscribing import LANGUAGES, language_for
 
 REQUESTS = Counter("sendy_unsubscribe_requests", "Requests to unsubscribe links, by how they ended.", ["result"])
 
 CALL_SECONDS = 10
 MAX_FORM_BYTES = 64 * 1024
 _STATUSES = {"shown": 200, "unsubscribed": 200, "undone": 200, "bad_link": 404, "unavailable": 503}
+_PUNCTUATION = ".,;:!?)]}>*_\"'»”…。 \xa0"  # of the sentence around a link, which mail programs may take for part of it
 
 
 def with_unsubscribe_page(console: ASGIApp, process: Process, settings: Settings) -> ASGIApp:
@@ -44,18 +46,18 @@ def _build(links: UnsubscribeLinks, intake: SubscriptionServiceStub) -> ASGIApp:
         REQUESTS.labels(result)
 
     async def serve(request: Request) -> Response:
-        job_id = links.job_of(request.scope["path"].removeprefix(PATH))
+        job_id = links.job_of(request.scope["path"].removeprefix(PATH).rstrip(_PUNCTUATION))
         if job_id is None:
-            return _page("bad_link")
+            return _page(request, "bad_link")
         wanted = await _wanted(request)
         try:
             subscription = await calls[wanted](IdRequest(id=job_id), timeout=CALL_SECONDS)
         except Exception as error:
-            return _page("bad_link" if as_refusal(error).name == "not_found" else "unavailable")
-        return _page(wanted, subscription)
+            return _page(request, "bad_link" if as_refusal(error).name == "not_found" else "unavailable")
+        return _page(request, wanted, subscription)
 
-    async def refuse(*_: object) -> Response:
-        return _page("bad_link")
+    async def refuse(request: Request, _: Exception) -> Response:
+        return _page(request, "bad_link")
 
     routes = [
         Mount(f"{PATH}static", StaticFiles(packages=[("sendy_console", "static")])),
@@ -74,7 +76,9 @@ async def _wanted(request: Request) -> str:
     return "undone" if parse_qs((await request.body()).decode("latin-1")).get("action") == ["undo"] else "unsubscribed"
 
 
-def _page(result: str, subscription: Subscription | None = None) -> Response:
+def _page(request: Request, result: str, subscription: Subscription | None = None) -> Response:
     REQUESTS.labels(result).inc()
-    html = templates.get_template("unsubscribe.html").render(result=result, subscription=subscription)
+    language = language_for(request.headers.get("accept-language", ""))
+    page = templates.get_template("unsubscribe.html")
+    html = page.render(result=result, subscription=subscription, language=language, say=LANGUAGES[language])
     return HTMLResponse(html, _STATUSES[result], {"retry-after": "5"} if result == "unavailable" else None)

@@ -38,18 +38,20 @@ class Subscriptions:
 
     async def get_subscription(self, request: IdRequest, _: Caller) -> pb.Subscription:
         async with self._in_turn(request.id) as job:
-            return _view(job, await self._suppression.GetStreamEntry(_naming(job), timeout=SUPPRESS_SECONDS))
+            return await self._view(job, await self._suppression.GetStreamEntry(_naming(job), timeout=SUPPRESS_SECONDS))
 
     async def unsubscribe(self, request: IdRequest, _: Caller) -> pb.Subscription:
         async with self._in_turn(request.id) as job:
             entry = await self._suppression.AddUnsubscribe(_naming(job), timeout=SUPPRESS_SECONDS)
             if entry.job_id and entry.id > first_id_at(datetime.now(UTC) - ANNOUNCE_WITHIN):
                 await self._announce(entry)
-            return _view(job, entry)
+            return await self._view(job, entry)
 
     async def resubscribe(self, request: IdRequest, _: Caller) -> pb.Subscription:
         async with self._in_turn(request.id) as job:
-            return _view(job, await self._suppression.RemoveUnsubscribe(_naming(job), timeout=SUPPRESS_SECONDS))
+            return await self._view(
+                job, await self._suppression.RemoveUnsubscribe(_naming(job), timeout=SUPPRESS_SECONDS)
+            )
 
     async def list_stream_names(self, request: IdRequest, _: Caller) -> pb.StreamNames:
         return pb.StreamNames(names=await store.names(self._queue.db, path_id(request.id, "account")))
@@ -63,6 +65,10 @@ class Subscriptions:
         with self._waiting.take(job.account_id, 1):
             async with self._turns.of(job.account_id):
                 yield job
+
+    async def _view(self, job: Job, entry: StreamEntry) -> pb.Subscription:
+        title = await store.title(self._queue.db, job.account_id, job.stream)
+        return pb.Subscription(sender=job.sender or job.domain, stream=job.stream, title=title, reason=entry.reason)
 
     async def _announce(self, entry: StreamEntry) -> None:
         """The event takes the entry's id, so each entry gets one, whichever call comes this far."""
@@ -81,7 +87,3 @@ class Subscriptions:
 def _naming(job: Job) -> StreamEntryRequest:
     recipient = Recipient(account_id=job.account_id, address=job.recipient, stream=job.stream)
     return StreamEntryRequest(recipient=recipient, job_id=job.id)
-
-
-def _view(job: Job, entry: StreamEntry) -> pb.Subscription:
-    return pb.Subscription(sender=job.sender or job.domain, stream=job.stream, reason=entry.reason)
