@@ -66,6 +66,17 @@ def test_a_fault_in_the_folder_is_named(account, tmp_path, files, said):
     assert sendy.json("templates", "list") == []
 
 
+@pytest.mark.parametrize(
+    "files", [{"a-welcome/body.html": "{% if a %}"}, {"base/body.html": "<p>"}], ids=["if", "layout"]
+)
+def test_a_dry_run_gives_the_refusal_that_a_push_does(account, tmp_path, files):
+    sendy, folder = Command.of(account), write(tmp_path, FILES | files)
+
+    refusal = sendy("templates", "push", folder, "--dry-run", exits=2).stderr
+    assert ok(account.api.get("/templates"))["data"] == []
+    assert refusal == sendy("templates", "push", folder, exits=2).stderr
+
+
 def test_a_template_is_shown_previewed_sent_and_deleted(account, provider, tmp_path):
     sendy, to = Command.of(account), unique_address()
     ok(account.api.post("/streams", json={"name": "alerts"}))

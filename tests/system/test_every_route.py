@@ -60,6 +60,7 @@ class Belongings:
         }
         self.bodies = {
             **{name: {"filter": {"subject": "None"}} for name in ("CancelJobs", "ResendJobs", "RetryJobsNow")},
+            "CheckTemplates": {"templates": [{"name": "new", "text": "Hi"}]},
             "CreateApiKey": {"scope": "send", "domains": ["elsewhere.example"]},
             "CreateDomain": {"name": f"new.{account.domain}"},
             "CreateErasure": {"address": unique_address()},

@@ -82,7 +82,7 @@ def delete(template: Template, yes: Yes = False, as_json: AsJson = False) -> Non
 @app.command()
 def push(
     folder: Annotated[Path, typer.Argument(metavar="DIR", exists=True, file_okay=False)],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what differs.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what differs, or would be refused.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Create or update a template from each folder in DIR. What has not changed makes no version."""
@@ -90,12 +90,17 @@ def push(
         local = template_files.read_all(folder)
     if not local:
         fail(Exit.BAD_INPUT, f"{folder} has no templates. Each is a folder with {PARTS['html']} or {PARTS['text']}.")
-    results = []
+    results: list[Item] = []
+    unsaved: dict[str, Item] = {}
     with as_account() as api:
         remote = {each["name"].lower(): each for each in api.every("/templates", retries=RETRIES)}
         for name in _layouts_first(local):
             try:
-                results.append(_push(api, name, local[name], remote.get(name.lower()), dry_run))
+                result = _push(api, name, local[name], remote.get(name.lower()), dry_run)
+                if dry_run and result["result"] != "unchanged":
+                    unsaved[name.lower()] = {"name": name, **local[name]}
+                    api.post("/templates/check", templates=_after_its_layouts(name, unsaved))
+                results.append(result)
             except Exception:
                 output.note(f"Stopped at {folder / name}, after {len(results)} of {len(local)} templates.")
                 raise
@@ -134,6 +139,12 @@ def _layouts_first(local: dict[str, Item]) -> list[str]:
         return list(TopologicalSorter(needs).static_order())
     except CycleError as error:
         fail(Exit.BAD_INPUT, f"These layouts make a cycle: {' around '.join(error.args[1])}.")
+
+
+def _after_its_layouts(name: str, unsaved: dict[str, Item]) -> list[Item]:
+    """With those of its layouts that a push would have saved by now."""
+    template = unsaved.get(name.lower())
+    return [*_after_its_layouts(template["layout"], unsaved), template] if template else []
 
 
 def _push(api: Api, name: str, wanted: Item, current: Item | None, dry_run: bool) -> Item:

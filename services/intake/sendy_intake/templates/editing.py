@@ -12,6 +12,7 @@ from sendy_intake.templates.tasks import Check
 
 MAX_TEMPLATES = 1000
 MAX_ACCOUNT_BYTES = 256 * 1024 * 1024
+_TOO_MANY = f"An account may have {MAX_TEMPLATES} templates. Delete one first."
 
 
 async def get(db: Queries, account_id: str, id_or_name: str, version: int = 0) -> Row:
@@ -35,7 +36,7 @@ class Editor:
                 return made_before
             await _check_free(tx, account_id, name)
             if len(await store.layouts(tx, account_id)) >= MAX_TEMPLATES:
-                raise invalid(f"An account may have {MAX_TEMPLATES} templates. Delete one first.")
+                raise invalid(_TOO_MANY)
             layout = await _layout(tx, account_id, change.layout or "", name)
             return await _save(tx, account_id, await store.add(tx, account_id, name, new_id), name, layout, content)
 
@@ -58,6 +59,21 @@ class Editor:
                 message = f"The template is at `version` {before['version']}, not {based_on}. Read it and change that."
                 raise SendyError("already_exists", message)
             return await _save(tx, account_id, before["id"], name, layout, content)
+
+    async def check(self, account_id: str, templates: list[tuple[str, Change]]) -> None:
+        """Raises as saving each in turn would."""
+        layout_of = await store.layouts(self.db, account_id)
+        unsaved: dict[str, Sources] = {}
+        for given_name, change in templates:
+            content = sources.changed({}, change.sources)
+            await self.sandbox.run(account_id, Check(sources.by_field(content)))
+            names = {each.lower(): each for each in (given_name, *layout_of)}
+            name, wanted = names[given_name.lower()], (change.layout or "").strip()
+            if name not in layout_of and len(layout_of) >= MAX_TEMPLATES:
+                raise invalid(_TOO_MANY)
+            layout_of[name] = names.get(wanted.lower()) or await _layout(self.db, account_id, wanted, name)
+            unsaved[name] = content
+            await _check_fit(self.db, account_id, name, layout_of, unsaved)
 
     async def delete(self, account_id: str, id_or_name: str) -> None:
         async with self.db.search(account_id) as tx:
@@ -86,13 +102,19 @@ async def _layout(tx: Queries, account_id: str, given: str, user: str) -> str:
     return str(row["name"])
 
 
-async def _save(tx: Queries, account_id: str, template_id: str, name: str, layout: str, content: Sources) -> Row:
-    layout_of = await store.layouts(tx, account_id) | {name: layout}
+async def _check_fit(
+    db: Queries, account_id: str, name: str, layout_of: dict[str, str], unsaved: dict[str, Sources]
+) -> None:
+    """That the template fits in its layout, and can wrap those whose layout it is."""
     sources.check_layouts(layout_of, name)
-    if layout:
-        sources.check_wraps(layout, (await get(tx, account_id, layout))["sources"])
+    if layout := layout_of[name]:
+        sources.check_wraps(layout, unsaved.get(layout) or (await get(db, account_id, layout))["sources"])
     if name in layout_of.values():
-        sources.check_wraps(name, content)
+        sources.check_wraps(name, unsaved[name])
+
+
+async def _save(tx: Queries, account_id: str, template_id: str, name: str, layout: str, content: Sources) -> Row:
+    await _check_fit(tx, account_id, name, await store.layouts(tx, account_id) | {name: layout}, {name: content})
     await store.add_version(tx, template_id, layout, content, sources.size_of(content))
     if await store.stored_bytes(tx, account_id) > MAX_ACCOUNT_BYTES:
         raise invalid(f"Templates may come to {MAX_ACCOUNT_BYTES // 2**20} MB with their versions. Delete one.")

@@ -15,6 +15,8 @@ from sendy_intake.templates.editing import Editor
 from sendy_intake.templates.rendering import Renderer
 from sendy_intake.templates.sources import OWN
 
+MAX_CHECKED = 10
+
 
 @dataclass
 class Templates:
@@ -26,6 +28,13 @@ class Templates:
         name = sources.template_name(request.name)
         change, new = sources.read_change(request), creation(request, caller)
         return _view(await self.editor.create(caller.account_id, name, change, new.id))
+
+    async def check_templates(self, request: pb.CheckTemplatesRequest, caller: Caller) -> pb.CheckedTemplates:
+        if not 1 <= len(request.templates) <= MAX_CHECKED:
+            raise bad_field("templates", f"must hold 1 to {MAX_CHECKED} templates.")
+        given = [(sources.template_name(each.name), sources.read_change(each)) for each in request.templates]
+        await self.editor.check(caller.account_id, given)
+        return pb.CheckedTemplates(names=[name for name, _ in given])
 
     async def list_templates(self, request: PageRequest, caller: Caller) -> pb.TemplateList:
         page = Page.of(request)

@@ -71,6 +71,11 @@ class TemplateServiceStub:
                 request_serializer=sendy_dot_intake_dot_v1_dot_templates__pb2.GetTemplateRequest.SerializeToString,
                 response_deserializer=sendy_dot_intake_dot_v1_dot_templates__pb2.TemplateVariables.FromString,
                 _registered_method=True)
+        self.CheckTemplates = channel.unary_unary(
+                '/sendy.intake.v1.TemplateService/CheckTemplates',
+                request_serializer=sendy_dot_intake_dot_v1_dot_templates__pb2.CheckTemplatesRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_templates__pb2.CheckedTemplates.FromString,
+                _registered_method=True)
         self.PreviewTemplate = channel.unary_unary(
                 '/sendy.intake.v1.TemplateService/PreviewTemplate',
                 request_serializer=sendy_dot_intake_dot_v1_dot_templates__pb2.PreviewTemplateRequest.SerializeToString,
@@ -131,6 +136,13 @@ class TemplateServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CheckTemplates(self, request, context):
+        """Refuses as saving these templates in turn would, each in place of any of its name. Saves nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def PreviewTemplate(self, request, context):
         """Renders a template as a send would, and sends nothing.
         """
@@ -175,6 +187,11 @@ def add_TemplateServiceServicer_to_server(servicer, server):
                     servicer.ListTemplateVariables,
                     request_deserializer=sendy_dot_intake_dot_v1_dot_templates__pb2.GetTemplateRequest.FromString,
                     response_serializer=sendy_dot_intake_dot_v1_dot_templates__pb2.TemplateVariables.SerializeToString,
+            ),
+            'CheckTemplates': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckTemplates,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_templates__pb2.CheckTemplatesRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_templates__pb2.CheckedTemplates.SerializeToString,
             ),
             'PreviewTemplate': grpc.unary_unary_rpc_method_handler(
                     servicer.PreviewTemplate,
@@ -372,6 +389,33 @@ class TemplateService:
             '/sendy.intake.v1.TemplateService/ListTemplateVariables',
             sendy_dot_intake_dot_v1_dot_templates__pb2.GetTemplateRequest.SerializeToString,
             sendy_dot_intake_dot_v1_dot_templates__pb2.TemplateVariables.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckTemplates(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.TemplateService/CheckTemplates',
+            sendy_dot_intake_dot_v1_dot_templates__pb2.CheckTemplatesRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_templates__pb2.CheckedTemplates.FromString,
             options,
             channel_credentials,
             insecure,

@@ -31,6 +31,8 @@ class TemplateServiceStub:
     """Lists a template's versions, newest first. A page of large ones may end before `limit`."""
     ListTemplateVariables: _aio.UnaryUnaryMultiCallable[_templates_pb2.GetTemplateRequest, _templates_pb2.TemplateVariables]
     """Lists the variables that a template and its layouts use, in any locale."""
+    CheckTemplates: _aio.UnaryUnaryMultiCallable[_templates_pb2.CheckTemplatesRequest, _templates_pb2.CheckedTemplates]
+    """Refuses as saving these templates in turn would, each in place of any of its name. Saves nothing."""
     PreviewTemplate: _aio.UnaryUnaryMultiCallable[_templates_pb2.PreviewTemplateRequest, _templates_pb2.TemplatePreview]
     """Renders a template as a send would, and sends nothing."""
 
@@ -92,6 +94,14 @@ class TemplateServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_templates_pb2.GetTemplateRequest, _abc.Awaitable[_templates_pb2.TemplateVariables]],
     ) -> _abc.Awaitable[_templates_pb2.TemplateVariables]:
         """Lists the variables that a template and its layouts use, in any locale."""
+
+    @_abc_1.abstractmethod
+    def CheckTemplates(
+        self,
+        request: _templates_pb2.CheckTemplatesRequest,
+        context: _aio.ServicerContext[_templates_pb2.CheckTemplatesRequest, _abc.Awaitable[_templates_pb2.CheckedTemplates]],
+    ) -> _abc.Awaitable[_templates_pb2.CheckedTemplates]:
+        """Refuses as saving these templates in turn would, each in place of any of its name. Saves nothing."""
 
     @_abc_1.abstractmethod
     def PreviewTemplate(
