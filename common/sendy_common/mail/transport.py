@@ -23,6 +23,18 @@ def make_sendable(content: bytes, *, eight_bit: bool = True) -> bytes:
     return content if content.endswith(b"\r\n") else content + b"\r\n"
 
 
+def spoils_signature(content: bytes, *, eight_bit: bool = True) -> bool:
+    """Whether `make_sendable` would change what an S/MIME or OpenPGP signature covers (RFC 1847 2.1). Line ends do
+    not count, since text is signed with CRLF."""
+    for container in parse(content).walk():
+        signed = next((piece for piece in container.pieces if isinstance(piece, Part)), None)
+        for part in signed.walk() if signed and container.content_type == "multipart/signed" else ():
+            texts = (text for piece in part.pieces if isinstance(piece, Span) for text in _text(part, piece))
+            if not (can_travel(to_crlf(part.head.block), True) and all(can_travel(text, eight_bit) for text in texts)):
+                return True
+    return False
+
+
 def dot_stuffed(content: bytes) -> Iterator[bytes]:
     """A sendable message in slices, as DATA carries it (RFC 5321 4.5.2), without the final dot."""
     for lines in slices(content):

@@ -107,9 +107,9 @@ def test_a_failure_to_render_uses_no_key_and_no_credit(account):
     assert message.startswith("emails[2]: ") and "`name` is missing" in message
     assert account.jobs() == [] and account.credits() == {"available": 100, "reserved": 0}
 
-    batch[2] = email(account, subject="My own {{ subject }}")
+    batch[2] = email(account, subject="My own {subject}")
     sent = ok(account.post(batch, "k", "/emails/batch"), 202)["data"]
-    assert [each["subject"] for each in sent] == ["Hello", "Hi Ada", "My own {{ subject }}"]
+    assert [each["subject"] for each in sent] == ["Hello", "Hi Ada", "My own {subject}"]
 
 
 def test_duplicates_that_arrive_together_make_one_email(account):

@@ -16,6 +16,7 @@ from sendy_common.mail.headers import MAX_HEADER_BYTES, fits, fold, text_header
 from sendy_common.mail.slicing import SLICE_BYTES, joined, slices, to_lf
 from sendy_common.mail.transport import can_travel, encode_base64, encode_quoted_printable
 from sendy_common.mail.words import MAX_WORD_BYTES, encoded_word, encoded_words, split_name, with_name
+from sendy_intake.submissions import attachment_types
 from sendy_intake.submissions.parsed_email import Attachment, Mailbox, ParsedEmail
 
 # These hold URLs, ids, dates or addresses, which mean nothing once they are encoded words (RFC 2047 5).
@@ -153,7 +154,7 @@ def _is_mostly_plain(text: bytes) -> bool:
 
 
 def _file(file: Attachment) -> Pieces:
-    content_type, encoding = file.content_type, "base64"
+    content_type, encoding = attachment_types.completed(file.content_type, file.content), "base64"
     if content_type.lower().startswith("message/"):
         # RFC 2046 5.2.1 forbids encoding a message, so one that cannot travel goes as a plain file.
         if can_travel(file.content, eight_bit=False):

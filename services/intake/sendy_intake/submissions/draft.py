@@ -34,6 +34,13 @@ class Unwritten(NamedTuple):
     compose: Callable[[Rendered], bytes]
 
 
+class Unlinked(NamedTuple):
+    """An email whose own body asks for its unsubscribe link, which it gets if its stream is bulk."""
+
+    where: str
+    compose: Callable[[str], bytes]
+
+
 @dataclass(slots=True)
 class DraftEmail:
     id: str
@@ -53,7 +60,7 @@ class DraftEmail:
     template_version: int = 0
     resend_of: str | None = None  # the job whose message it sends again
     job_ids: list[str] = field(default_factory=list)  # one for each recipient, once it is being submitted
-    unwritten: Unwritten | None = None  # if set, `subject` and `content` are still to be rendered
+    unwritten: Unwritten | Unlinked | None = None  # if set, `subject` and `content` are not final yet
 
 
 @dataclass(slots=True)

@@ -13,12 +13,13 @@ from sendy_common.fields.streams import DEFAULT_STREAM
 from sendy_common.mail import smtpapi
 from sendy_common.rpc.auth import Caller, domain_refusal
 from sendy_common.runtime import logs
-from sendy_intake.submissions import fingerprint, policy
+from sendy_intake.submissions import fingerprint, placeholders, policy
 from sendy_intake.submissions.compose import compose
 from sendy_intake.submissions.draft import (
     MAX_MESSAGE_ID_LENGTH,
     Draft,
     DraftEmail,
+    Unlinked,
     Unwritten,
     distinct_recipients,
     read_stream,
@@ -48,7 +49,7 @@ def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batc
         parsed_emails.append(parsed)
         emails.append(email)
         fault = domain_refusal(caller.domains, [email.domain]) or fault or smtpapi.refusal(parsed.headers)
-        if fault := fault or policy.wrong_time(email):
+        if fault := fault or placeholders.subject_refusal(parsed) or policy.wrong_time(email):
             faults.setdefault(position, fault)
     refusal = bad_batch(faults) if batch and faults else faults.get(0)
     if refusal and len(emails) < len(requests):
@@ -120,6 +121,14 @@ def _email(parsed: ParsedEmail, stream: str, where: str) -> DraftEmail:
             replace(parsed, subject=parts.subject, html=parts.html, text=parts.text), email_id, message_id, date
         )
 
+    def compose_with(link: str) -> bytes:
+        return compose(placeholders.with_link(parsed, link), email_id, message_id, date)
+
+    unwritten: Unwritten | Unlinked | None = None
+    if parsed.template:
+        unwritten = Unwritten(parsed.template, where, parsed.subject, compose_from)
+    elif stream != DEFAULT_STREAM and placeholders.asks_for_link(parsed):
+        unwritten = Unlinked(where, compose_with)
     return DraftEmail(
         id=email_id,
         sender=str(parsed.sender),
@@ -134,5 +143,5 @@ def _email(parsed: ParsedEmail, stream: str, where: str) -> DraftEmail:
         expires_at=parsed.expires_at,
         to_count=len({each.address.key for each in parsed.to}),
         stream=stream,
-        unwritten=Unwritten(parsed.template, where, parsed.subject, compose_from) if parsed.template else None,
+        unwritten=unwritten,
     )

@@ -13,7 +13,7 @@ from sendy_common.fields.limits import MAX_SUBJECT_LENGTH
 from sendy_common.mail import smtpapi
 from sendy_common.mail.headers import Head, field_pattern, read_head, without_mbox_line
 from sendy_common.mail.slicing import joined, slices, substituted
-from sendy_common.mail.transport import make_sendable
+from sendy_common.mail.transport import make_sendable, spoils_signature
 from sendy_common.mail.words import decode_words
 from sendy_common.rpc.auth import domain_refusal
 from sendy_intake.submissions import fingerprint
@@ -30,6 +30,10 @@ from sendy_intake.submissions.draft import (
 from sendy_intake.submissions.from_header import MAX_FROM_BYTES, Sender, read_sender
 
 _EDITED = field_pattern("bcc|sendy-[!-9;-~]*+|date|message-id|from")
+_SPOILED = (
+    "A signed part has a line over 998 bytes, a NUL or a bare CR, and mending that would break the signature. "
+    "Encode the part as quoted-printable or base64 before signing."
+)
 
 
 def draft_from_smtp(submission: MimeSubmission) -> Draft:
@@ -59,6 +63,8 @@ def draft_from_smtp(submission: MimeSubmission) -> Draft:
         stream=stream,
     )
     refusal = bad_stream or smtpapi.refusal((field.name, _text(field.value)) for field in head.find(smtpapi.NAME))
+    if email.content is not content and spoils_signature(content):
+        refusal = refusal or invalid(_SPOILED)
     return Draft(
         submission.account_id,
         "smtp" if key else "none",

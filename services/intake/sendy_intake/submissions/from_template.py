@@ -1,4 +1,4 @@
-"""Writes the emails of a draft that wait for a template.
+"""Writes the emails of a draft that wait for a template, or for their unsubscribe link.
 
 It happens once the key is known to be free, so that a replay needs no template.
 """
@@ -12,7 +12,7 @@ from sendy_common.errors import SendyError, invalid
 from sendy_common.fairness.off_loop import OffLoop
 from sendy_common.fairness.quotas import Quota
 from sendy_common.secrets.unsubscribe_links import UnsubscribeLinks
-from sendy_intake.submissions.draft import Draft
+from sendy_intake.submissions.draft import Draft, DraftEmail, Unlinked, Unwritten
 from sendy_intake.templates.rendering import Order, Renderer
 from sendy_intake.templates.tasks import Rendered
 
@@ -24,6 +24,8 @@ ASSURED_BYTES = 2 * 1024 * 1024
 INLINE_REQUEST_BYTES = 8 * 1024
 INLINE_RENDERED_BYTES = 64 * 1024
 
+_NO_LINK = "The body has {{ unsubscribe_url }}, which Sendy gives only to an email with one recipient. Send a batch."
+
 
 class Writer:
     def __init__(self, renderer: Renderer, links: UnsubscribeLinks) -> None:
@@ -34,7 +36,13 @@ class Writer:
 
     async def write(self, draft: Draft, facts: Row, in_use: ExitStack) -> None:
         """`facts` are from the draft's review. The account's quota is taken until `in_use` closes."""
-        orders = self._orders(draft, facts["bulk_streams"])
+        for email in draft.emails:
+            if isinstance(email.unwritten, Unlinked) and email.stream in facts["bulk_streams"]:
+                if not (link := self._link(email)):
+                    raise invalid(email.unwritten.where + _NO_LINK, field="to")
+                email.content = await self._off_loop.run(draft.account_id, partial(email.unwritten.compose, link))
+        if not (orders := self._orders(draft, facts["bulk_streams"])):
+            return
         rendered = await self._renderer.render(draft.account_id, facts["templates_revision"], orders)
         size_bytes = sum(each.size for each in rendered)
         in_use.enter_context(self._bytes.take(draft.account_id, size_bytes))
@@ -46,18 +54,20 @@ class Writer:
     def _orders(self, draft: Draft, bulk_streams: Collection[str]) -> list[Order]:
         orders = []
         for email in draft.emails:
-            if waiting := email.unwritten:
-                # Recipients share one body, so only a lone one can have their link in it.
-                has_link = email.stream in bulk_streams and len(email.recipients) == 1
-                link = self._links.link(email.job_ids[0]) if has_link else None
+            if isinstance(waiting := email.unwritten, Unwritten):
+                link = self._link(email) if email.stream in bulk_streams else None
                 orders.append(Order(waiting.choice, waiting.where, not waiting.own_subject, link))
         return orders
+
+    def _link(self, email: DraftEmail) -> str | None:
+        """Recipients share one body, so only a lone one can have their link in it."""
+        return self._links.link(email.job_ids[0]) if len(email.recipients) == 1 else None
 
 
 def _compose(draft: Draft, rendered: Sequence[Rendered]) -> None:
     parts_in_order = iter(rendered)
     for email in draft.emails:
-        if waiting := email.unwritten:
+        if isinstance(waiting := email.unwritten, Unwritten):
             parts = next(parts_in_order)
             if not (parts.html or parts.text):
                 raise invalid(f"{waiting.where}With these variables, `template` renders to an empty body.")
