@@ -144,6 +144,10 @@ async def _keep_variables(ctx: Context) -> bool:
 async def _render(ctx: Context, source: dict[str, str], values: str) -> pb.TemplatePreview:
     change = _change(ctx, source) if _is_typed(ctx) else {}
     request = pb.PreviewTemplateRequest(
-        id=ctx.id, variables=variables.parse(values), locale=ctx.query("locale"), **change
+        id=ctx.id,
+        variables=variables.parse(values),
+        variables_json=values.strip(),
+        locale=ctx.query("locale"),
+        **change,
     )
     return await ctx.call(ctx.api.templates.PreviewTemplate, request)
