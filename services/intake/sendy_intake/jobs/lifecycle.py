@@ -5,7 +5,7 @@ They touch nothing but the job given, and take the time from `job.read_at`.
 
 import random
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.delivery import DELIVERY_STATUSES
@@ -14,6 +14,8 @@ from sendy_common.fields.streams import DEFAULT_STREAM
 
 MAX_DELAY_SECONDS = 6 * 3600
 JITTER = 0.2
+OUTCOME_UNKNOWN = "outcome_unknown"
+NEVER = datetime(9999, 1, 1, tzinfo=UTC)
 UNCLEAR_REFUSALS_TO_FAIL = 3
 # Longer than a daily quota or a weekend lasts. After this every attempt counts, so that each job ends.
 SPARE_ATTEMPTS_FOR = timedelta(days=3)
@@ -82,6 +84,8 @@ class Job:
     ended_at: datetime | None = None
     opened_at: datetime | None = None
     clicked_at: datetime | None = None
+    key_space: str = ""  # this and the next are known only as it is made, for its first event
+    keyed_fingerprint: bytes = b""
     unsaved_events: list[Event] = field(default_factory=list)
 
 
@@ -111,8 +115,19 @@ def reschedule(job: Job, at: datetime) -> None:
 def retry_now(job: Job) -> None:
     """Moves a job that waits for a retry, and leaves any other."""
     if job.error_code and job.next_attempt_at and job.next_attempt_at > job.read_at:
-        job.next_attempt_at = job.read_at
+        job.next_attempt_at = max(job.scheduled_at or job.read_at, job.read_at)
+        if job.error_code == OUTCOME_UNKNOWN:
+            job.error_code = job.error_message = ""
         _record(job, "job.retrying", detail="Asked to try again now.")
+
+
+def await_choice(job: Job) -> None:
+    """For an unfinished job of which a restore may have lost the end. It waits for `retry_now` or `cancel`."""
+    if not job.ended_at:
+        _move(job, "queued")
+        job.next_attempt_at = NEVER
+        _set_error(job, OUTCOME_UNKNOWN, "The database went back in time, and this may have been sent since.")
+        _record(job, "job.retrying")
 
 
 def resume(job: Job) -> None:
@@ -266,10 +281,10 @@ def _move(job: Job, status: str) -> None:
 
 
 def _set_error(job: Job, code: str, message: str) -> None:
-    job.error_code, job.error_message = code, _keepable(job, message)
+    job.error_code, job.error_message = code, keepable(job, message)
 
 
-def _keepable(job: Job, text: str) -> str:
+def keepable(job: Job, text: str) -> str:
     """Providers quote the address, so no job of an erased email keeps their words."""
     return storable(text) if text and job.recipient and job.sender else ""
 
@@ -288,7 +303,7 @@ def _record(job: Job, type: str, provider: str = "", detail: str = "") -> None:
             job.error_code,
             job.error_message,
             provider,
-            _keepable(job, detail),
+            keepable(job, detail),
             job.read_at,
         )
     )

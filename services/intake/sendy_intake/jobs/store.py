@@ -13,6 +13,7 @@ from sendy_intake import tables
 from sendy_intake.credits import store as credit_store
 from sendy_intake.jobs.events import outbox_rows
 from sendy_intake.jobs.lifecycle import Job
+from sendy_intake.jobs.metrics import count_endings
 
 BATCH_JOBS = 1000
 # A job that has had this many sits out its delay, in case it is what brings its provider down each time.
@@ -148,6 +149,15 @@ async def save(tx: Queries, jobs: Sequence[Job]) -> None:
         await tx.execute(_UPDATE, *_event_arguments(chunk), records(_values(job, ("id", *_STATE)) for job in chunk))
     if failed := Counter(job.account_id for job in jobs for event in job.unsaved_events if event.type == "job.failed"):
         await credit_store.give_back(tx, failed)
+    count_endings(jobs)
+
+
+async def save_unpublished(tx: Queries, jobs: Sequence[Job]) -> None:
+    """For a repair, which has these events from Kafka, and settles the credits itself."""
+    for chunk in chunks(jobs):
+        timeline = records(event for job in chunk for event in job.unsaved_events)
+        states = records(_values(job, ("id", *_STATE)) for job in chunk)
+        await tx.execute(_UPDATE, timeline, records(()), Blobs(), states)
 
 
 async def get(db: Queries, job_ids: Sequence[str]) -> list[Job]:

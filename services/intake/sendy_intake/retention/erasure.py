@@ -11,6 +11,7 @@ Webhooks follows the list of erased emails, and applies the rule to its own copi
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import timedelta
+from typing import NamedTuple
 
 from prometheus_client import Counter
 
@@ -55,31 +56,43 @@ async def finish_erasures(db: Database) -> bool:
     return len(email_ids) == BATCH_JOBS
 
 
+class Erased(NamedTuple):
+    email_ids: set[str]
+    jobs: list[Row]  # all of those emails
+    losing_ids: set[str]  # those that still had their recipient
+
+
+async def erase_stored(tx: Queries, email_ids: Collection[str], job_ids: Sequence[str]) -> Erased:
+    """The part that is one transaction. A job in mid-attempt is canceled if it comes back to the queue."""
+    jobs = await erasure_store.lock_jobs_of(tx, email_ids)
+    losing = [job for job in await store.lock(tx, job_ids) if job.recipient]
+    done = await erasure_store.already_erased(tx, email_ids) - {job.email_id for job in losing}
+    if not (email_ids := set(email_ids) - done):
+        return Erased(set(), [], set())
+    losing_ids = {job.id for job in losing}
+    jobs = [job for job in jobs if job["email_id"] in email_ids]
+    for each in jobs:
+        each["keeps_recipient"] &= each["id"] not in losing_ids
+    await erasure_store.erase_recipients(tx, list(losing_ids))
+    await erasure_store.erase_emails(tx, email_ids, _still_to_send(jobs))
+    await erasure_store.begin(tx, email_ids)
+    # Read again, so that the events of the cancellations carry nothing that was erased.
+    queued = await store.lock(tx, [job.id for job in losing if job.status == "queued"])
+    for job in queued:
+        lifecycle.cancel(job)
+    await store.save(tx, queued)
+    return Erased(email_ids, jobs, losing_ids)
+
+
 async def _erase(queue: Queue, email_ids: Collection[str], job_ids: Sequence[str], by: Caller | None) -> int:
-    """A job in mid-attempt is canceled if it comes back to the queue."""
     async with queue.db.transaction() as tx:
-        jobs = await erasure_store.lock_jobs_of(tx, email_ids)
-        losing = [job for job in await store.lock(tx, job_ids) if job.recipient]
-        done = await erasure_store.already_erased(tx, email_ids) - {job.email_id for job in losing}
-        if not (email_ids := set(email_ids) - done):
-            return 0
-        losing_ids = {job.id for job in losing}
-        jobs = [job for job in jobs if job["email_id"] in email_ids]
-        for each in jobs:
-            each["keeps_recipient"] &= each["id"] not in losing_ids
-        await erasure_store.erase_recipients(tx, list(losing_ids))
-        await erasure_store.erase_emails(tx, email_ids, _still_to_send(jobs))
-        await erasure_store.begin(tx, email_ids)
+        email_ids, jobs, losing_ids = await erase_stored(tx, email_ids, job_ids)
         await _announce(tx, jobs, losing_ids, by)
-        # Read again, so that the events of the cancellations carry nothing that was erased.
-        queued = await store.lock(tx, [job.id for job in losing if job.status == "queued"])
-        for job in queued:
-            lifecycle.cancel(job)
-        await store.save(tx, queued)
-    ERASED.inc(len(losing))
-    await _erase_copies(queue.db, email_ids, jobs)
-    queue.wake_relay()
-    return len(losing)
+    if email_ids:
+        ERASED.inc(len(losing_ids))
+        await _erase_copies(queue.db, email_ids, jobs)
+        queue.wake_relay()
+    return len(losing_ids)
 
 
 def _still_to_send(jobs: Sequence[Row]) -> set[str]:

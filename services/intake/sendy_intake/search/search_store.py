@@ -141,6 +141,28 @@ async def timeline(db: Queries, job_id: str, before_sequence: int, limit: int) -
     return [Event(**row) for row in await db.fetch(query.order_by(job_events.c.sequence.desc()).limit(limit))]
 
 
+async def bulk_streams(db: Queries) -> set[tuple[str, str]]:
+    rows = await db.fetch(select(streams.c.account_id, streams.c.name).where(streams.c.kind == "bulk"))
+    return {(row["account_id"], row["name"]) for row in rows}
+
+
+async def oldest_due_by_kind(db: Database) -> dict[str, float]:
+    """In seconds, for the kinds of stream that have a job due and not paused."""
+    async with db.search("") as tx:
+        rows = await tx.fetch(
+            """
+            SELECT coalesce(kind, 'transactional') AS kind, extract(epoch FROM now() - min(since))::float8 AS seconds
+            FROM (
+                SELECT account_id, stream AS name, min(next_attempt_at) AS since FROM jobs
+                WHERE next_attempt_at <= now() GROUP BY 1, 2
+            ) lane JOIN accounts ON accounts.id = lane.account_id
+                LEFT JOIN streams ON (streams.account_id, streams.name) = (lane.account_id, lane.name)
+            WHERE NOT accounts.paused AND streams.paused IS NOT TRUE GROUP BY 1
+            """
+        )
+    return {row["kind"]: row["seconds"] for row in rows}
+
+
 async def queue_figures(db: Database, account_id: str = "") -> Row:
     """Of one account, or of all. Reads only the indexes of unfinished jobs."""
     own, own_events = ([table.c.account_id == account_id] if account_id else [] for table in (jobs, outbox))

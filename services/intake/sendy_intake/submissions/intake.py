@@ -8,7 +8,9 @@ import time
 from collections.abc import Callable
 
 from cachetools import TTLCache
+from prometheus_client import Counter
 
+from sendy_common.errors import KINDS, SendyError
 from sendy_common.fairness.off_loop import OffLoop
 from sendy_common.fairness.quotas import Quota
 from sendy_intake.submissions.draft import Draft
@@ -28,6 +30,10 @@ INLINE_BYTES = 64 * 1024
 ORDINARY_DRAFT_SECONDS = 0.005
 STALL_SECONDS = 0.1
 OFF_LOOP_SECONDS = 5
+
+REFUSED = Counter("sendy_submissions_refused", "Submissions that intake refused, by any way in.", ["name"])
+for _name in KINDS:  # Prometheus sees no increase in a series that is born with its first burst
+    REFUSED.labels(_name)
 
 
 class Intake:
@@ -67,6 +73,6 @@ class Intake:
 
 
 def _note_failure(task: asyncio.Task[Receipt]) -> None:
-    """Keeps asyncio from logging a refusal whose caller has gone."""
-    if not task.cancelled():
-        task.exception()
+    """Also keeps asyncio from logging a refusal whose caller has gone."""
+    if not task.cancelled() and isinstance(error := task.exception(), SendyError):
+        REFUSED.labels(error.name).inc()
