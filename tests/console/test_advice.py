@@ -40,7 +40,9 @@ def test_a_wrong_record_reads_unlike_a_missing_one(console, account, dns_server)
 
 
 def test_a_domain_that_another_account_holds_is_checked_and_offers_the_claim(stack, console, account, dns_server):
-    domain, path = add_domain(account, stack.new_account().domain)
+    owner = stack.new_account(trusted=False)
+    owner.prove_domain(dns_server)
+    domain, path = add_domain(account, owner.domain)
     assert "Claim domain" in console.read(path)
     dns_server.publish(domain)
     response = console.submit(path, "verify")

@@ -70,7 +70,7 @@ def test_a_long_draft_outlasts_a_lapsed_sign_in(editor, account):
     press(editor, "Save")
     assert saved(account)["html"] == LONG
     editor.reload()
-    expect(editor.get_by_text("It is not saved")).to_be_hidden()
+    expect(editor.get_by_text("still to be saved")).to_be_hidden()
 
 
 def test_without_scripts_the_page_itself_holds_it(editor, stack, account):

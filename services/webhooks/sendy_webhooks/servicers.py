@@ -93,9 +93,12 @@ class Webhooks:
         webhook = await self._own(request.webhook_id, caller)
         if not webhook.enabled:
             raise invalid("This webhook is turned off. Set its `enabled` to true first.")
-        row = await delivery_store.make_due(self.db, webhook.id, path_id(request.id, "delivery"))
+        seen = request.attempts if request.HasField("attempts") else None
+        row = await delivery_store.make_due(self.db, webhook.id, path_id(request.id, "delivery"), seen)
         if row is None:
             raise not_found("delivery")
+        if seen not in (None, row["attempts"]):
+            raise SendyError("already_exists", f"The delivery has been posted since: its `attempts` is not {seen}.")
         self.wake_worker()
         return pb.Delivery(**row)
 

@@ -3,11 +3,13 @@
 from starlette.responses import Response
 
 from sendy.webhooks.v1 import webhooks_pb2 as pb
+from sendy_common.errors import SendyError
 from sendy_common.events.topics import ACCOUNT_EVENT_TYPES, EVENT_TYPES
 from sendy_common.rpc import api
 from sendy_console.web.context import Context, Flash, Page
 
 STATUSES = api.allowed_values(pb.Delivery.DESCRIPTOR.fields_by_name["status"])
+CHANGED = "the endpoint has changed, and is shown below as it is now"
 
 
 async def show_webhooks(ctx: Context) -> Response:
@@ -29,24 +31,35 @@ async def add(ctx: Context) -> Flash:
 
 
 async def switch(ctx: Context) -> Flash:
-    request = pb.UpdateWebhookRequest(id=ctx.id, enabled=ctx.field("enabled") == "true")
-    webhook = await ctx.call(ctx.api.webhooks.UpdateWebhook, request)
-    return Flash(f"The endpoint is {'on' if webhook.enabled else 'off'}.")
+    enabled, webhook = ctx.field("enabled") == "true", await ctx.call(ctx.api.webhooks.GetWebhook, ctx.by_id)
+    if webhook.enabled != enabled:
+        ctx.require_seen(webhook.url, webhook.disabled_reason, change=CHANGED)
+        await ctx.call(ctx.api.webhooks.UpdateWebhook, pb.UpdateWebhookRequest(id=ctx.id, enabled=enabled))
+    return Flash(f"The endpoint is {'on' if enabled else 'off'}.")
 
 
 async def rotate(ctx: Context) -> Flash:
     webhook = await ctx.call(ctx.api.webhooks.RotateWebhookSecret, ctx.by_id)
-    return Flash("Here is the new secret. For 24 hours, posts are signed with the old one too.", secret=webhook.secret)
+    told = ("For 24 hours, posts are signed with the old secret too.", *webhook.warnings, "Here is the new one.")
+    return Flash(" ".join(told), secret=webhook.secret, warning=bool(webhook.warnings))
 
 
 async def replay(ctx: Context) -> Flash:
-    request = pb.ReplayDeliveryRequest(webhook_id=ctx.id, id=ctx.field("id"))
-    await ctx.call(ctx.api.webhooks.ReplayDelivery, request)
+    attempts = ctx.number("attempts", "The attempts") if ctx.field("attempts") else None
+    request = pb.ReplayDeliveryRequest(webhook_id=ctx.id, id=ctx.field("id"), attempts=attempts)
+    try:
+        await ctx.call(ctx.api.webhooks.ReplayDelivery, request)
+    except SendyError as error:
+        if error.name != "already_exists":
+            raise
+        return Flash("The event has been posted again since the page was shown. Its answer is below.")
     return Flash("The event will be posted again now.")
 
 
 async def delete(ctx: Context) -> Flash:
-    await ctx.delete(ctx.api.webhooks.DeleteWebhook, ctx.by_id)
+    if webhook := await ctx.find(ctx.api.webhooks.GetWebhook, ctx.by_id):
+        ctx.require_seen(webhook.url, change=CHANGED)
+        await ctx.delete(ctx.api.webhooks.DeleteWebhook, ctx.by_id)
     return Flash("The endpoint is deleted.", redirect=ctx.url("/webhooks"))
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sendy.intake.v1.domains_pb2 import DnsRecord, Domain
 from sendy.intake.v1.jobs_pb2 import Job
+from sendy.intake.v1.providers_pb2 import Provider
 from sendy.webhooks.v1.webhooks_pb2 import Delivery, Webhook
 
 
@@ -114,6 +115,7 @@ SKIPPED = {
     "key_leaked": "sent with a key that leaked",
 }
 
+UNSTEADY_SECONDS = 120
 OLD_KEY_KEPT = timedelta(days=7)  # for mail that is still on its way
 
 RECORDS = {
@@ -172,6 +174,12 @@ def delivery_state(delivery: Delivery, webhook: Webhook) -> str:
     if delivery.status != "pending":
         return delivery.status
     return "held" if not webhook.enabled else "retrying" if delivery.error else "pending"
+
+
+def provider_state(provider: Provider) -> str:
+    """With little mail, one failure is all that a dispatcher has seen of an outage."""
+    is_recent = provider.last_error_at.seconds > time.time() - UNSTEADY_SECONDS
+    return "unsteady" if provider.state == "up" and is_recent else provider.state
 
 
 def webhook_state(webhook: Webhook) -> str:

@@ -28,12 +28,13 @@ _SHOWN = (
 )
 
 
-async def make_due(db: Queries, webhook_id: str, delivery_id: str) -> Row | None:
+async def make_due(db: Queries, webhook_id: str, delivery_id: str, attempts: int | None = None) -> Row | None:
+    """With `attempts`, one that has had another number of them is returned unchanged."""
     # Written so that the plan goes by the delivery's id, not through all of the endpoint's.
     this_one = (deliveries.c.id == delivery_id, deliveries.c.webhook_id.is_not_distinct_from(webhook_id))
-    return await db.fetchrow(
-        update(deliveries).where(*this_one).values(status="pending", next_attempt_at=func.now()).returning(*_SHOWN)
-    )
+    due = update(deliveries).where(*this_one).values(status="pending", next_attempt_at=func.now()).returning(*_SHOWN)
+    changed = await db.fetchrow(due if attempts is None else due.where(deliveries.c.attempts == attempts))
+    return changed or await db.fetchrow(select(*_SHOWN).where(*this_one))
 
 
 async def give_back_attempt(db: Queries, leased: Row, error: str, delay: timedelta) -> None:
