@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run test test-slow test-external test-browser test-long lint format protos check-protos chaos bench fuzz pins
+.PHONY: install run test test-slow test-external test-browser test-long lint format protos check-protos chaos bench fuzz pins test-typescript
 
 install: $(INSTALLED)
 
@@ -31,6 +31,9 @@ test-browser: install
 # The three above in one run, which starts fewer stacks.
 test-long: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'slow or external or browser' $(ARGS)
+
+test-typescript:
+	cd clients/typescript && npm ci --ignore-scripts && npm run lint && npm test
 
 lint: install check-protos
 	$(BIN)/ruff check

@@ -1,8 +1,7 @@
-"""Calls Sendy's HTTP API, and turns its refusals into exit codes. httpx loads only when a command connects."""
+"""Calls Sendy's HTTP API, and turns its refusals into exit codes. The client loads only when a command connects."""
 
 import json
 import os
-import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
@@ -16,9 +15,10 @@ from sendy_cli.output import Item, note
 if TYPE_CHECKING:
     import httpx
 
+    from sendy_client import SendyError
+
 PAGE_SIZE = 1000
 RETRIES = 4
-MAX_PAUSE_SECONDS = 60
 TIMEOUT_SECONDS = 60  # longer than Envoy waits, so that its answer arrives
 
 
@@ -28,24 +28,9 @@ class Api:
 
     def call(self, method: str, path: str, *, retries: int = 0, **request: Any) -> Item:
         """Give `retries` only where doing it twice is the same as doing it once."""
-        import httpx
+        from sendy_client import retrying
 
-        for attempt in range(retries):
-            pause = 0.5 * 2 ** min(attempt, 10)
-            try:
-                response = self.http.request(method, path, **request)
-            except httpx.TransportError as error:
-                trouble = f"No answer ({error})"
-            else:
-                if response.status_code != 429 and not response.is_server_error:
-                    return dict(response.raise_for_status().json())
-                trouble = f"The answer was {response.status_code}"
-                asked = response.headers.get("retry-after", "")
-                pause = max(pause, int(asked) if asked.isdecimal() else 0)
-            pause = min(pause, MAX_PAUSE_SECONDS)
-            note(f"{trouble}. Trying again in {pause:g} s.")
-            time.sleep(pause)
-        return dict(self.http.request(method, path, **request).raise_for_status().json())
+        return retrying.call(self.http, self.http.build_request(method, path, **request), retries, _tell_of_retry)
 
     def get(self, path: str, *, retries: int = 0, **filters: object) -> Item:
         given = {name: str(value) for name, value in filters.items() if value is not None}
@@ -72,6 +57,11 @@ class Api:
         return items[:limit]
 
 
+def _tell_of_retry(error: "SendyError", pause: float) -> None:
+    trouble = f"The answer was {error.status}" if error.status else f"No answer ({error.message})"
+    note(f"{trouble}. Trying again in {round(pause, 1):g} s.")
+
+
 def segment(text: str) -> str:
     """Text as one step of a path. Dots are escaped too, or `..` would name another route."""
     return quote(text, safe="").replace(".", "%2E")
@@ -90,6 +80,8 @@ def as_account(account_id: UUID | None = None) -> AbstractContextManager[Api]:
 def _connect(prefix: str, root: str) -> Iterator[Api]:
     import httpx
 
+    from sendy_client import SendyError, errors
+
     url, key = _setting(f"{prefix}_URL"), _setting(f"{prefix}_KEY")
     if not url.lower().startswith(("http://", "https://")):
         fail(Exit.BAD_SETTING, f"Bad setting: {prefix}_URL: must begin with http:// or https://")
@@ -102,8 +94,10 @@ def _connect(prefix: str, root: str) -> Iterator[Api]:
             verify=url.lower().startswith("https://"),  # loading the CAs takes longer than most commands
         ) as http:
             yield Api(http)
-    except httpx.HTTPStatusError as error:
-        _refused(error.response, prefix)
+    except SendyError as error:
+        _refused(error, prefix)
+    except httpx.HTTPStatusError as error:  # from a command that uses `http` itself
+        _refused(errors.error_in(error.response), prefix)
     except httpx.RequestError as error:
         fail(Exit.TRY_AGAIN, f"Sendy is not answering at {prefix}_URL: {error}")
     except httpx.InvalidURL as error:
@@ -123,12 +117,10 @@ def _setting(name: str) -> str:
     return value
 
 
-def _refused(response: "httpx.Response", prefix: str) -> NoReturn:
-    try:
-        body = response.json()
-        name, message = body["name"], body["message"]
-    except (ValueError, KeyError, TypeError):
-        code = Exit.TRY_AGAIN if response.is_server_error else Exit.BAD_SETTING
-        fail(code, f"The answer ({response.status_code}) is not Sendy's. Check {prefix}_URL.")
-    others = "".join(f"\nemails[{each['index']}]: {each['message']}" for each in body.get("errors", [])[1:])
-    fail(exit_for(response.status_code, name), f"{name}: {message}{others}")
+def _refused(error: "SendyError", prefix: str) -> NoReturn:
+    if error.status is None:
+        fail(Exit.TRY_AGAIN, f"Sendy is not answering at {prefix}_URL: {error.message}")
+    if error.name == "unexpected_answer":
+        fail(Exit.TRY_AGAIN if error.retryable else Exit.BAD_SETTING, f"{error.message} Check {prefix}_URL.")
+    others = "".join(f"\nemails[{each['index']}]: {each['message']}" for each in error.errors[1:])
+    fail(exit_for(error.status, error.name), f"{error}{others}")

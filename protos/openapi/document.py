@@ -10,6 +10,7 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from openapi.comments import described
 from openapi.schemas import Json, Schemas
 from sendy.common.v1.options_pb2 import AUDIENCE_ACCOUNT, AUDIENCE_ANYONE, AUDIENCE_OPERATOR
+from sendy.events.v1.events_pb2 import AccountEvent, JobEvent
 from sendy_common.errors import KINDS
 from sendy_common.rpc import api
 
@@ -47,17 +48,40 @@ def document(title: str, *audiences: int) -> Json:
             "responses": _responses(method, path, verb, replies),
         }
     keys = [_KEYS[audience] for audience in audiences if audience in _KEYS]
+    posts = _webhook_posts(replies) if AUDIENCE_ACCOUNT in audiences else {}
     return {
         "openapi": "3.1.0",
         "info": {"title": title, "version": version("sendy"), "description": _ABOUT},
         "tags": [{"name": _tag(service), **described(service.full_name)} for service in services],
         "paths": paths,
+        "webhooks": posts,
         "components": {
             "securitySchemes": {name: {"type": "http", "scheme": "bearer", "description": text} for name, text in keys},
             "schemas": requests.named | replies.named | {"Error": _error_schema()},
             "responses": {_error_name(kind.http): _error_response(kind.http) for kind in KINDS.values()},
         },
     }
+
+
+def _webhook_posts(schemas: Schemas) -> Json:
+    """What Sendy posts to an account's endpoints. It adds the schema `WebhookEvent`."""
+    kinds = []
+    for event in (JobEvent.DESCRIPTOR, AccountEvent.DESCRIPTOR):
+        kind, time = (schemas.field(event.fields_by_name[name]) for name in ("type", "time"))
+        schemas.named[f"{event.name}Post"] = _object(type=kind, timestamp=time, data=schemas.message(event))
+        kinds.append({"$ref": f"#/components/schemas/{event.name}Post"})
+    schemas.named["WebhookEvent"] = {"oneOf": kinds}
+    post = {
+        "operationId": "ReceiveEvent",
+        "description": "Signed as Standard Webhooks defines. Each event comes at least once, in no fixed order.",
+        "parameters": [
+            {"name": f"webhook-{name}", "in": "header", "required": True, "schema": {"type": "string"}}
+            for name in ("id", "timestamp", "signature")
+        ],
+        "requestBody": {"required": True, **_content({"$ref": "#/components/schemas/WebhookEvent"})},
+        "responses": {"2XX": {"description": "Taken. After any other answer it is posted again."}},
+    }
+    return {"event": {"post": post}}
 
 
 def _verb(method: MethodDescriptor) -> str:

@@ -30,7 +30,7 @@ _SCALARS: dict[int, Json] = {
 _WELL_KNOWN: dict[str, Json] = {
     "google.protobuf.Timestamp": {"type": "string", "format": "date-time"},
     "google.protobuf.Value": {},
-    "google.protobuf.Struct": {"type": "object"},
+    "google.protobuf.Struct": {"type": "object", "additionalProperties": True},
     "google.protobuf.ListValue": {"type": "array", "items": {"type": "string"}},
     "google.api.HttpBody": {"type": "object"},  # passed through as it is, and always JSON here
 }
@@ -42,6 +42,25 @@ _CONVENTIONS: dict[str, Json] = {
     "account_id": {"format": "uuid"},
     "webhook_id": {"format": "uuid"},
 }
+_EVENTS = "sendy.events.v1"
+_JOB_TYPE, _ACCOUNT_TYPE = f"{_EVENTS}.JobEvent.type", f"{_EVENTS}.AccountEvent.type"
+# Fields that take the values which others declare.
+_VALUES_OF = {
+    "TimelineEntry.type": [_JOB_TYPE],
+    "Delivery.event_type": [_JOB_TYPE, _ACCOUNT_TYPE],
+    "Webhook.events": [_JOB_TYPE, _ACCOUNT_TYPE],
+    "CreateWebhookRequest.events": [_JOB_TYPE, _ACCOUNT_TYPE],
+    **{
+        f"{message}.{name}": [f"sendy.intake.v1.Job.{name}"]
+        for message in ("TimelineEntry", "JobEvent")
+        for name in ("status", "delivery_status")
+    },
+}
+
+
+def _values(field: FieldDescriptor) -> list[str]:
+    sources = _VALUES_OF.get(".".join(field.full_name.split(".")[-2:]), [field.full_name])
+    return [value for name in sources for value in api.allowed_values(field.file.pool.FindFieldByName(name))]
 
 
 def is_required(field: FieldDescriptor) -> bool:
@@ -83,7 +102,7 @@ class Schemas:
             schema = {"anyOf": [schema, _BYTE_VALUES, _NODE_BUFFER]}
         if not self._replies and not options[options_pb2.example]:  # an `id` with an example may be a name
             schema |= _CONVENTIONS.get(field.name, {})
-        if values := api.allowed_values(field):
+        if values := _values(field):
             schema["enum"] = values
         if example := options[options_pb2.example]:
             schema["examples"] = [example]

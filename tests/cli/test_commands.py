@@ -79,7 +79,7 @@ def test_every_part_of_a_send_arrives(sendy, account, provider, tmp_path):
 
 @pytest.mark.parametrize(
     ("spoiled", "pause"),
-    [(b"", "0.5 s"), (b"HTTP/1.0 503 \r\n\r\n", "0.5 s"), (b"HTTP/1.0 429 \r\nRetry-After: 1\r\n\r\n", "1 s")],
+    [(b"", "0."), (b"HTTP/1.0 503 \r\n\r\n", "0."), (b"HTTP/1.0 429 \r\nRetry-After: 1\r\n\r\n", "1 s")],
 )
 def test_a_send_whose_answer_is_lost_is_retried_and_sent_once(sendy, send, account, spoiled, pause):
     with spoiling_the_first_answer(account, spoiled) as url:

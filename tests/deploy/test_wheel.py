@@ -31,7 +31,7 @@ def install(requirement, folder):
 
 
 def test_the_wheel_holds_every_file_of_every_package(wheel):
-    tracked = run("git", "ls-files", "*/sendy_*/*", "protos/generated", cwd=ROOT).splitlines()
+    tracked = run("git", "ls-files", "*/sendy_*/*", "protos/generated/sendy", cwd=ROOT).splitlines()
     expected = {"sendy" + path.split("/sendy", 1)[1] for path in tracked}
     assert {"sendy/descriptors.binpb", "sendy_deploy/envoy.yaml.j2"} < expected
     assert expected - set(zipfile.ZipFile(wheel).namelist()) == set()

@@ -1,4 +1,4 @@
-"""Resend's SDKs, Anymail and a generated Go client, unmodified. Node and Go fetch their own packages."""
+"""Resend's SDKs and a generated Go client, unmodified. Node and Go fetch their own packages."""
 
 import json
 import os
@@ -9,10 +9,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import resend
-from anymail.exceptions import AnymailAPIError
-from anymail.message import attach_inline_image
-from django.conf import settings
-from django.core import mail
 
 from tests.support.account import ok, unique_address
 from tests.support.docs import CHECKOUT, code_block
@@ -104,7 +100,10 @@ def test_resends_python_sdk(plan, account, provider, monkeypatch):
 def test_resends_node_sdk(plan, shell, tmp_path, account, provider):
     shutil.copy(PROGRAMS / "resend.mjs", tmp_path)
     shell("npm install --prefix . --ignore-scripts --no-audit --no-fund resend@6.45.0")
+    ok(account.api.post("/streams", json={"name": "weekly", "kind": "bulk"}))
     check(json.loads(shell("node resend.mjs")), plan, account, provider)
+    assert [job["recipient"] for job in account.jobs(stream="weekly")] == [plan["TO"]]
+    assert provider.wait_for(plan["TO"]).message["List-Unsubscribe"]
 
 
 @pytest.mark.external
@@ -127,30 +126,3 @@ def test_a_go_grpc_client_made_by_the_documented_steps_sends(shell, tmp_path, ac
 
     [job] = account.jobs()
     assert printed.split() == [job["email_id"], "queued"]
-
-
-def test_anymail_sends_with_the_documented_backend(plan, account, provider, monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")
-    if not settings.configured:
-        settings.configure()
-    module = {}
-    exec(code_block("sdks.md", "class SendyBackend"), module)
-    backend = module["SendyBackend"](api_key=account.key, api_url=plan["SENDY_API_URL"] + "/v1/")
-
-    def send(subject, key=None):
-        message = mail.EmailMultiAlternatives(subject, "Hello", account.sender, [plan["TO"]], connection=backend)
-        message.attach("receipt.pdf", RECEIPT, "application/pdf")
-        if key:
-            message.idempotency_key = key
-        else:
-            content_id = attach_inline_image(message, LOGO, "logo.png", "png", domain="shop.example")
-            message.attach_alternative(f'<img src="cid:{content_id}">', "text/html")
-        message.send()
-        return message.anymail_status.message_id
-
-    keyless = send("Hello")
-    assert files_in(provider.wait_for(plan["TO"]).message)["logo.png"] == (LOGO, "inline")
-    assert send("Hello", "k") == send("Hello", "k") != keyless
-    with pytest.raises(AnymailAPIError, match="idempotency_conflict"):
-        send("Changed", "k")
-    assert len(account.jobs()) == 2

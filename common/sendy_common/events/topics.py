@@ -10,36 +10,11 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from sendy.events.v1.events_pb2 import AccountEvent, JobEvent
 from sendy_common.errors import BadRecord
 from sendy_common.fields import is_id, quoted
+from sendy_common.rpc.api import allowed_values
 
-EVENT_TYPES = (
-    "job.queued",
-    "job.processing",
-    "job.retrying",
-    "job.accepted",
-    "job.failed",
-    "job.accepted_late",
-    "job.delayed",
-    "job.soft_bounced",
-    "job.delivered",
-    "job.bounced",
-    "job.complained",
-    "job.unsubscribed",
-    "job.opened",
-    "job.clicked",
-)
+EVENT_TYPES = tuple(allowed_values(JobEvent.DESCRIPTOR.fields_by_name["type"]))
 TRACKING_EVENT_TYPES = ("job.opened", "job.clicked")
-ACCOUNT_EVENT_TYPES = (
-    "credits.granted",
-    "credits.low",
-    "account.paused",
-    "account.resumed",
-    "domain.verified",
-    "domain.unverified",
-    "domain.transferred",
-    "api_key.created",
-    "api_key.revoked",
-    "address.erased",
-)
+ACCOUNT_EVENT_TYPES = tuple(allowed_values(AccountEvent.DESCRIPTOR.fields_by_name["type"]))
 
 Event = JobEvent | AccountEvent
 

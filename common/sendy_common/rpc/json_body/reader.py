@@ -9,7 +9,7 @@ import msgspec
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescriptor
 from google.protobuf.message import Message
 
-from sendy.intake.v1.emails_pb2 import Attachment
+from sendy.intake.v1.emails_pb2 import Attachment, SendEmailRequest
 from sendy_common.errors import SendyError, bad_field, invalid
 from sendy_common.fields import file_types, quoted
 from sendy_common.rpc import api
@@ -21,6 +21,7 @@ _GUESS_STEPS = 50
 _MAX_FIELDS_LISTED = 6
 
 _NOT_UTF8 = "The body is not UTF-8. Send all text as UTF-8, and files in base64."
+_HEADER = SendEmailRequest.DESCRIPTOR.fields_by_name["headers"].message_type
 _LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?\s*+")
 
 Faults = dict[int, SendyError]
@@ -155,6 +156,8 @@ class _Reader:
                 continue
             if field.message_type:
                 self._message(entry, entry_path, member)
+            elif field.containing_type == _HEADER:
+                entries[name] = values.header(name, entry_path, member, self._budget)
             else:
                 entries[name] = values.SCALARS[field.cpp_type](entry_path, member)
 

@@ -20,6 +20,7 @@ _FILE = "the file in base64, a base64 `data:` URI, or a list of byte values from
 _MAX_SCALAR_BYTES = 400
 _MAX_QUOTED = 100
 
+_NUMBER = re.compile(rb"-?\d{1,40}(?:\.\d{1,40})?")
 _DATA_URI = re.compile(rb"data:([ -+\--~]{0,500}?);base64,", re.IGNORECASE)
 _OTHER_PARAMETERS = re.compile(r";(?!(?:charset|method)=)[^;]*", re.IGNORECASE)  # such as a name, percent-encoded
 _STANDARD_ALPHABET = bytes.maketrans(b"-_", b"+/")
@@ -48,6 +49,13 @@ def text(path: str, value: memoryview) -> bytes:
         return syntax.utf8(value)
     except (msgspec.DecodeError, UnicodeError):
         raise bad_field(path, "is not UTF-8. Send all text as UTF-8, and files in base64.") from None
+
+
+def header(name: str, path: str, value: memoryview, budget: Budget) -> bytes:
+    """Also a number or a list, as Rails gives them. Ids stand between spaces, and other items between commas."""
+    between = b" " if name.lower() in ("references", "in-reply-to") else b", "
+    items = syntax.items(path, value, budget) if starts_with(value, "[") else [value]
+    return between.join(bytes(item) if _NUMBER.fullmatch(item) else text(path, item) for item in items)
 
 
 def _spelling(path: str, value: memoryview) -> str:

@@ -1,0 +1,1 @@
+../../../protos/generated/client/models.py
