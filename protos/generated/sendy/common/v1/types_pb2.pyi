@@ -52,7 +52,7 @@ class JobError(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     CAUSE_FIELD_NUMBER: _builtins.int
     code: _builtins.str
-    """A stable name, such as `provider_unavailable` or `recipient_suppressed`."""
+    """A stable name, for programs."""
     message: _builtins.str
     cause: _builtins.str
     """On a job that is `recipient_suppressed`: `block` if the operator blocks the address, and not the account's list."""

@@ -55,9 +55,7 @@ class JobEvent(_message.Message):
     id: _builtins.str
     """The same on every copy of the event."""
     type: _builtins.str
-    """`job.queued`, `job.processing`, `job.retrying`, `job.accepted`, `job.failed`, `job.accepted_late`
-    (the provider took a job that had already failed), `job.unsubscribed`, or `job.` and a delivery status.
-    """
+    """`job.accepted_late` means that the provider took a job that had already failed."""
     job_id: _builtins.str
     email_id: _builtins.str
     account_id: _builtins.str
@@ -165,9 +163,6 @@ class AccountEvent(_message.Message):
     id: _builtins.str
     """The same on every copy of the event. Drop an event whose id you have seen."""
     type: _builtins.str
-    """`credits.granted`, `credits.low`, `account.paused`, `account.resumed`, `domain.verified`, `domain.unverified`,
-    `domain.transferred`, `api_key.created`, `api_key.revoked` or `address.erased`.
-    """
     account_id: _builtins.str
     actor: _builtins.str
     """Who acted: `operator`, `api_key`, or `system` for what Sendy did by itself."""
