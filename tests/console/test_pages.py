@@ -156,5 +156,7 @@ def test_a_jobs_content_is_withheld_unless_its_stream_is_viewable(console, opera
     page = console.read(path)
     assert "is not viewable" in page and "Your reset link" not in page
     ok(account.api.patch("/streams/default", json={"viewable": True}))
+    assert "Your reset link" not in console.read(path)
+    path = f"/jobs/{account.send_job(text='Your reset link')}"
     assert "Your reset link" in console.read(path)
     assert "Your reset link" not in operator.read(path)

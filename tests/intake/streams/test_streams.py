@@ -161,9 +161,11 @@ def test_a_list_is_imported_to_a_stream_and_its_export_imports_back_unchanged(st
 def test_an_email_is_read_back_only_by_its_account_and_only_on_a_viewable_stream(stack, account, digest):
     file = {"filename": "Prüfung 請求書.pdf", "content": base64.b64encode(bytes(1_200_000)).decode()}
     bodies = {"text": "Grüße\n\x1b[2Jzwei", "html": "<p>Grüße</p>"}
+    ok(account.api.patch("/streams/digest", json={"viewable": True}))
     email = account.send(stream="digest", subject="Köln", bcc=unique_address("bcc"), attachments=[file], **bodies)
     path, sendy = f"/emails/{email['id']}/content", Command.of(account)
     sender = stack.client(ok(account.api.post("/api-keys", json={"name": "App", "scope": "send"}))["secret"])
+    ok(account.api.patch("/streams/digest", json={"viewable": False}))
     assert "`viewable`" in refused(account.api.get(path), 403, "permission_denied")
 
     ok(account.api.patch("/streams/digest", json={"viewable": True}))
@@ -179,6 +181,21 @@ def test_an_email_is_read_back_only_by_its_account_and_only_on_a_viewable_stream
     refused(account.api.get(f"/emails/{account.send()['id']}/content"), 403, "permission_denied")
     refused(sender.get(path), 403, "permission_denied")
     refused(stack.new_account().api.get(path), 404, "not_found")
+
+
+@pytest.mark.parametrize("made_again", [False, True])
+def test_what_was_sent_on_a_hidden_stream_stays_hidden_even_if_it_is_resent(account, digest, made_again):
+    job = account.wait(account.send_job(stream="digest"))
+    if made_again:
+        ok(account.api.delete("/streams/digest"))
+        ok(account.api.post("/streams", json={"name": "digest", "viewable": True}))
+    else:
+        ok(account.api.patch("/streams/digest", json={"viewable": True}))
+    resent = ok(account.post({}, path=f"/jobs/{job['id']}/resend"), 202)
+
+    for email_id in (job["email_id"], resent["id"]):
+        assert "stays hidden" in refused(account.api.get(f"/emails/{email_id}/content"), 403, "permission_denied")
+    assert ok(account.api.get(f"/emails/{account.send(stream='digest')['id']}/content"))["text"] == "Hello there"
 
 
 def test_content_is_gone_with_the_body_or_once_a_recipient_is_erased(stack, account):

@@ -30,7 +30,10 @@ class Content:
         jobs = await lookup.get_jobs_of_email(self._db, caller.account_id, request.id)
         stream = jobs[0].stream
         if not await store.is_viewable(self._db, caller.account_id, stream):
-            message = f"The email's stream, `{stream}`, is not `viewable`. Make it so to read its emails."
+            message = f"The email's stream, `{stream}`, is not `viewable`. Make it so to read its later emails."
+            raise SendyError("permission_denied", message)
+        if not await store.was_viewable(self._db, jobs[0].email_id):
+            message = f"The stream `{stream}` was not `viewable` when this was first sent, so it stays hidden."
             raise SendyError("permission_denied", message)
         # An erased email has no sender. Its body stays only for another recipient who still waits for it.
         if not jobs[0].sender:

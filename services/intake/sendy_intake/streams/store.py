@@ -61,6 +61,24 @@ async def get(db: Queries, account_id: str, name: str) -> Row:
     return _found(await db.fetchrow(select(*_SHOWN).where(_named(account_id, name))))
 
 
+async def was_viewable(db: Queries, email_id: str) -> bool:
+    """When it was sent. A resend repeats an earlier email's body, so that one must have been too."""
+    return bool(
+        await db.fetchval(
+            """
+            WITH RECURSIVE line AS (
+                SELECT viewable, resend_of FROM emails WHERE id = $1
+                UNION ALL
+                SELECT e.viewable, e.resend_of FROM line JOIN jobs j ON j.id = line.resend_of
+                JOIN emails e ON e.id = j.email_id
+            )
+            SELECT bool_and(viewable) FROM line
+            """,
+            email_id,
+        )
+    )
+
+
 async def is_viewable(db: Queries, account_id: str, name: str) -> bool:
     return bool(await db.fetchval(select(streams.c.viewable).where(_named(account_id, name))))
 

@@ -94,15 +94,17 @@ _ENQUEUE = f"""
             AS k (id uuid, key_space text, key_sha256 text, fingerprint text, job_ids uuid[])
         WHERE {_CLEAR}
     ), given AS MATERIALIZED (
-        SELECT {_EMAIL_COLUMNS}, tagged_runs, content FROM ROWS FROM (
+        SELECT {_EMAIL_COLUMNS}, stream, tagged_runs, content FROM ROWS FROM (
             json_to_recordset($7) AS (id uuid, job_ids uuid[], sender text, domain text, envelope_sender text,
                 subject text, message_id text, idempotency_key text, tags jsonb, request_id text,
                 scheduled_at timestamptz, to_count smallint, template text, template_version integer,
-                resend_of uuid, tagged_runs uuid[]),
+                resend_of uuid, stream text, tagged_runs uuid[]),
             unnest($8::bytea[])
-        ) AS e ({_EMAIL_COLUMNS}, tagged_runs, content) WHERE {_CLEAR}
+        ) AS e ({_EMAIL_COLUMNS}, stream, tagged_runs, content) WHERE {_CLEAR}
     ), described AS (
-        INSERT INTO emails ({_EMAIL_COLUMNS}) SELECT {_EMAIL_COLUMNS} FROM given
+        INSERT INTO emails ({_EMAIL_COLUMNS}, viewable)
+        SELECT {_EMAIL_COLUMNS}, stream = ANY(ARRAY(SELECT name FROM streams WHERE account_id = $5 AND viewable))
+        FROM given
     ), stored AS (
         INSERT INTO bodies (email_id, content) SELECT id, content FROM given WHERE content IS NOT NULL
     ), tagged AS (
@@ -204,5 +206,6 @@ def _email_rows(draft: Draft) -> Iterator[Row]:
             "template": email.template,
             "template_version": email.template_version,
             "resend_of": email.resend_of,
+            "stream": email.stream,
             "tagged_runs": [max(run) for _, run in runs],
         }
