@@ -3,6 +3,7 @@
 import asyncio
 import io
 import itertools
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -28,6 +29,7 @@ ON_THE_LOOP_BYTES = 32 * 1024
 KEEP_SECONDS = 5
 KEEP_BYTES = 2 * MAX_MESSAGE_BYTES
 
+_USABLE_LINK = re.compile(rb"<\s*(?:https?://[^\s/<>]|mailto:[^\s@<>]+(?:@|%40))[^<>]*>", re.IGNORECASE)  # RFC 2369 2
 _ONE_CLICK = "List-Unsubscribe: <{}>\r\nList-Unsubscribe-Post: List-Unsubscribe=One-Click\r\n"  # RFC 8058 3.1
 
 
@@ -51,7 +53,7 @@ class Form:
 
     @classmethod
     def of(cls, content: bytes, kind: Kind, seven_bit: bool, gets_link: bool = False) -> "Form":
-        if gets_link:  # an empty one, or half of the pair, would contradict ours
+        if gets_link:  # an unusable one, or half of the pair, would contradict ours
             content = without_fields(content, "list-unsubscribe(?:-post)?")
         content = kind.clean(make_sendable(content, eight_bit=False) if seven_bit else content)
         has_8bit = not content.isascii()
@@ -70,7 +72,7 @@ class Message:
     @cached_property
     def has_own_unsubscribe(self) -> bool:
         """Once the message has been read."""
-        return bool(read_head(self.content, len(self.content)).first_value("list-unsubscribe"))
+        return bool(_USABLE_LINK.search(read_head(self.content, len(self.content)).first_value("list-unsubscribe")))
 
     async def signed(self, kind: Kind, key: dkim.Key, *, eight_bit: bool, link: str = "") -> tuple[bytes, Form]:
         """The DKIM header with those for an unsubscribe `link`, and the message that follows them. Signing comes
