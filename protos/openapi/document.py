@@ -20,7 +20,7 @@ _ABOUT = (
 )
 _KEYS: dict[int, tuple[str, str]] = {
     AUDIENCE_ACCOUNT: ("ApiKey", "An account's API key."),
-    AUDIENCE_OPERATOR: ("AdminKey", "The operator's key, SENDY_ADMIN_KEY."),
+    AUDIENCE_OPERATOR: ("AdminKey", "A named admin key, or SENDY_ADMIN_KEY."),
 }
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
@@ -96,11 +96,8 @@ def _tag(service: ServiceDescriptor) -> str:
 def _heading(method: MethodDescriptor) -> Json:
     audience = api.audience(method.containing_service)
     description = described(method.full_name)["description"]
-    enough = {
-        "`send`": api.allows_send_scope(method),
-        "`read`": audience == AUDIENCE_ACCOUNT and _verb(method) == "get",
-    }
-    scopes = " or ".join(scope for scope in enough if enough[scope])
+    enough = api.scopes(method) if audience == AUDIENCE_ACCOUNT else []
+    scopes = " or ".join(f"`{scope}`" for scope in enough if scope != "full")
     return {
         "tags": [_tag(method.containing_service)],
         "description": description + (f" A key of scope {scopes} is enough." if scopes else ""),

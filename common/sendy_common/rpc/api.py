@@ -11,7 +11,7 @@ from google.protobuf.descriptor import FieldDescriptor, MethodDescriptor, Servic
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
 from sendy.common.v1 import options_pb2
-from sendy.common.v1.options_pb2 import AUDIENCE_ACCOUNT, AUDIENCE_ANYONE
+from sendy.common.v1.options_pb2 import AUDIENCE_ACCOUNT, AUDIENCE_ANYONE, AUDIENCE_OPERATOR
 
 PUBLIC = (AUDIENCE_ACCOUNT, AUDIENCE_ANYONE)
 HTTP_RULE: Any = annotations_pb2.http
@@ -52,12 +52,28 @@ def allows_send_scope(method: MethodDescriptor) -> bool:
 
 def scopes(method: MethodDescriptor) -> list[str]:
     """Those whose keys may call an account's method."""
-    allowed = {"send": allows_send_scope(method), "read": bool(http_rule(method).get), "full": True}
+    reads = bool(http_rule(method).get)
+    supports = reads or method.GetOptions().Extensions[options_pb2.support_scope]
+    allowed = {"send": allows_send_scope(method), "read": reads, "support": supports, "full": True}
     return [scope for scope in allowed if allowed[scope]]
 
 
 def submits(method: MethodDescriptor) -> bool:
     return bool(method.GetOptions().Extensions[options_pb2.submits])
+
+
+def is_audited(method: MethodDescriptor) -> bool:
+    """Unless the proto says otherwise, whatever may change something is, so that no new route can forget."""
+    if choice := method.GetOptions().Extensions[options_pb2.audit]:
+        return bool(choice == options_pb2.AUDIT_ALWAYS)
+    has_actor = audience(method.containing_service) in (AUDIENCE_ACCOUNT, AUDIENCE_OPERATOR)
+    return has_actor and not (http_rule(method).get or submits(method))
+
+
+def http_path(method: MethodDescriptor) -> str:
+    """Empty for a method that is served by gRPC alone."""
+    verb = http_rule(method).WhichOneof("pattern")
+    return str(getattr(http_rule(method), verb)) if verb else ""
 
 
 def http_rule(method: MethodDescriptor) -> HttpRule:

@@ -33,6 +33,7 @@ class Settings(
     lease_seconds: Seconds = Field(60, description="How long a dispatcher may be silent about a job.")
     body_retention_days: Days = Field(7, description="How long a body is kept after its last job ends.")
     event_retention_days: Days = Field(90, description="How long a timeline is kept after its last change.")
+    audit_retention_days: Days = Field(400, description="How long the audit log keeps an entry.")
     prune_seconds: Seconds = Field(600, description="How often what is past its retention is deleted.")
     dns_server: HostPort | None = Field(None, description="The resolver for domain checks, not the system's.")
     domain_recheck_seconds: Seconds = Field(3600, description="How often a verified domain is rechecked.")

@@ -22,6 +22,10 @@ accounts = Table(
     Column("pause_reason", Text, nullable=False),
     Column("counted_since", Time, nullable=False),
     Column("auto_paused", Boolean, nullable=False),
+    Column("retention_days", Integer, nullable=False),
+    Column("closure_announced", Boolean, nullable=False),
+    Column("erasing", Boolean, nullable=False),
+    Column("erased_at", Time),
     Column("paused_at", Time),
 )
 
@@ -76,6 +80,64 @@ revoked_keys = Table(
     Column("revoked_at", Time, nullable=False),
     Column("leaked_at", Time),
     Column("tracing", Boolean, nullable=False),
+)
+
+members = Table(
+    "members",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("account_id", Id, nullable=False),
+    Column("email", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("created_at", Time, nullable=False),
+    Column("last_signed_in_at", Time),
+)
+
+operators = Table(
+    "operators",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("email", Text, nullable=False),
+    Column("created_at", Time, nullable=False),
+    Column("last_signed_in_at", Time),
+)
+
+admin_keys = Table(
+    "admin_keys",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("secret_sha256", LargeBinary, nullable=False),
+    Column("hint", Text, nullable=False),
+    Column("created_at", Time, nullable=False),
+    Column("revoked_at", Time),
+)
+
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("secret_sha256", LargeBinary, primary_key=True),
+    Column("member_id", Id),
+    Column("operator_id", Id),
+    Column("expires_at", Time, nullable=False),
+)
+
+audit_entries = Table(
+    "audit_entries",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("time", Time, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("actor", "actor_type", "actor_name", "action", "target")),
+    *(Column(name, Text, nullable=False) for name in ("detail", "ip", "outcome")),
+    Column("count", Integer, nullable=False),
+    Column("counted_hour", Time),
+)
+
+audit_accounts = Table(
+    "audit_accounts",
+    metadata,
+    Column("account_id", Id, primary_key=True),
+    Column("entry_id", Id, primary_key=True),
 )
 
 domains = Table(
