@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsendy/common/v1/options.proto\x12\x0fsendy.common.v1\x1a google/protobuf/descriptor.proto*}\n\x08\x41udience\x12\x18\n\x14\x41UDIENCE_UNSPECIFIED\x10\x00\x12\x14\n\x10\x41UDIENCE_ACCOUNT\x10\x01\x12\x15\n\x11\x41UDIENCE_OPERATOR\x10\x02\x12\x15\n\x11\x41UDIENCE_INTERNAL\x10\x03\x12\x13\n\x0f\x41UDIENCE_ANYONE\x10\x04:N\n\x08\x61udience\x12\x1f.google.protobuf.ServiceOptions\x18\xb9\x8e\x03 \x01(\x0e\x32\x19.sendy.common.v1.Audience:4\n\nsend_scope\x12\x1e.google.protobuf.MethodOptions\x18\xba\x8e\x03 \x01(\x08:1\n\x07submits\x12\x1e.google.protobuf.MethodOptions\x18\xbb\x8e\x03 \x01(\x08::\n\x0cirreversible\x12\x1e.google.protobuf.MethodOptions\x18\xc0\x8e\x03 \x01(\x08\x42\x02\x18\x01:/\n\x06values\x12\x1d.google.protobuf.FieldOptions\x18\xbc\x8e\x03 \x01(\t:1\n\x08required\x12\x1d.google.protobuf.FieldOptions\x18\xbd\x8e\x03 \x01(\x08:4\n\x0bone_or_many\x12\x1d.google.protobuf.FieldOptions\x18\xbe\x8e\x03 \x01(\x08:0\n\x07\x65xample\x12\x1d.google.protobuf.FieldOptions\x18\xbf\x8e\x03 \x01(\tB\x1aZ\x18sendy/common/v1;commonv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsendy/common/v1/options.proto\x12\x0fsendy.common.v1\x1a google/protobuf/descriptor.proto*}\n\x08\x41udience\x12\x18\n\x14\x41UDIENCE_UNSPECIFIED\x10\x00\x12\x14\n\x10\x41UDIENCE_ACCOUNT\x10\x01\x12\x15\n\x11\x41UDIENCE_OPERATOR\x10\x02\x12\x15\n\x11\x41UDIENCE_INTERNAL\x10\x03\x12\x13\n\x0f\x41UDIENCE_ANYONE\x10\x04*A\n\x05\x41udit\x12\x15\n\x11\x41UDIT_UNSPECIFIED\x10\x00\x12\x10\n\x0c\x41UDIT_ALWAYS\x10\x01\x12\x0f\n\x0b\x41UDIT_NEVER\x10\x02:N\n\x08\x61udience\x12\x1f.google.protobuf.ServiceOptions\x18\xb9\x8e\x03 \x01(\x0e\x32\x19.sendy.common.v1.Audience:4\n\nsend_scope\x12\x1e.google.protobuf.MethodOptions\x18\xba\x8e\x03 \x01(\x08:1\n\x07submits\x12\x1e.google.protobuf.MethodOptions\x18\xbb\x8e\x03 \x01(\x08::\n\x0cirreversible\x12\x1e.google.protobuf.MethodOptions\x18\xc0\x8e\x03 \x01(\x08\x42\x02\x18\x01:7\n\rsupport_scope\x12\x1e.google.protobuf.MethodOptions\x18\xcc\x8e\x03 \x01(\x08:G\n\x05\x61udit\x12\x1e.google.protobuf.MethodOptions\x18\xcd\x8e\x03 \x01(\x0e\x32\x16.sendy.common.v1.Audit:/\n\x06values\x12\x1d.google.protobuf.FieldOptions\x18\xbc\x8e\x03 \x01(\t:1\n\x08required\x12\x1d.google.protobuf.FieldOptions\x18\xbd\x8e\x03 \x01(\x08:4\n\x0bone_or_many\x12\x1d.google.protobuf.FieldOptions\x18\xbe\x8e\x03 \x01(\x08:0\n\x07\x65xample\x12\x1d.google.protobuf.FieldOptions\x18\xbf\x8e\x03 \x01(\tB\x1aZ\x18sendy/common/v1;commonv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,4 +37,6 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['irreversible']._serialized_options = b'\030\001'
   _globals['_AUDIENCE']._serialized_start=84
   _globals['_AUDIENCE']._serialized_end=209
+  _globals['_AUDIT']._serialized_start=211
+  _globals['_AUDIT']._serialized_end=276
 # @@protoc_insertion_point(module_scope)

@@ -48,21 +48,50 @@ AUDIENCE_ANYONE: Audience.ValueType  # 4
 """On the public listener with no key. The method checks a signature itself, or tells no secret."""
 Global___Audience: _TypeAlias = Audience  # noqa: Y015
 
+class _Audit:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AuditEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Audit.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    AUDIT_UNSPECIFIED: _Audit.ValueType  # 0
+    """It lists every method of an account or the operator that is not a GET and does not take mail."""
+    AUDIT_ALWAYS: _Audit.ValueType  # 1
+    """The method shows an email's content, or sends a stored one again."""
+    AUDIT_NEVER: _Audit.ValueType  # 2
+    """The method changes nothing."""
+
+class Audit(_Audit, metaclass=_AuditEnumTypeWrapper):
+    """Whether the audit log lists a method's calls."""
+
+AUDIT_UNSPECIFIED: Audit.ValueType  # 0
+"""It lists every method of an account or the operator that is not a GET and does not take mail."""
+AUDIT_ALWAYS: Audit.ValueType  # 1
+"""The method shows an email's content, or sends a stored one again."""
+AUDIT_NEVER: Audit.ValueType  # 2
+"""The method changes nothing."""
+Global___Audit: _TypeAlias = Audit  # noqa: Y015
+
 AUDIENCE_FIELD_NUMBER: _builtins.int
 SEND_SCOPE_FIELD_NUMBER: _builtins.int
 SUBMITS_FIELD_NUMBER: _builtins.int
 IRREVERSIBLE_FIELD_NUMBER: _builtins.int
+SUPPORT_SCOPE_FIELD_NUMBER: _builtins.int
+AUDIT_FIELD_NUMBER: _builtins.int
 VALUES_FIELD_NUMBER: _builtins.int
 REQUIRED_FIELD_NUMBER: _builtins.int
 ONE_OR_MANY_FIELD_NUMBER: _builtins.int
 EXAMPLE_FIELD_NUMBER: _builtins.int
 audience: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.ServiceOptions, Global___Audience.ValueType]
 send_scope: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
-"""A key of scope `send` may call this method. All others need scope `full`."""
+"""A key of scope `send` may call this method."""
 submits: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
 """The method takes mail. Over HTTP it needs the `Idempotency-Key` header, and its success is 202."""
 irreversible: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
 """Has no effect, since every method refuses unknown members."""
+support_scope: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, _builtins.bool]
+"""A key of scope `support` may call this method, as well as every GET."""
+audit: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, Global___Audit.ValueType]
 values: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.str]
 """The values that a text field takes today, between spaces. Later releases may add more."""
 required: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]
