@@ -10,7 +10,7 @@ from babel import Locale, UnknownLocaleError
 from babel.core import get_global
 
 DEFAULT_LANGUAGE = "en"
-MAX_PREFERENCES = 20
+MAX_PREFERENCES = 12
 
 # RFC 4647 2.1, with what POSIX adds (`pt_BR.UTF-8@euro`) and the weight of RFC 9110 12.5.4.
 _PREFERENCE = re.compile(

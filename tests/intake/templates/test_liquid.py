@@ -35,7 +35,7 @@ def render(source, part="html", **variables):
 
 
 def task(source):
-    return Render([[Layer("t", "", "", source)]], [Filling(0, b"{}", None, True, "")])
+    return Render([[Layer("t", "", "", source)]], [Filling(0, b"{}", None, True)])
 
 
 @given(st.lists(st.sampled_from([*"<>&\"' \né", "&amp;", "{{ v }}", "{% raw %}"])).map("".join))
@@ -137,10 +137,11 @@ def test_variables_may_be_nested_only_as_deep_as_protobuf_can_carry():
     assert "nested too deeply" in refusal(nested(31))
 
 
-def test_a_runaway_is_ended_while_other_accounts_are_served_and_a_dead_worker_is_replaced():
+def test_a_runaway_is_ended_while_other_accounts_are_served_and_a_dead_worker_is_replaced(monkeypatch):
     async def text_of(account, source):
         try:
-            return (await sandbox.run(account, task(source))).emails[0].text.decode()
+            [email] = (await sandbox.run(account, task(source))).emails
+            return email.refusal or email.text.decode()
         except SendyError as error:
             return f"{error.name}: {error.message}"
 
@@ -154,7 +155,7 @@ def test_a_runaway_is_ended_while_other_accounts_are_served_and_a_dead_worker_is
             assert runaway.startswith("invalid_request: `template` takes over 1 s")
 
             greedy = await text_of("a", "{% assign s = (1..9999) | join %}{{ s | replace: '', s }}")
-            assert greedy.startswith("invalid_request") and "too much memory" in greedy
+            assert "too much memory" in greedy
 
             for worker in multiprocessing.active_children():
                 worker.kill()
@@ -162,6 +163,7 @@ def test_a_runaway_is_ended_while_other_accounts_are_served_and_a_dead_worker_is
         finally:
             await sandbox.close()
 
+    monkeypatch.setattr("sendy_intake.templates.sandbox.MAX_WAIT_SECONDS", 60)
     sandbox = Sandbox()
     asyncio.run(main())
 

@@ -48,6 +48,16 @@ def test_a_send_and_a_preview_keep_the_order_and_the_fractions_of_variables(acco
     assert "`variables_json`" in invalid(account.api.post("/templates/hello/preview", json={"variables_json": "[]"}))
 
 
+def test_a_refused_batch_lists_every_email_that_could_not_be_rendered(account):
+    save(account, text="{{ total | money: 'EUR' }}")
+    totals = [email(account, variables={"total": total}) for total in ("1,5", 2, "free")]
+    errors = account.post([account.email(), *totals, email(account, "other")], path="/emails/batch").json()["errors"]
+
+    assert [(each["index"], each["field"]) for each in errors] == [(1, "template"), (3, "template"), (4, "template")]
+    assert "line 1: in `money`, the variable `total` is '1,5'" in errors[0]["message"] and account.jobs() == []
+    assert account.api.post("/templates", json={"name": "a", "html": "{% if %}"}).json()["field"] == "html"
+
+
 def test_a_locale_must_be_a_language_and_sends_no_text_in_another(account, provider):
     for name in ("German", "jp", "de-YY"):
         misnamed = {"name": "a", "text": "a", "locales": {name: {"text": "b"}}}

@@ -29,7 +29,6 @@ class Unwritten(NamedTuple):
     """An email that waits for its template."""
 
     choice: Choice
-    where: str  # what an error about it starts with
     own_subject: str
     compose: Callable[[Rendered], bytes]
 
@@ -37,7 +36,6 @@ class Unwritten(NamedTuple):
 class Unlinked(NamedTuple):
     """An email whose own body asks for its unsubscribe link, which it gets if its stream is bulk."""
 
-    where: str
     compose: Callable[[str], bytes]
 
 

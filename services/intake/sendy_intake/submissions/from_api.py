@@ -42,7 +42,7 @@ def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batc
         try:
             parsed = parse_email(request)
             stream, fault = read_stream("stream", [request.stream])
-            email = _email(_as_written(parsed), stream, f"emails[{position}]: " if batch else "")
+            email = _email(_as_written(parsed), stream)
         except SendyError as error:
             faults.setdefault(position, invalid(error.message, field=error.field))
             continue
@@ -107,7 +107,7 @@ def _with_brackets(header: str, value: str) -> str:
     return _BARE_ID.sub(r"<\g<0>>", value) if header in ("in-reply-to", "references") else value
 
 
-def _email(parsed: ParsedEmail, stream: str, where: str) -> DraftEmail:
+def _email(parsed: ParsedEmail, stream: str) -> DraftEmail:
     email_id, sender = new_id(), parsed.sender.address
     message_id = f"<{email_id}@{sender.domain}>"
     for name, value in parsed.headers:
@@ -126,9 +126,9 @@ def _email(parsed: ParsedEmail, stream: str, where: str) -> DraftEmail:
 
     unwritten: Unwritten | Unlinked | None = None
     if parsed.template:
-        unwritten = Unwritten(parsed.template, where, parsed.subject, compose_from)
+        unwritten = Unwritten(parsed.template, parsed.subject, compose_from)
     elif stream != DEFAULT_STREAM and placeholders.asks_for_link(parsed):
-        unwritten = Unlinked(where, compose_with)
+        unwritten = Unlinked(compose_with)
     return DraftEmail(
         id=email_id,
         sender=str(parsed.sender),

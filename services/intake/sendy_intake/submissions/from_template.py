@@ -3,17 +3,17 @@
 It happens once the key is known to be free, so that a replay needs no template.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
 
 from sendy_common.db.database import Row
-from sendy_common.errors import SendyError, invalid
+from sendy_common.errors import SendyError, bad_batch, invalid
 from sendy_common.fairness.off_loop import OffLoop
 from sendy_common.fairness.quotas import Quota
 from sendy_common.secrets.unsubscribe_links import UnsubscribeLinks
 from sendy_intake.submissions.draft import Draft, DraftEmail, Unlinked, Unwritten
-from sendy_intake.templates.rendering import Order, Renderer
+from sendy_intake.templates.rendering import Order, Outcome, Renderer
 from sendy_intake.templates.tasks import Rendered
 
 # A small request can render to megabytes, so those have a quota of their own.
@@ -36,44 +36,47 @@ class Writer:
 
     async def write(self, draft: Draft, facts: Row, in_use: ExitStack) -> None:
         """`facts` are from the draft's review. The account's quota is taken until `in_use` closes."""
-        for email in draft.emails:
-            if isinstance(email.unwritten, Unlinked) and email.stream in facts["bulk_streams"]:
-                if not (link := self._link(email)):
-                    raise invalid(email.unwritten.where + _NO_LINK, field="to")
-                email.content = await self._off_loop.run(draft.account_id, partial(email.unwritten.compose, link))
-        if not (orders := self._orders(draft, facts["bulk_streams"])):
-            return
-        rendered = await self._renderer.render(draft.account_id, facts["templates_revision"], orders)
-        size_bytes = sum(each.size for each in rendered)
-        in_use.enter_context(self._bytes.take(draft.account_id, size_bytes))
-        if draft.request_bytes > INLINE_REQUEST_BYTES or size_bytes > INLINE_RENDERED_BYTES:
-            await self._off_loop.run(draft.account_id, partial(_compose, draft, rendered))
-        else:
-            _compose(draft, rendered)
-
-    def _orders(self, draft: Draft, bulk_streams: Collection[str]) -> list[Order]:
-        orders = []
-        for email in draft.emails:
+        orders: dict[int, Order] = {}
+        links: dict[int, str | SendyError] = {}
+        for position, email in enumerate(draft.emails):
+            is_bulk = email.stream in facts["bulk_streams"]
+            # Recipients share one body, so only a lone one can have their link in it.
+            link = self._links.link(email.job_ids[0]) if is_bulk and len(email.recipients) == 1 else None
             if isinstance(waiting := email.unwritten, Unwritten):
-                link = self._link(email) if email.stream in bulk_streams else None
-                orders.append(Order(waiting.choice, waiting.where, not waiting.own_subject, link))
-        return orders
+                orders[position] = Order(waiting.choice, not waiting.own_subject, link)
+            elif waiting and is_bulk:
+                links[position] = link or invalid(_NO_LINK, field="to")
+        rendered = await self._renderer.render(draft.account_id, facts["templates_revision"], list(orders.values()))
+        size_bytes = sum(each.size for each in rendered if isinstance(each, Rendered))
+        in_use.enter_context(self._bytes.take(draft.account_id, size_bytes))
+        compose = partial(_compose_all, draft, {**links, **dict(zip(orders, rendered, strict=True))})
+        if draft.request_bytes > INLINE_REQUEST_BYTES or size_bytes > INLINE_RENDERED_BYTES:
+            await self._off_loop.run(draft.account_id, compose)
+        else:
+            compose()
 
-    def _link(self, email: DraftEmail) -> str | None:
-        """Recipients share one body, so only a lone one can have their link in it."""
-        return self._links.link(email.job_ids[0]) if len(email.recipients) == 1 else None
+
+def _compose_all(draft: Draft, awaited: Mapping[int, Outcome | str]) -> None:
+    """Takes what each email waited for, by its position."""
+    faults = {}
+    for position, given in awaited.items():
+        try:
+            _compose(draft.emails[position], given)
+        except SendyError as error:
+            faults[position] = error
+    if faults:
+        raise bad_batch(faults) if draft.is_batch else faults[0]
 
 
-def _compose(draft: Draft, rendered: Sequence[Rendered]) -> None:
-    parts_in_order = iter(rendered)
-    for email in draft.emails:
-        if isinstance(waiting := email.unwritten, Unwritten):
-            parts = next(parts_in_order)
+def _compose(email: DraftEmail, given: Outcome | str) -> None:
+    match email.unwritten, given:
+        case _, SendyError() as refusal:
+            raise refusal
+        case Unlinked() as waiting, str() as link:
+            email.content = waiting.compose(link)
+        case Unwritten() as waiting, Rendered() as parts:
             if not (parts.html or parts.text):
-                raise invalid(f"{waiting.where}With these variables, `template` renders to an empty body.")
+                raise invalid("With these variables, `template` renders to an empty body.", field="template")
             email.template, email.template_version = parts.template, parts.template_version
             email.subject = parts.subject = waiting.own_subject or parts.subject
-            try:
-                email.content = waiting.compose(parts)
-            except SendyError as error:
-                raise invalid(waiting.where + error.message) from None
+            email.content = waiting.compose(parts)

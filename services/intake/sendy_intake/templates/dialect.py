@@ -51,12 +51,17 @@ _PLAINER = {
     "a path with multiple segments": "a name with a dot",
     "end of expression": "nothing more",
     "an identifier": "a name",
+    r"found (\w+Literal|Nil|Blank|Empty)": "found a value",
 }
 _VARIABLES = msgspec.json.Decoder(dict[str, Any], float_hook=Fraction)
 
 
 class TemplateError(Exception):
     """A fault of a template or its variables, in words for the caller."""
+
+    def __init__(self, message: str, field: str = "template") -> None:
+        super().__init__(message)
+        self.field = field
 
 
 class _Template(BoundTemplate):
@@ -83,7 +88,10 @@ _LIQUID = _Liquid(undefined=FalsyStrictUndefined)
 
 
 def read_variables(variables_json: bytes) -> dict[str, Any]:
-    return _VARIABLES.decode(variables_json)
+    try:
+        return _VARIABLES.decode(variables_json)
+    except msgspec.ValidationError:
+        raise TemplateError("A number in `variables` has too many digits.") from None
 
 
 def check(field: str, source: str) -> set[str]:
@@ -94,7 +102,7 @@ def check(field: str, source: str) -> set[str]:
             if name not in _LIQUID.filters:
                 raise LiquidSyntaxError(f"there is no filter `{name}`", token=Token("", name, spans[0].index, source))
     except Exception as error:
-        raise TemplateError(f"`{field}` has a syntax error{_line(error, source)}: {_cause(error)}.") from None
+        raise TemplateError(f"`{field}` has a syntax error{_line(error, source)}: {_cause(error)}.", field) from None
     paths = (variable.segments for uses in analysis.globals.values() for variable in uses)
     return {".".join(map(str, (root, *takewhile(_is_member, rest)))) for root, *rest in paths if isinstance(root, str)}
 
@@ -159,7 +167,7 @@ def _cause(error: BaseException) -> str:
     words = " ".join(str(error.message)[:400].split())
     if isinstance(error, LiquidSyntaxError):
         for theirs, ours in _PLAINER.items():
-            words = words.replace(theirs, ours)
+            words = re.sub(theirs, ours, words)
         return words[:150]
     if not isinstance(error, UndefinedError):
         return words

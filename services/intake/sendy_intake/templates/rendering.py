@@ -1,5 +1,6 @@
 """Finds the templates that a request chose, and has them rendered."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -23,11 +24,13 @@ _ENTRY_BYTES = 1000
 RENDERED = Counter("sendy_templates_rendered", "Emails and previews rendered from a template.")
 
 
+Outcome = Rendered | SendyError
+
+
 class Order(NamedTuple):
     """One email to render."""
 
     choice: Choice
-    where: str = ""  # what an error about it starts with
     wants_subject: bool = True
     unsubscribe_url: str | None = None
 
@@ -41,25 +44,37 @@ class Renderer:
         )
         self._loading = Turns(1)
 
-    async def render(self, account_id: str, revision: str | None, orders: Sequence[Order]) -> list[Rendered]:
+    async def render(self, account_id: str, revision: str | None, orders: Sequence[Order]) -> list[Outcome]:
         """`revision` is the account's `templates_revision`, as read since the request came."""
-        task, size = Render([], []), 0
+        task, size, refusals = Render([], []), 0, {}
         positions: dict[tuple[str, int, str], int] = {}
-        for order in orders:
+        for at, order in enumerate(orders):
             choice = order.choice
             if (key := (choice.id, choice.version, choice.locale)) not in positions:
+                try:
+                    layers = await self._layers(account_id, revision, choice)
+                except SendyError as error:
+                    if error.name != "invalid_request":
+                        raise
+                    refusals[at] = invalid(error.message, field="template")
+                    continue
                 positions[key] = len(task.layers)
-                task.layers.append(await self._layers(account_id, revision, order))
-                size += sum(len(each.subject) + len(each.html) + len(each.text) for each in task.layers[-1])
+                task.layers.append(layers)
+                size += sum(len(each.subject) + len(each.html) + len(each.text) for each in layers)
                 if size > MAX_SOURCE_SIZE:
                     raise invalid(f"The batch's templates come to over {MAX_SOURCE_SIZE // 2**20} MB. Split it.")
+                if len(orders) > 1:
+                    await asyncio.sleep(0)  # matching many locales takes a while
             task.emails.append(_filling(positions[key], order))
-        return await self._run(account_id, task)
+        outcomes = iter(await self._run(account_id, task) if task.emails else ())
+        return [refusals.get(at) or next(outcomes) for at in range(len(orders))]
 
     async def preview(self, account_id: str, template: Row, choice: Choice) -> Rendered:
         """The template may have changes that are not saved."""
         rows = await self._with_layouts(account_id, await store.revision(self._db, account_id), template, check=True)
         [email] = await self._run(account_id, Render([_in_language(rows, choice)], [_filling(0, Order(choice))]))
+        if isinstance(email, SendyError):
+            raise invalid(email.message)
         return email
 
     async def variables(self, account_id: str, template: Row) -> tuple[list[str], dict[str, Any]]:
@@ -74,25 +89,17 @@ class Renderer:
         roots = {name.partition(".")[0] for name in names}
         return names, samples.values_for((path, kind) for path, kind in uses if path[0] in roots)
 
-    async def _run(self, account_id: str, task: Render) -> list[Rendered]:
-        emails = (await self._sandbox.run(account_id, task)).emails
-        for filling, email in zip(task.emails, emails, strict=True):
-            email.subject = _one_line(filling.where, email.subject)
-            template = task.layers[filling.layers][0]
-            email.template, email.template_version = template.name, template.version
-        RENDERED.inc(len(emails))
-        return emails
+    async def _run(self, account_id: str, task: Render) -> list[Outcome]:
+        outcomes = list(map(_outcome, (await self._sandbox.run(account_id, task)).emails))
+        RENDERED.inc(sum(isinstance(each, Rendered) for each in outcomes))
+        return outcomes
 
-    async def _layers(self, account_id: str, revision: str | None, order: Order) -> list[Layer]:
-        choice = order.choice
+    async def _layers(self, account_id: str, revision: str | None, choice: Choice) -> list[Layer]:
         row = await self._find(account_id, revision, choice.id, choice.version)
         if not row:
             at_version = f" at version {choice.version}" if choice.version else ""
-            raise invalid(f"{order.where}The account has no `template` named `{choice.id}`{at_version}.")
-        try:
-            return _in_language(await self._with_layouts(account_id, revision, row, check=bool(choice.version)), choice)
-        except SendyError as error:
-            raise SendyError(error.name, order.where + error.message, error.retry_after_seconds) from None
+            raise invalid(f"The account has no `template` named `{choice.id}`{at_version}.")
+        return _in_language(await self._with_layouts(account_id, revision, row, check=bool(choice.version)), choice)
 
     async def _with_layouts(self, account_id: str, revision: str | None, row: Row, *, check: bool = False) -> list[Row]:
         """From the inside out. Only the newest versions are known to fit their layouts."""
@@ -123,12 +130,16 @@ def _in_language(rows: list[Row], choice: Choice) -> list[Layer]:
 
 
 def _filling(layers: int, order: Order) -> Filling:
-    return Filling(layers, order.choice.written_json, order.unsubscribe_url, order.wants_subject, order.where)
+    return Filling(layers, order.choice.written_json, order.unsubscribe_url, order.wants_subject)
 
 
-def _one_line(where: str, subject: str) -> str:
-    """A line break in a variable becomes a space, so it cannot start a header."""
-    subject = subject.strip().replace("\r\n", " ")
+def _outcome(email: Rendered) -> Outcome:
+    """A line break in a variable becomes a space in the subject, so it cannot start a header."""
+    if email.refusal:
+        return invalid(email.refusal, field="template")
+    subject = email.subject.strip().replace("\r\n", " ")
     if len(subject) > MAX_SUBJECT_LENGTH:
-        raise invalid(f"{where}The template's `subject` renders to over {MAX_SUBJECT_LENGTH} characters. Shorten it.")
-    return storable(subject, MAX_SUBJECT_LENGTH)
+        message = f"The template's `subject` renders to over {MAX_SUBJECT_LENGTH} characters. Shorten it."
+        return invalid(message, field="template")
+    email.subject = storable(subject, MAX_SUBJECT_LENGTH)
+    return email

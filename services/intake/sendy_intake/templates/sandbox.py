@@ -80,7 +80,7 @@ class Sandbox:
                         await _end(broken)
                     running = self._pool.schedule(worker.run_round, [[each.task for each in left]], {}, SILENCE_SECONDS)
                     answers = await asyncio.wrap_future(running)
-                results += (("refused", invalid(each.refusal)) if each.refusal else ("done", each) for each in answers)
+                results += map(_result, answers)
             except (ProcessExpired, TimeoutError, BrokenProcessPool) as error:
                 if isinstance(error, ProcessExpired) and error.exitcode == worker.FULL:
                     continue
@@ -100,6 +100,12 @@ def _new_pool() -> ProcessPool:
 async def _end(pool: ProcessPool) -> None:
     pool.stop()  # type: ignore[no-untyped-call]
     await asyncio.to_thread(pool.join)
+
+
+def _result(answer: Answer) -> Result:
+    if answer.refusal:
+        return "refused", invalid(answer.refusal, field=answer.field)
+    return "refused" if any(email.refusal for email in answer.emails) else "done", answer
 
 
 def _ran_away(error: Exception) -> bool:

@@ -24,7 +24,6 @@ class Filling(msgspec.Struct):
     variables_json: bytes
     unsubscribe_url: str | None
     wants_subject: bool
-    where: str  # what an error about it starts with
 
 
 class Render(msgspec.Struct):
@@ -55,6 +54,7 @@ class Rendered(msgspec.Struct):
     text: bytes
     template: str = ""
     template_version: int = 0
+    refusal: str = ""  # why it could not be rendered
 
     @property
     def size(self) -> int:
@@ -65,7 +65,8 @@ class Answer(msgspec.Struct):
     emails: list[Rendered] = []
     variables: list[str] = []  # those that a checked template uses
     uses: list[tuple[tuple[str, ...], str]] = []  # and how, as `samples.Use` has it
-    refusal: str = ""
+    refusal: str = ""  # of the whole task
+    field: str = ""  # the one at fault
 
 
 def cpu_seconds(task: Task) -> float:

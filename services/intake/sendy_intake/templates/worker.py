@@ -12,7 +12,7 @@ import time
 from sendy_common.fields import locales
 from sendy_intake.templates import dialect, samples
 from sendy_intake.templates.dialect import TemplateError
-from sendy_intake.templates.tasks import Answer, Check, Render, Rendered, Task, cpu_seconds
+from sendy_intake.templates.tasks import Answer, Check, Filling, Layer, Render, Rendered, Task, cpu_seconds
 
 MAX_MEMORY_BYTES = 256 * 1024 * 1024
 MAX_RENDERED_SIZE = 20 * 1024 * 1024
@@ -70,7 +70,7 @@ def answer_to(task: Task) -> Answer:
             return _check(task)
         return Answer(_render(task))
     except TemplateError as error:
-        return Answer(refusal=str(error))
+        return Answer(refusal=str(error), field=error.field)
 
 
 def _check(task: Check) -> Answer:
@@ -83,16 +83,20 @@ def _check(task: Check) -> Answer:
 def _render(task: Render) -> list[Rendered]:
     rendered, size = [], 0
     for email in task.emails:
-        layers, variables = task.layers[email.layers], dialect.read_variables(email.variables_json)
-        if email.unsubscribe_url:
-            variables["unsubscribe_url"] = email.unsubscribe_url
-        try:
-            subject = dialect.render(layers, "subject", variables) if email.wants_subject else ""
-            html, text = dialect.render(layers, "html", variables), dialect.render(layers, "text", variables)
-        except TemplateError as error:
-            raise TemplateError(f"{email.where}{error}") from None
-        rendered.append(Rendered(subject, html.encode(), text.encode()))
+        rendered.append(_fill(task.layers[email.layers], email))
         size += rendered[-1].size
         if size > MAX_RENDERED_SIZE:
             raise TemplateError(f"The batch's templates render to over {MAX_RENDERED_SIZE // 2**20} MB. Split it.")
     return rendered
+
+
+def _fill(layers: list[Layer], email: Filling) -> Rendered:
+    try:
+        variables = dialect.read_variables(email.variables_json)
+        if email.unsubscribe_url:
+            variables["unsubscribe_url"] = email.unsubscribe_url
+        subject = dialect.render(layers, "subject", variables) if email.wants_subject else ""
+        html, text = dialect.render(layers, "html", variables), dialect.render(layers, "text", variables)
+    except TemplateError as error:
+        return Rendered("", b"", b"", refusal=str(error))
+    return Rendered(subject, html.encode(), text.encode(), layers[0].name, layers[0].version)

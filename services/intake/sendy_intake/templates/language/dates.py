@@ -99,6 +99,7 @@ def _read(value: object) -> date:
 
 def _written(moment: datetime, directive: re.Match[str], locale: Locale, use: Any) -> str:
     flag, width, colon, letter = directive.groups()
+    text: str
     match letter:
         case "A" | "a":
             text = dates.get_day_names("wide" if letter == "A" else "abbreviated", "format", locale)[moment.weekday()]

@@ -121,7 +121,7 @@ def _contains(whole: Any, part: Any) -> bool:
     return any(equal(each, part) for each in whole)
 
 
-_ORDERINGS = {
+_ORDERINGS: dict[type, Callable[[Any, Any], bool]] = {
     logical.LtExpression: _ordering(operator.lt),
     logical.LeExpression: _ordering(operator.le),
     logical.GtExpression: _ordering(operator.gt),

@@ -82,8 +82,8 @@ def round_(value: object, places: object = None) -> Number | None:
 
 def _rounded(number: Number, places: int) -> Number:
     """Halves go away from zero."""
-    unit = Fraction(10) ** -places
-    result = math.floor(abs(number) / unit + Fraction(1, 2)) * unit * (-1 if number < 0 else 1)
+    unit = Fraction(10 ** max(-places, 0), 10 ** max(places, 0))
+    result = math.floor(abs(Fraction(number)) / unit + Fraction(1, 2)) * unit * (-1 if number < 0 else 1)
     return result if places > 0 and isinstance(number, Fraction) else int(result)
 
 

@@ -101,6 +101,8 @@ def as_text(value: Any) -> Text:
 
 
 def _printed(value: Any) -> str:
+    if type(value) is int and value.bit_length() < 64:
+        return str(value)
     if is_number(value):
         return f"{as_decimal(value):f}" + (".0" if isinstance(value, Pointed) and value.denominator == 1 else "")
     if isinstance(value, bool | dict):
