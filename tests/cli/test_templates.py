@@ -72,7 +72,7 @@ def test_a_fault_in_the_folder_is_named(account, tmp_path, files, said):
 def test_a_dry_run_gives_the_refusal_that_a_push_does(account, tmp_path, files):
     sendy, folder = Command.of(account), write(tmp_path, FILES | files)
 
-    refusal = sendy("templates", "push", folder, "--dry-run", exits=2).stderr
+    refusal = Command.of(account.with_new_key(scope="read"))("templates", "push", folder, "--dry-run", exits=2).stderr
     assert ok(account.api.get("/templates"))["data"] == []
     assert refusal == sendy("templates", "push", folder, exits=2).stderr
 

@@ -23,6 +23,10 @@ def verb_of(method):
     return api.http_rule(method).WhichOneof("pattern")
 
 
+def only_reads(method):
+    return verb_of(method) == "get" or method.name == "CheckTemplates"
+
+
 def path_of(method):
     return getattr(api.http_rule(method), verb_of(method)).removeprefix("/v1")
 
@@ -96,7 +100,7 @@ def belongings(account):
 @pytest.mark.parametrize(
     ("limits", "may_call"),
     [
-        pytest.param({"scope": "read"}, lambda method: verb_of(method) == "get", id="read"),
+        pytest.param({"scope": "read"}, only_reads, id="read"),
         pytest.param({"scope": "send"}, lambda method: method.name in OF_SCOPE_SEND, id="send"),
         pytest.param({"domains": ["elsewhere.example"]}, lambda method: method.name not in FROM_A_DOMAIN, id="domain"),
     ],
@@ -134,5 +138,5 @@ def test_grpc_denies_what_http_does_and_every_method_that_has_no_route(stack, ac
             call = connection.unary_unary(f"/{method.containing_service.full_name}/{method.name}")
             if call.future(b"", metadata=bearer(key.key), timeout=20).code() == grpc.StatusCode.PERMISSION_DENIED:
                 denied.add(method.name)
-    allowed = OF_SCOPE_SEND if scope == "send" else {method.name for method in METHODS if verb_of(method) == "get"}
+    allowed = OF_SCOPE_SEND if scope == "send" else {method.name for method in METHODS if only_reads(method)}
     assert denied == {method.name for method in METHODS} - allowed

@@ -52,8 +52,9 @@ def allows_send_scope(method: MethodDescriptor) -> bool:
 
 def scopes(method: MethodDescriptor) -> list[str]:
     """Those whose keys may call an account's method."""
-    reads = bool(http_rule(method).get)
-    supports = reads or method.GetOptions().Extensions[options_pb2.support_scope]
+    options = method.GetOptions()
+    reads = bool(http_rule(method).get) or options.idempotency_level == options.NO_SIDE_EFFECTS
+    supports = reads or options.Extensions[options_pb2.support_scope]
     allowed = {"send": allows_send_scope(method), "read": reads, "support": supports, "full": True}
     return [scope for scope in allowed if allowed[scope]]
 
