@@ -220,7 +220,9 @@ def test_a_domain_is_shared_and_transferred(page, stack, account, name, open_pag
 def test_providers_show_their_state(page, stack, open_page):
     [provider] = eventually(lambda: [p for p in ok(stack.admin.get("/providers"))["data"] if p["state"] == "up"])
     open_page("/providers")
-    expect(page.get_by_role("heading", level=2)).to_have_text(f"{provider['name']} Up")
+    expect(page.get_by_role("heading", level=2)).to_have_text(
+        re.compile(f"{re.escape(provider['name'])} (Up|Unsteady)")
+    )
     expect(page.locator("dd").last).to_contain_text(provider["last_error"] or "None")
 
 

@@ -4,10 +4,13 @@ import csv
 import html
 import re
 import uuid
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
 
+from sendy.intake.v1.providers_pb2 import Provider
+from sendy_console.words.explanations import provider_state
 from tests.support.account import ok, tomorrow, unique_address
 from tests.support.browser import follow, press, row_of, sign_in
 from tests.support.console import listed_jobs, secret_in, text_of
@@ -83,6 +86,13 @@ def test_every_page_that_shows_a_waiting_job_says_what_it_waits_for(page, stack,
     page.goto(f"{operator}/accounts/{account.id}")
     expect(page.locator(".tile", has_text="Queued jobs")).to_contain_text("Held by the pause")
     ok(stack.admin.post(f"/accounts/{account.id}/purge"))
+
+
+def test_a_provider_that_has_just_failed_does_not_read_as_untroubled():
+    def state(failed_ago):
+        return provider_state(Provider(state="up", last_error_at=datetime.now(UTC) - timedelta(seconds=failed_ago)))
+
+    assert (state(5), state(3600), provider_state(Provider(state="up"))) == ("unsteady", "up", "up")
 
 
 def test_no_claim_is_offered_that_cannot_succeed(stack, console, account, dns_server):

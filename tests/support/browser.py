@@ -102,3 +102,14 @@ def post_twice(page, name, within=None):
 
 def row_of(page, text):
     return page.get_by_role("row").filter(has_text=text)
+
+
+def too_small_to_tap(page):
+    """What is under 44 px either way. A link inside a sentence is exempt, and a checkbox is tapped by its label."""
+    return page.locator("a, button, summary, select, input:not([type=hidden])").evaluate_all(
+        """all => all
+            .filter(each => each.checkVisibility() && !each.matches("p a:not(.alone), .skip"))
+            .map(each => each.type === "checkbox" ? each.closest("label") : each)
+            .filter(each => Math.min(each.offsetWidth, each.offsetHeight) < 44)
+            .map(each => each.outerHTML.slice(0, 120))"""
+    )

@@ -69,6 +69,24 @@ def test_what_receivers_can_use_is_found(zone, purpose, texts):
 
 
 @pytest.mark.parametrize(
+    ("listed", "why"),
+    [
+        ("ip4:192.0.2.0/25 ip4:192.0.2.128/25 ip6:2001:db8::/32", ""),
+        ("include:flat.ZONE", ""),
+        ("-include:flat.ZONE", "leaves out the provider"),
+        ("ip4:192.0.2.0/24", "some of the provider's addresses, but not 2001:db8::/48"),
+        ("ip4:198.51.100.0/24", "leaves out the provider"),
+    ],
+)
+def test_a_flattened_spf_record_is_compared_with_the_providers_addresses(zone, listed, why):
+    zone.publish("provider", "v=spf1 ip4:192.0.2.0/24 include:more.ZONE -all")
+    zone.publish("more", "v=spf1 ip6:2001:db8::/48 -all")
+    zone.publish("flat", "v=spf1 ip4:192.0.0.0/16 ip6:2001:db8::/48 -all")
+    finding = zone.check("spf", f"v=spf1 {listed} ~all")
+    assert finding.found == (not why) and why in finding.problem
+
+
+@pytest.mark.parametrize(
     ("purpose", "texts", "why"),
     [
         ("ownership", [], "no TXT record at _sendy."),
