@@ -2,7 +2,7 @@
 
 import re
 
-from sendy_common.mail.wording import ANOTHER_CAUSE, MAILBOX_UNAVAILABLE, NO_SUCH_DOMAIN, NO_SUCH_MAILBOX
+from sendy_common.mail.wording import ANOTHER_CAUSE, BLOCKLIST, MAILBOX_UNAVAILABLE, NO_SUCH_DOMAIN, NO_SUCH_MAILBOX
 
 MAX_CHARACTERS = 4000
 
@@ -52,6 +52,11 @@ def blames_address(status: str, diagnostic: str, *, called_permanent: bool = Fal
     if NO_SUCH_MAILBOX.search(words) or _UNKNOWN_USER_IDIOMS.search(said):
         return True
     if _DOUBTFUL_CODES.fullmatch(code):  # under these, an unknown host is likely to be the sender's
+        return False
+    if BLOCKLIST.search(_ADDRESS.sub(" ", said).lower()):
+        return False
+    # 5.1.3 is bad syntax, which Sendy's addresses seldom have. Given with only a link, it is some other complaint.
+    if code == "5.1.3" and "://" in said and not re.search("address|syntax|recipient|mailbox", words):
         return False
     if called_permanent or code in HARD_CODES or NO_SUCH_DOMAIN.search(words):
         return True

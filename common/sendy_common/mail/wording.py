@@ -25,6 +25,8 @@ NO_SUCH_MAILBOX = _any_of(
     rf"\b(?:unknown|no such|non-?existent) e-?mail|\be-?mail (?:_ )?(?:is |was |does )?{_MISSING}",
     rf"{_NOT} (?:find|locate|recogni[sz]e) (?:\w+ ){{0,2}}{_WHO}|\bunable to (?:find|locate) (?:\w+ ){{0,2}}{_WHO}",
     rf"\b_ (?:was|is|does|could)?{_NOT} (?:be )?(?:found|exist)|\b_ (?:is )?unknown",
+    r"(?:\b_|\be-?mail|\baddress|\bmail ?box) (?:is |was )?no longer (?:valid|active|in (?:use|service)|exist)",
+    rf"\bno longer an? valid (?:e-?mail|{_WHO})",
     rf"{_NOT} have an? (?:\S+ )?(?:account|mail ?box)|\bno mail ?box|\bno (?:\w+ )?{_WHO} (?:found|here|by th|named)",
     r"\bno such (?:person|name)|\bnot our customer|\brecip not found|\bno-such-user|\bbad-mailbox|\buserunknown",
     r"\b(?:not listed|not found|not) in (?:\w+ ){0,3}(?:directory|address book)",
@@ -58,7 +60,7 @@ ANOTHER_CAUSE = _any_of(
     r"\bspam|\bvirus|\bmalware|\bphish|\bunsolicited|\bjunk|\bcontent(?![-:])\b|\bpolic(?:y|ies)",
     r"\b(?:black|block|deny|gr[ae]y|white|allow)[ -]?list|\bblocked|\bbanned|\breputation|\b(?:rbl|dnsbl|ptr|rdns)\b",
     r"\b(?:spf|dkim|dmarc|tls|starttls)\b|authenticat|\b(?:not |un)authori[sz]ed|\bpermission",
-    r"\blisted (?:at|by)\b|\burl (?:domain|host)",
+    r"\blisted (?:at|by)\b|\b(?:is|are|was|been) listed\b|\burl (?:domain|host)",
     r"\b(?:from|to|sender|message|in|invalid|malformed|missing) header\b(?! fields)|\bheader (?:error|syntax|is)",
     r"\brelay(?:ing)? (?:access |is )?(?:denied|not|prohibited)|(?:\bto|n't|\bnot) relay\b|\brcpthosts",
     # The sender
@@ -77,3 +79,9 @@ ANOTHER_CAUSE = _any_of(
 
 # RFC 5321's own words for 550 and 553. Most servers mean an unknown user by them, but the RFC allows any cause.
 MAILBOX_UNAVAILABLE = _any_of(r"\bmailbox (?:is )?unavailable", r"\bmailbox name not allowed")
+
+# In a link or a host name: the well-known lists of senders, and what others call theirs.
+BLOCKLIST = _any_of(
+    r"spamhaus|spamcop|sorbs|barracuda(?:central|networks)|uceprotect|abuseat|abusix|senderscore|mailspike|invaluement",
+    r"(?:black|block|deny)[-_]?list|\b(?:dnsbl|rbl|surbl|uribl|bl)\b|reputation|delist",
+)
