@@ -5,6 +5,7 @@ import shutil
 import smtplib
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -44,8 +45,14 @@ def receiver():
         yield server
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(scope="module")
 def postfix(stack, postfix_port, receiver):
+    with run_postfix(postfix_port, receiver, stack.env["SENDY_BOUNCE_PORT"]):
+        yield
+
+
+@contextmanager
+def run_postfix(postfix_port, receiver, bounce_port):
     with tempfile.TemporaryDirectory(prefix="sendy-postfix-") as folder:
         home = Path(folder)
         home.chmod(0o755)
@@ -56,7 +63,7 @@ def postfix(stack, postfix_port, receiver):
         parameters = {
             "myhostname": "postfix.test",
             "sendy_bounce_domain": BOUNCE_DOMAIN,
-            "sendy_bounce_port": f"[127.0.0.1]:{stack.env['SENDY_BOUNCE_PORT']}",
+            "sendy_bounce_port": f"[127.0.0.1]:{bounce_port}",
             # Only for the test: private folders, no DNS, and a fast clock.
             "queue_directory": home / "queue",
             "data_directory": home / "data",
@@ -79,7 +86,7 @@ def postfix(stack, postfix_port, receiver):
             print((home / "log").read_text())
 
 
-def test_a_delivered_message_arrives_in_seven_bits_so_that_no_hop_need_change_it(account, receiver):
+def test_a_delivered_message_arrives_in_seven_bits_so_that_no_hop_need_change_it(postfix, account, receiver):
     to, text = unique_address(), "Grüße\r\n.\r\n"
     message = account.message("Content-Type: text/plain; charset=utf-8", "Content-Transfer-Encoding: 8bit", body=text)
     [job_id] = job_ids_in(account.submit(message, [to]))
@@ -90,7 +97,7 @@ def test_a_delivered_message_arrives_in_seven_bits_so_that_no_hop_need_change_it
     assert "250 2.0.0 Stored" in account.timeline(job_id)[-1]["detail"]
 
 
-def test_an_unknown_user_is_blocked_and_a_full_mailbox_is_not(account, receiver):
+def test_an_unknown_user_is_blocked_and_a_full_mailbox_is_not(postfix, account, receiver):
     unknown = receiver.script(unique_address(), Step(rcpt="550 5.1.1 User unknown"))
     full = receiver.script(unique_address(), Step(rcpt="552 5.1.1 Recipient overquota"))
 
@@ -99,7 +106,7 @@ def test_an_unknown_user_is_blocked_and_a_full_mailbox_is_not(account, receiver)
     assert account.suppressed() == {unknown: "hard_bounce"}
 
 
-def test_a_delay_ends_in_delivery_or_in_a_soft_bounce(account, receiver):
+def test_a_delay_ends_in_delivery_or_in_a_soft_bounce(postfix, account, receiver):
     passing, lasting = Step(rcpt="450 4.2.0 Greylisted"), Step(rcpt="450 4.1.1 User unknown, for now")
     first, second = (
         account.send_job(to=receiver.script(unique_address(), *[step] * 99)) for step in (passing, lasting)
@@ -113,9 +120,21 @@ def test_a_delay_ends_in_delivery_or_in_a_soft_bounce(account, receiver):
 
 
 @pytest.mark.parametrize("to", ["victim@example.org", f"abuse@{BOUNCE_DOMAIN}"])
-def test_it_takes_mail_from_no_other_address(postfix_port, to):
+def test_it_takes_mail_from_no_other_address(postfix, postfix_port, to):
     with (
         smtplib.SMTP("127.0.0.1", postfix_port, "stranger.test", 30, ("127.0.0.2", 0)) as stranger,
         pytest.raises(smtplib.SMTPRecipientsRefused, match="Client host rejected"),
     ):
         stranger.sendmail("hi@example.com", to, b"Subject: Hi\r\n\r\n")
+
+
+def test_notices_reach_a_bounce_port_on_25_that_postfix_could_take_for_itself(receiver):
+    if not is_free(25):
+        pytest.skip("needs port 25 on loopback")
+    port, sender = free_port(), f"b-1@{BOUNCE_DOMAIN}"
+    with Provider(port=25) as bounce_port, run_postfix(port, receiver, 25):
+        bounce_port.name = "postfix.test"  # as when both have SENDY_HOSTNAME
+        with smtplib.SMTP("127.0.0.1", port, "sendy.test", 30) as client:
+            to = receiver.script(unique_address(), Step(rcpt="550 5.1.1 User unknown"))
+            client.sendmail(sender, to, b"Subject: Hi\r\n\r\n")
+        assert b"User unknown" in bounce_port.wait_for(sender).content

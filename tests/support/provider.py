@@ -43,9 +43,13 @@ async def _until(event):
 
 
 class Provider:
-    def __init__(self, *, tls=None, implicit_tls=False, password=None):
+    def __init__(self, *, tls=None, implicit_tls=False, password=None, port=0):
         self.extensions = ["8BITMIME", "SMTPUTF8", "PIPELINING"]
         self.password = password
+        self.tokens = None  # if a set, it takes XOAUTH2 with these pairs of user and token, and no password
+        self.max_bytes = None  # what it offers as SIZE
+        self.name = "provider.test"
+        self.port = port
         self.up = True  # when false, it greets with 421 and drops open connections
         self.default_step = lambda: Step()
         self.connections = 0
@@ -60,7 +64,7 @@ class Provider:
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
         listen = asyncio.start_server(
-            self._serve, "127.0.0.1", 0, ssl=self._tls if self._implicit_tls else None, limit=2**27
+            self._serve, "127.0.0.1", self.port, ssl=self._tls if self._implicit_tls else None, limit=2**27
         )
         self._server = self._loop.run_until_complete(listen)
         self.port = self._server.sockets[0].getsockname()[1]
@@ -96,8 +100,8 @@ class Provider:
             writer.close()
 
     async def _converse(self, reader, writer, connection):
-        secure, logged_in = self._implicit_tls, self.password is None
-        reply = "220 provider.test" if self.up else "421 4.3.2 Down for now"
+        secure, logged_in = self._implicit_tls, self.password is None and self.tokens is None
+        reply = f"220 {self.name}" if self.up else "421 4.3.2 Down for now"
         while reply is not None:
             writer.write(reply.encode() + b"\r\n")
             line = (await reader.readuntil(b"\r\n")).decode().strip()
@@ -106,14 +110,23 @@ class Provider:
                 return
             if verb == "EHLO":
                 self.greeted_as.add(line.split()[1])
-                offered = [*self.extensions, "AUTH PLAIN", *(["STARTTLS"] if self._tls and not secure else [])]
-                reply = "".join(f"250-{each}\r\n" for each in ("provider.test", *offered)) + "250 SIZE"
+                offered = [
+                    *self.extensions,
+                    f"AUTH {'PLAIN' if self.tokens is None else 'XOAUTH2'}",
+                    *(["STARTTLS"] if self._tls and not secure else []),
+                ]
+                reply = "".join(f"250-{each}\r\n" for each in (self.name, *offered))
+                reply += f"250 SIZE {self.max_bytes or ''}".strip()
             elif verb == "STARTTLS":
                 writer.write(b"220 2.0.0 Go on\r\n")
                 await writer.start_tls(self._tls)
                 await reader.readuntil(b"\r\n")
                 secure = True
                 reply = "".join(f"250-{each}\r\n" for each in ("provider.test", *self.extensions)) + "250 AUTH PLAIN"
+            elif verb == "AUTH" and self.tokens is not None:
+                given = re.fullmatch("user=(.+)\1auth=Bearer (.+)\1\1", base64.b64decode(line.split()[2]).decode())
+                logged_in = given.groups() in self.tokens
+                reply = "235 2.7.0 Welcome" if logged_in else "535 5.7.3 Authentication unsuccessful"
             elif verb == "AUTH":
                 logged_in = base64.b64decode(line.split()[2]).split(b"\0")[2].decode() == self.password
                 reply = "235 2.7.0 Welcome" if logged_in else "535 5.7.8 Wrong password"
