@@ -135,7 +135,7 @@ services:
     <<: *service
     command: [serve, dispatcher]
     deploy: {replicas: 1}  # only one container can have a port of the host
-    stop_grace_period: 150s  # SENDY_PROVIDER_TIMEOUT_SECONDS, and time to report
+    stop_grace_period: 60s  # to finish its sends, and report them
     environment:
       <<: [*environment, *tls]
       SENDY_BOUNCE_LISTEN: ${SENDY_BOUNCE_DOMAIN:+0.0.0.0:2526}

@@ -154,7 +154,7 @@ def test_newer_goes_back_one_page(stack):
 
 def test_the_operator_sees_whose_job_it_is(operator, account, provider):
     account.update(name=f"Shop {account.domain}")
-    address = provider.script(unique_address(), Step(data="554 5.7.1 No"))
+    address = provider.script(unique_address(), Step(data="554 5.6.0 No"))
     job_id = account.wait(account.send_job(to=address), "failed")["id"]
     assert f"Shop {account.domain}" in operator.read("/jobs", q=address)
     assert f"Shop {account.domain}" in operator.read(f"/jobs/{job_id}")

@@ -66,7 +66,7 @@ def test_the_dashboard_moves_during_a_burst(page, stack):
 def test_markup_from_senders_and_providers_shows_as_text(page, stack, account, provider):
     subject, tag, reply, name = (f'"><img class=planted src=x> <b class=planted>{each}</b>' for each in "1234")
     account.update(name=name)
-    address = provider.script(unique_address(), Step(data=f"554 5.7.1 {reply}"))
+    address = provider.script(unique_address(), Step(data=f"554 5.6.0 {reply}"))
     account.wait(account.send_job(to=address, subject=subject, tags=[{"name": "kind", "value": tag}]), "failed")
 
     def shows(*texts):

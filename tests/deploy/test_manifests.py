@@ -14,10 +14,12 @@ from sendy_common.rpc.process import GRACE_SECONDS
 from sendy_deploy.certificates import write_self_signed
 from sendy_deploy.local.programs import KAFKA_VERSION, from_conda
 from sendy_deploy.services import SERVICES, WITH_DATABASE, variable
+from sendy_dispatcher.dispatch import STOP_REPORT_SECONDS, STOP_SEND_SECONDS
 from tests.deploy.settings_reference import CLASSES
 from tests.support.checkout import ROOT, block, follow, run
 from tests.support.stack import clean_environment
 
+LONGEST_STOP_SECONDS = GRACE_SECONDS + STOP_SEND_SECONDS + STOP_REPORT_SECONDS  # the dispatcher's
 NAME = "app.kubernetes.io/name"
 SECRETS = {"SENDY_PROVIDERS": "smtp://relay.example.com"} | {
     variable(service, "DATABASE_URL"): "postgresql://db.example.com/sendy" for service in WITH_DATABASE
@@ -64,8 +66,7 @@ def test_compose_gives_every_command_settings_that_it_accepts(compose, settings_
     }
     assert settings.keys() == {*SERVICES, "migrate", "envoy-config"}
     assert settings["dispatcher"].bounce_listen
-    assert compose["dispatcher"]["stop_grace_period"] == "2m30s"
-    assert settings["dispatcher"].provider_timeout_seconds + GRACE_SECONDS < 150
+    assert compose["dispatcher"]["stop_grace_period"] == "1m0s" and LONGEST_STOP_SECONDS < 60
     assert re.findall(r"(\w+);", (ROOT / "deploy/compose/databases.sql").read_text()) == list(WITH_DATABASE)
 
 
@@ -123,8 +124,7 @@ def test_kubernetes_schemas_accept_every_object(cluster):
 
 def test_kubernetes_gives_every_command_settings_that_it_accepts(cluster, pod_settings):
     assert pod_settings.keys() == {*SERVICES, "migrate", "envoy"}
-    longest_stop = pod_settings["dispatcher"].provider_timeout_seconds + GRACE_SECONDS
-    assert pods(cluster)["dispatcher"]["terminationGracePeriodSeconds"] > longest_stop
+    assert pods(cluster)["dispatcher"]["terminationGracePeriodSeconds"] > LONGEST_STOP_SECONDS
 
 
 def test_every_pod_can_be_given_the_earlier_values_of_its_secrets(cluster):

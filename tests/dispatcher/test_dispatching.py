@@ -4,6 +4,7 @@ import asyncio
 import functools
 import itertools
 import random
+from collections import Counter
 
 import pytest
 from hypothesis import given, settings
@@ -246,8 +247,7 @@ async def test_when_only_one_accounts_mail_is_refused_only_that_account_waits():
 @pytest.mark.parametrize(
     ("answer", "count", "one_email"),
     [
-        (("DATA", "554 5.7.0 Not this one"), 1, False),
-        (("DATA", "554 5.7.0 Not this one"), 40, True),
+        (("DATA", "554 5.6.0 Not this one"), 40, True),
         (("DATA", "554 5.7.1 This looks like spam"), 100, False),
         (("RCPT", "550 5.1.1 No such user"), 100, False),
         (("RCPT", "552 5.2.2 Mailbox full"), 100, False),
@@ -264,13 +264,126 @@ async def test_mail_that_is_refused_for_its_own_sake_fails_at_its_first_attempt(
 
 
 @in_virtual_time
-async def test_words_about_content_that_every_account_gets_are_the_providers_trouble():
-    rig = Rig()
-    rig.relay.answer = lambda _: ("DATA", "554 5.7.1 We suspect you of sending spam")
-    jobs = [job for account in "abcde" for job in rig.intake.queue(account, 20)]
+async def test_an_unclear_refusal_can_end_a_job_only_if_every_provider_gave_one_and_took_other_mail():
+    rig = Rig(TWO)
+    for relay in rig.relays:
+        relay.answer = lambda job: lapsed(job) if job.account_id == "odd" else None
 
+    async def next_report():
+        count = len(job.reports)
+        await until(lambda: len(job.reports) > count, 200)
+        return job.reports[-1].unclear, job.reports[-1].HasField("took_mail_seconds_before")
+
+    await rig.all_become("accepted", rig.intake.queue("other"), 2)
+    [job] = rig.intake.queue("odd")
+    assert await next_report() == (True, False)
+    await rig.all_become("accepted", rig.intake.queue("other", route="second"), 2)
+    assert await next_report() == (True, True)
+    rig.relays[1].reachable = False
+    assert await next_report() == (False, False)
+
+
+@in_virtual_time
+async def test_a_provider_stops_showing_as_refusing_when_no_mail_is_left_to_refuse():
+    rig = Rig(TWO)
+    rig.relay.answer = lapsed
+    await rig.all_become("accepted", rig.intake.queue("a", 5), 2)
+    assert rig.outlets[0].state == "refusing"
+    await until(lambda: rig.outlets[0].state == "up" and not gauge("sendy_provider_refusing"), 310)
+
+
+# Limits and returns
+
+
+@pytest.mark.parametrize("stage", ["MAIL", "RCPT", "DATA"])
+@pytest.mark.parametrize("reply", ["550 Too many requests, see the headers", "554 5.7.1 Limit reached"])
+@in_virtual_time
+async def test_a_burst_gets_through_a_rate_limit_without_using_up_attempts(stage, reply):
+    rig, by_second = Rig(), Counter()
+    rig.relay.seconds = 0.002
+
+    async def ten_a_second(_):
+        by_second[int(now())] += 1
+        return (stage, reply) if by_second[int(now())] > 10 else await asyncio.sleep(0.05)
+
+    rig.relay.answer = ten_a_second
+    jobs = rig.intake.queue("a", 300)
+    await rig.all_become("accepted", jobs, 240)
+    counted = [[each for each in job.reports if each.verdict == pb.VERDICT_RETRY and not each.spared] for job in jobs]
+    assert max(map(len, counted)) <= 2 and rig.relay.tries < 6 * len(jobs)
+
+
+@pytest.mark.parametrize("count", [1, 200])
+@in_virtual_time
+async def test_a_provider_that_cannot_be_reached_is_probed_without_mail_and_its_jobs_go_once_it_is_back(count):
+    rig = Rig()
+    rig.relay.reachable = False
+    jobs = rig.intake.queue("a", count)
+    await asyncio.sleep(300)
+    assert rig.relay.tries == 5 and rig.outlets[0].state == "down"
+
+    rig.relay.reachable = True
+    await rig.all_become("accepted", jobs, PROBE_SECONDS + 3)
+
+
+@pytest.mark.parametrize("trouble", [{"reachable": False}, {"answer": lambda _: QUOTA}], ids=["away", "over quota"])
+@in_virtual_time
+async def test_a_provider_whose_mail_went_elsewhere_shows_as_up_once_it_is_back(trouble):
+    rig = Rig(TWO)
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in trouble.items():
+            patch.setattr(rig.relay, name, value)
+        await rig.all_become("accepted", rig.intake.queue("a", 20), 2)
+        assert rig.outlets[0].state == "down"
+
+    tries = rig.relay.tries
+    await until(lambda: rig.outlets[0].state == "up", 3 * PROBE_SECONDS)
+    assert rig.relay.tries == tries
+
+
+@in_virtual_time
+async def test_a_few_jobs_wait_out_a_quota_at_little_cost_and_not_their_whole_delay():
+    rig = Rig()
+    rig.relay.answer = lambda _: QUOTA
+    jobs = rig.intake.queue("a", 6)
+    await asyncio.sleep(2 * 3600)
+    assert attempts(jobs) < 150 and all(report.spared for job in jobs for report in job.reports)
+
+    rig.relay.answer = lambda _: None
+    await rig.all_become("accepted", jobs, 11 * 60)
+
+
+@in_virtual_time
+async def test_jobs_use_no_attempts_while_suppression_is_away_and_go_once_it_is_back():
+    rig = Rig()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rig.suppression, "reasons_for", raises(unavailable("Away")))
+        jobs = rig.intake.queue("a", 30)
+        await asyncio.sleep(1000)
+        assert {(job.attempts, job.reports[-1].error.code) for job in jobs} == {(0, "suppression_check_unavailable")}
+
+    await rig.all_become("accepted", jobs, 3)
+
+
+@in_virtual_time
+async def test_bounces_that_cannot_be_stored_wait_together_and_hold_up_no_other_mail():
+    rig, refused = Rig(), []
+    rig.relay.answer = lambda job: ("RCPT", "550 5.1.1 No such user") if job.account_id == "a" else None
+
+    def read_only(report):
+        if report.delivery_status:
+            refused.append(report)
+            raise unavailable("Read-only")
+
+    rig.intake.check_report = read_only
+    bouncing = rig.intake.queue("a", 700)
     await asyncio.sleep(10)
-    assert sum(job.status == "failed" for job in jobs) < 5 and rig.outlets[0].state == "refusing"
+    await rig.all_become("accepted", rig.intake.queue("other"), 1.2)
+    assert len(refused) < 200
+
+    rig.intake.check_report = lambda _: None
+    await rig.all_become("failed", bouncing, 3)
+    assert attempts(bouncing) == 700
 
 
 # Routes
@@ -351,6 +464,19 @@ async def test_a_key_under_another_secret_uses_no_attempts():
 
     await asyncio.sleep(62)
     assert attempts(jobs) == 0 and 3 <= len(jobs[0].reports) <= 13
+
+
+@in_virtual_time
+async def test_a_stop_waits_for_a_prompt_relay_and_not_for_a_slow_one():
+    rig = Rig("smtp://first?concurrency=4")
+    rig.relay.answer = lambda job: asyncio.sleep(500 if job.account_id == "slow" else 15)
+    slow, [prompt] = rig.intake.queue("slow", 20), rig.intake.queue("prompt")
+    await asyncio.sleep(2)
+
+    started, in_flight = now(), rig.relay.at_once
+    await rig.dispatcher.stop()
+    assert now() - started < 25 and prompt.status == "accepted" and {job.status for job in slow} == {"queued"}
+    assert attempts(slow) == in_flight - 1 and "may have been sent" in slow[0].reports[0].reply
 
 
 @in_virtual_time

@@ -21,6 +21,7 @@ from sendy_dispatcher.feedback.ses_events import SesEvent
 from sendy_dispatcher.feedback.webhooks import Webhooks
 from sendy_dispatcher.kinds import make_kind
 from sendy_dispatcher.marks import Marks
+from sendy_dispatcher.providers.urls import parse_providers
 from tests.support.webhook_providers import FAKES, FULL, Mailgun, Post, SendGrid
 
 MARKS = Marks(SecretStr("s" * 40), "bounces.example.com")
@@ -34,7 +35,11 @@ each_fake = pytest.mark.parametrize("fake", [fake() for fake in FAKES], ids=lamb
 class Intake:
     def __init__(self):
         self.stored = []
+        self.unsubscribed = []
         self.room = 10_000
+
+    async def Unsubscribe(self, request):
+        self.unsubscribed.append(request.id)
 
     async def RecordFeedback(self, feedback):
         if len(self.stored) >= self.room:
@@ -47,7 +52,7 @@ class Receiver:
         self.intake = Intake()
         kind = make_kind(fake.kind, fake.webhook_key if webhook_key is None else webhook_key)
         another_account = make_kind(fake.kind, type(fake)().webhook_key)
-        webhooks = Webhooks(self.intake, MARKS, {"other": another_account, "ours": kind})
+        webhooks = Webhooks(self.intake, self.intake, MARKS, {"other": another_account, "ours": kind})
         self._receive = partial(webhooks.receive, fake.kind)
 
     def take(self, post):
@@ -91,6 +96,7 @@ def anymail_reads(fake, post):
         ("complaint", [("complained", False)], {"complained"}),
         ("drop by its list", [("bounced", True)], {"rejected", "bounced", "failed"}),
         ("other drop", [("soft_bounced", False)], {"rejected", "failed"}),
+        ("unsubscribe", [], {"unsubscribed"}),
         ("open", [], {"opened"}),
     ],
 )
@@ -100,6 +106,7 @@ def test_sendy_and_anymail_accept_the_same_posts(fake, what, ours, anymails):
     assert [receiver.take(post), receiver.take(post)] == [None, None]
     assert [(each.delivery_status, each.from_shared_list) for each in receiver.intake.stored] == ours
     assert all((each.job_id, each.provider) == (JOB, "ours") for each in receiver.intake.stored)
+    assert receiver.intake.unsubscribed == [JOB] * (what == "unsubscribe")
     theirs = anymail_reads(fake, post)
     assert theirs.event_type in anymails
     assert (theirs.recipient, theirs.metadata) == ("to@example.org", {"sendy_job": MARK})
@@ -187,6 +194,26 @@ def test_a_provider_gets_none_of_a_senders_orders(kind, header):
     content = header + b"\r\n" + MESSAGE.replace(b"Subject", header + b"\r\nSubject")
     assert make_kind(kind).clean(content) == MESSAGE
     assert make_kind("").clean(content) == content
+
+
+@pytest.mark.parametrize(
+    ("change", "told"),
+    [
+        ({"SuppressSending": True, "SuppressionReason": "SpamComplaint"}, "complained"),
+        ({"SuppressSending": True, "SuppressionReason": "HardBounce"}, None),
+        ({"SuppressSending": False, "SuppressionReason": None}, None),
+        ({"RecordType": "Bounce", "Type": "Unsubscribe"}, "unsubscribed"),
+    ],
+)
+def test_postmarks_other_changes_of_subscription(change, told):
+    event = make_kind("postmark").read_event({"RecordType": "SubscriptionChange"} | change)
+    assert (event and event.delivery_status) == told
+
+
+def test_only_bulk_mail_goes_on_postmarks_broadcast_stream():
+    [url] = parse_providers("smtps://h?kind=postmark&broadcast_stream=news")
+    sent = [email.message_from_bytes(url.make_kind().headers(MARK, bulk=bulk) + MESSAGE) for bulk in (True, False)]
+    assert [message["X-PM-Message-Stream"] for message in sent] == ["news", None]
 
 
 def test_mailgun_gets_no_container_to_unwrap():

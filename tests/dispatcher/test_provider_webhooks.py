@@ -64,6 +64,31 @@ def test_every_event_leaves_the_job_and_the_list_right(stack, account, fake):
     account.wait_for_credits(100 - len(expected))
 
 
+def test_who_unsubscribes_at_one_provider_gets_none_of_that_stream_by_another(stack, account, fake, fakes):
+    ok(account.api.post("/streams", json={"name": "news", "kind": "bulk"}))
+    job_id, received = sent(account, fake, stream="news")
+    ok(post(stack, fake, fake.tell("unsubscribe", received)))
+    assert account.timeline(job_id)[-1]["type"] == "job.unsubscribed"
+
+    account.update(providers=[f"our-{kind}" for kind in fakes if kind != fake.kind])
+    account.wait(account.send_job(to=received.recipient, stream="news"), "failed", error="recipient_suppressed")
+    account.wait(account.send_job(to=received.recipient))
+
+
+@pytest.mark.parametrize("fake", ["sendgrid", "mailgun"], indirect=True)
+def test_a_late_bounce_with_no_mark_finds_its_job_unless_two_would_fit(stack, account, fake):
+    _, received = sent(account, fake)
+    copied, twice = {"Message-ID": f"<same@{account.domain}>"}, unique_address()
+    for _ in range(2):
+        account.wait(account.send_job(to=twice, headers=copied))
+
+    ok(post(stack, fake, fake.late_bounce(twice, copied["Message-ID"])))
+    ok(post(stack, fake, fake.late_bounce("not an address", received.message["Message-ID"].strip())))
+    assert account.suppressed() == {}
+    ok(post(stack, fake, fake.late_bounce(received.recipient.upper(), received.message["Message-ID"].strip())))
+    assert account.suppressed() == {received.recipient: "hard_bounce"}
+
+
 def test_late_and_repeated_events_change_nothing(stack, account, fake):
     job_id, received = sent(account, fake)
     ok(post(stack, fake, fake.tell("hard bounce", received)))

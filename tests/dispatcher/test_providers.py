@@ -6,6 +6,7 @@ import ssl
 import subprocess
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -159,6 +160,35 @@ def test_with_the_first_provider_over_its_quota_1000_jobs_all_go_by_the_second(s
     assert copies(rig, recipients) == {1}
     eventually(lambda: listed(stack, "first")["last_error"] == reply)
     assert listed(stack, "first")["state"] in ("down", "refusing")
+
+
+def test_a_burst_gets_through_a_limit_that_is_told_with_a_5xx(stack, rig):
+    spare, by_second = rig[3], Counter()
+
+    def twenty_a_second():
+        by_second[second := int(time.monotonic())] += 1
+        return Step(data="550 Too many requests. See the response headers.") if by_second[second] > 20 else Step()
+
+    spare.default_step = twenty_a_second
+    account = stack.new_account(100)
+    account.update(providers=["spare"])
+    recipients = send_many(account, 100)
+
+    account.wait_for_credits(0, seconds=120)
+    assert {len(spare.stored[to]) for to in recipients} == {1}
+
+
+def test_a_provider_is_up_again_though_its_mail_was_purged(stack, rig):
+    rig[3].up = False
+    account = stack.new_account(100)
+    account.update(providers=["spare"])
+    send_many(account, 100)
+    eventually(lambda: listed(stack, "spare")["state"] == "down")
+
+    ok(stack.admin.post(f"/accounts/{account.id}/purge", json={}))
+    account.wait_for_credits(100)
+    rig[3].up = True
+    eventually(lambda: listed(stack, "spare")["state"] == "up")
 
 
 def test_with_no_second_provider_they_all_go_once_it_recovers(stack, rig):

@@ -7,11 +7,14 @@ import threading
 import tracemalloc
 
 import pytest
+from typer.testing import CliRunner
 
+from sendy_cli.operator import providers
 from sendy_dispatcher import dkim
 from sendy_dispatcher.providers.settings import ProviderSettings, make_provider
 from tests.support.amazon import Amazon
 from tests.support.dispatching import MESSAGE, Rig, until
+from tests.support.dns_server import DnsServer
 from tests.support.provider import Provider, Step
 from tests.support.stack import SENDY, clean_environment
 
@@ -63,6 +66,24 @@ def test_an_address_that_one_relay_cannot_carry_goes_by_the_next(relay):
         _, [job] = send(f"{ascii_only.url},{relay.url}", lambda intake: intake.queue("a", to="zoë@example.org"))
 
     assert (job.status, job.attempts, len(relay.stored["zoë@example.org"])) == ("accepted", 1, 1)
+
+
+@pytest.mark.parametrize("says", ["SIZE", "552 5.3.4 Message too big"])
+def test_a_message_that_is_too_large_for_one_relay_goes_by_the_next_and_fails_if_there_is_none(relay, says):
+    def queue(intake):
+        return intake.queue("a", to="ada@example.org", content=MESSAGE + b"line\r\n" * 2000)
+
+    with Provider() as small:
+        small.max_bytes = 10_000 if says == "SIZE" else None
+        small.default_step = lambda: Step() if says == "SIZE" else Step(data=says)
+        jobs = [send(urls, queue)[1][0] for urls in (f"{small.url},{relay.url}", small.url)]
+
+    assert [(job.status, job.attempts) for job in jobs] == [("accepted", 1), ("failed", 1)]
+    assert len(relay.stored["ada@example.org"]) == 1 and not small.stored
+
+
+def test_a_relay_has_ten_minutes_to_answer_the_final_dot():
+    assert ProviderSettings(providers="smtp://relay").provider_timeout_seconds == 600
 
 
 def test_ses_over_smtp_gets_one_signature_that_leaves_out_what_it_rewrites(relay):
@@ -132,3 +153,24 @@ def test_providers_check_logs_in_to_each_and_sends_nothing():
     assert (done.returncode, right["ok"], wrong["ok"], ses["ok"]) == (1, True, False, True)
     assert "535" in wrong["detail"] and "sandbox" in ses["detail"] and "wr0ng" not in done.stdout + done.stderr
     assert not relay.stored and not amazon.sends
+
+
+@pytest.mark.parametrize(
+    ("option", "record", "said"),
+    [
+        ("", None, [(False, "There is no SPF record at bounces.example.com")]),
+        ("", "v=spf1 -all", [(False, "allows no server")]),
+        ("", "v=spf1 ip4:192.0.2.1 -all", [(True, "has an SPF record")]),
+        ("?return_path=sender", None, []),
+    ],
+)
+def test_providers_check_looks_for_the_bounce_domains_spf_record(relay, option, record, said, monkeypatch):
+    with DnsServer() as dns:
+        dns.records["bounces.example.com"] = record and [record]
+        settings = {"PROVIDERS": relay.url + option, "BOUNCE_DOMAIN": "bounces.example.com", "DNS_SERVER": dns.address}
+        monkeypatch.setattr("os.environ", {f"SENDY_{name}": value for name, value in settings.items()})
+        done = CliRunner().invoke(providers.app, ["check", "--json"])
+
+    for result, (ok, words) in zip(json.loads(done.stdout)[1:], said, strict=True):
+        assert result["ok"] == ok and words in result["detail"]
+    assert done.exit_code == (not all(ok for ok, _ in said))

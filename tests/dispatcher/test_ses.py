@@ -8,6 +8,7 @@ import time
 
 import pytest
 from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.support.account import job_ids_in, ok, refused, unique_address
 from tests.support.amazon import TOPIC, Amazon
@@ -75,6 +76,21 @@ def test_a_domains_new_key_replaces_its_old_one(stack, account, amazon):
 
     heir.wait(heir.send_job(**{"from": account.sender}))
     assert moved["records"][1]["name"].startswith(amazon.identities[account.domain]["DomainSigningSelector"])
+
+
+@pytest.mark.parametrize(
+    ("bits", "selector", "cause"), [(3072, "mine", "has 3072"), (2048, "my_key", "selector"), (2048, "a.b", "selector")]
+)
+def test_a_key_that_ses_would_not_take_is_refused_with_the_cause(account, bits, selector, cause):
+    pem = rsa.generate_private_key(65537, bits).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    key, [domain] = {"selector": selector, "private_key": pem.decode()}, ok(account.api.get("/domains"))["data"]
+    added = {"name": f"new.{account.domain}"} | {f"dkim_{name}": value for name, value in key.items()}
+
+    for path, body in (("/domains", added), (f"/domains/{domain['id']}/dkim-keys", key)):
+        message = refused(account.api.post(path, json=body), 400, "invalid_request")
+        assert "SES" in message and cause in message
 
 
 @pytest.mark.parametrize(

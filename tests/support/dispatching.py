@@ -23,11 +23,13 @@ from sendy_dispatcher.keys import Keys
 from sendy_dispatcher.leases import Leases
 from sendy_dispatcher.marks import Marks
 from sendy_dispatcher.messages import Messages
-from sendy_dispatcher.providers.base import accepted
+from sendy_dispatcher.providers.base import CheckFailed, accepted, provider_down
 from sendy_dispatcher.providers.outlet import Outlet
 from sendy_dispatcher.providers.routing import Router
 from sendy_dispatcher.providers.trouble import smtp_refusal
 from sendy_dispatcher.providers.urls import parse_providers
+from sendy_dispatcher.returns import ReturnWatch
+from sendy_dispatcher.suppression import Suppression
 
 SECRET = SecretStr("a secret key of enough length")
 PROBE_SECONDS = 5
@@ -151,6 +153,12 @@ class Intake:
             self.jobs[lease.job_id].renewed_at = now()
         return request
 
+    async def Resume(self, request, **_):
+        for job in self.jobs.values():
+            if job.status == "queued" and job.reports and request.name in job.reports[-1].waits_for:
+                job.due_at = min(job.due_at, now())
+        return pb.ResumeResponse()
+
     async def Report(self, request):
         for report in request.reports:
             self.check_report(report)
@@ -160,14 +168,16 @@ class Intake:
             job.status = {pb.VERDICT_ACCEPTED: "accepted", pb.VERDICT_FAILED: "failed"}.get(report.verdict, "queued")
             job.attempts -= report.verdict == pb.VERDICT_HANDED_BACK
             if report.verdict == pb.VERDICT_RETRY:
-                job.due_at = now() + 5 * 3 ** (job.attempts - 1)
+                job.due_at = now() + min(5 * 3 ** (job.attempts - 1), 6 * 3600)
+            elif report.waits_for:
+                job.due_at = now() + 300
             if job.status == "queued":
                 self._lanes[job.leased.account_id].append(job)
             if report.lane_back_off_seconds:
                 self._held_until[job.leased.account_id] = now() + report.lane_back_off_seconds
 
 
-class Suppression:
+class SuppressionService:
     def __init__(self):
         self.reasons_for = lambda recipients: [""] * len(recipients)
 
@@ -181,10 +191,17 @@ class Relay:
     def __init__(self):
         self.answer = lambda job: None
         self.seconds = 0.02
+        self.reachable = True
         self.tries = self.at_once = self.most_at_once = 0
+
+    async def probe(self):
+        if not self.reachable:
+            raise CheckFailed("No connection")
 
     async def send(self, outgoing):
         self.tries += 1
+        if not self.reachable:
+            return provider_down("No connection", unreachable=True)
         self.at_once += 1
         self.most_at_once = max(self.most_at_once, self.at_once)
         try:
@@ -202,17 +219,19 @@ class Rig:
     """Starts at once, and runs until its event loop ends."""
 
     def __init__(self, urls="smtp://first?name=first", make_provider=lambda url: Relay()):
-        self.intake, self.suppression = Intake(), Suppression()
+        self.intake, self.suppression = Intake(), SuppressionService()
         self.outlets = [Outlet(url, make_provider(url), PROBE_SECONDS) for url in parse_providers(urls)]
         self.relays = [outlet.provider for outlet in self.outlets]
         self.relay = self.relays[0]
         router = Router(self.outlets, PROBE_SECONDS)
         self.leases = Leases(self.intake, self.intake, LONGEST_SEND_SECONDS)
         marks = Marks(SECRET, "bounces.example.com")
-        attempts = Attempts(self.suppression, router, Messages(self.intake), marks, Keys(sealer(SECRET)))
+        suppression = Suppression(self.suppression)
+        attempts = Attempts(suppression, router, Messages(self.intake), marks, Keys(sealer(SECRET)))
         self.dispatcher = Dispatcher(self.leases, attempts, FlowControl(router), poll_seconds=1)
         self.dispatcher.start()
-        self._renewal = asyncio.create_task(Chore("renewal", self.leases.renew, 0).run())
+        chores = [Chore("returns", ReturnWatch(each, self.leases).run_once, 1) for each in (suppression, *self.outlets)]
+        self._chores = [asyncio.create_task(each.run()) for each in (Chore("renewal", self.leases.renew, 0), *chores)]
 
     async def all_become(self, status, jobs, seconds):
         await until(lambda: all(job.status == status for job in jobs), seconds)

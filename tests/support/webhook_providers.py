@@ -55,6 +55,7 @@ class SendGrid(WebhookProvider):
         "complaint": {"event": "spamreport"},
         "drop by its list": {"event": "dropped", "reason": "Bounced Address"},
         "other drop": {"event": "dropped", "reason": "Spam Content"},
+        "unsubscribe": {"event": "group_unsubscribe", "asm_group_id": 1},
         "open": {"event": "open"},
     }
 
@@ -70,6 +71,9 @@ class SendGrid(WebhookProvider):
     def event(self, what, recipient, metadata):
         common = {"email": recipient, "timestamp": int(time.time()), "sg_event_id": secrets.token_urlsafe()}
         return [common | metadata | self.EVENTS[what]]
+
+    def late_bounce(self, recipient, message_id):
+        return self.signed(self.event("hard bounce", recipient, {"smtp-id": message_id}))
 
     def signed(self, events):
         body, timestamp = json.dumps(events).encode() + b"\r\n", str(int(time.time()))
@@ -97,6 +101,7 @@ class Mailgun(WebhookProvider):
         "complaint": {"event": "complained"},
         "drop by its list": _failed("permanent", "suppress-bounce", 605, "Not delivering to a bounced address"),
         "other drop": {"event": "rejected", "reject": {"reason": "Sandbox subdomains are for tests"}},
+        "unsubscribe": {"event": "unsubscribed"},
         "open": {"event": "opened"},
     }
 
@@ -106,6 +111,10 @@ class Mailgun(WebhookProvider):
     def event(self, what, recipient, metadata):
         common = {"recipient": recipient, "timestamp": time.time(), "id": secrets.token_urlsafe()}
         return common | {"user-variables": metadata} | self.EVENTS[what]
+
+    def late_bounce(self, recipient, message_id):
+        message = {"headers": {"message-id": message_id.strip("<>")}}
+        return self.signed(self.event("hard bounce", recipient, {}) | {"message": message})
 
     def signed(self, event, age_seconds=0):
         timestamp, token = str(int(time.time() - age_seconds)), secrets.token_hex(25)
@@ -129,6 +138,12 @@ class Postmark(WebhookProvider):
         "complaint": {"RecordType": "SpamComplaint", "ID": 43, "Type": "SpamComplaint"},
         "drop by its list": _bounce("SMTPApiError", "You tried to send to a recipient that is marked as inactive."),
         "other drop": _bounce("SMTPApiError", "The 'From' address is not a Sender Signature on your account."),
+        "unsubscribe": {
+            "RecordType": "SubscriptionChange",
+            "Origin": "Recipient",
+            "SuppressSending": True,
+            "SuppressionReason": "ManualSuppression",
+        },
         "open": {"RecordType": "Open"},
     }
 
@@ -137,7 +152,7 @@ class Postmark(WebhookProvider):
         return {name.removeprefix(prefix): str(value) for name, value in message.items() if name.startswith(prefix)}
 
     def event(self, what, recipient, metadata):
-        address_field = "Recipient" if what in ("delivery", "open") else "Email"
+        address_field = "Recipient" if what in ("delivery", "open", "unsubscribe") else "Email"
         return {address_field: recipient, "MessageID": secrets.token_hex(), "Metadata": metadata} | self.EVENTS[what]
 
     def signed(self, event):

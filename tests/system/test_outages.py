@@ -66,13 +66,13 @@ def test_without_billing_mail_is_taken_and_sent_within_the_balance_and_charged_l
 
 
 @pytest.mark.slow
-def test_with_suppression_hung_nothing_is_sent_and_the_job_retries(stack, account, provider):
+def test_with_suppression_hung_nothing_is_sent_and_no_attempt_is_used(stack, account, provider):
     to = unique_address()
     with stack.frozen("suppression"):
         job_id = account.send_job(to=to)
         eventually(lambda: account.job(job_id).get("error", {}).get("code") == "suppression_check_unavailable")
         assert not provider.stored[to]
-    assert account.wait(job_id)["attempts"] > 1
+    assert account.wait(job_id)["attempts"] == 1
 
 
 @pytest.mark.slow

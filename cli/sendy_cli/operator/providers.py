@@ -20,16 +20,17 @@ def list_providers(as_json: AsJson = False) -> None:
 
 @app.command()
 def check(as_json: AsJson = False) -> None:
-    """Connect and log in to each of SENDY_PROVIDERS from here, and send nothing. Exits 1 if any fails."""
+    """Connect and log in to each of SENDY_PROVIDERS from here, without sending, and look up the SPF record of
+    SENDY_BOUNCE_DOMAIN. Exits 1 if any fails."""
     import asyncio
 
+    from sendy_cli.operator import bounce_domain
     from sendy_common.runtime.settings import load
     from sendy_dispatcher.providers.check import check_all
-    from sendy_dispatcher.providers.settings import ProviderSettings
 
-    settings = load(ProviderSettings)
+    settings = load(bounce_domain.Settings)
     with output.waiting("Connecting"):
-        results = asyncio.run(check_all(settings))
+        results = asyncio.run(check_all(settings)) + asyncio.run(bounce_domain.check(settings))
     output.show_list([result._asdict() for result in results], as_json, ["name", "kind", "ok", "detail"])
     if not all(result.ok for result in results):
         raise typer.Exit(Exit.FELL_SHORT.value)

@@ -14,7 +14,7 @@ spec:
     metadata: {labels: {app.kubernetes.io/name: dispatcher}}
     spec:
       serviceAccountName: dispatcher
-      terminationGracePeriodSeconds: 150  # SENDY_PROVIDER_TIMEOUT_SECONDS, and time to report
+      terminationGracePeriodSeconds: 60  # to finish its sends, and report them
       containers:
       - name: sendy
         args: [serve, dispatcher]

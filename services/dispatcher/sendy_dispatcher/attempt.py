@@ -1,6 +1,7 @@
 """One attempt at one job: the suppression check, the message, the provider, and what to report."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 
 from cryptography.fernet import InvalidToken
@@ -8,8 +9,6 @@ from prometheus_client import Counter
 
 from sendy.common.v1.types_pb2 import JobError
 from sendy.intake.v1 import internal_pb2 as pb
-from sendy.suppression.v1.internal_pb2 import CheckRequest, Recipient
-from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
 from sendy_common.errors import is_unavailable
 from sendy_common.fields import storable
 from sendy_common.runtime.chores import SET_ASIDE
@@ -20,9 +19,9 @@ from sendy_dispatcher.marks import Marks
 from sendy_dispatcher.messages import Messages
 from sendy_dispatcher.providers import simulator
 from sendy_dispatcher.providers.base import Outcome, Outgoing, deferred, unconfirmed
-from sendy_dispatcher.providers.routing import Router
+from sendy_dispatcher.providers.routing import Router, Tried
+from sendy_dispatcher.suppression import Suppression
 
-CHECK_SECONDS = 3
 OUTAGE_PAUSE_SECONDS = 1
 SEALED_KEY_BACK_OFF_SECONDS = 5
 
@@ -45,7 +44,7 @@ _NO_LINK = "Bulk mail needs an unsubscribe link, and the dispatcher has no SENDY
 class Attempts:
     def __init__(
         self,
-        suppression: CheckServiceStub,
+        suppression: Suppression,
         router: Router,
         messages: Messages,
         marks: Marks,
@@ -61,20 +60,17 @@ class Attempts:
 
     async def check(self, jobs: Sequence[pb.LeasedJob]) -> list[pb.AttemptReport | None]:
         """For each job, the report that stops it, or None if it may go. It never raises."""
-        try:
-            recipients = [Recipient(account_id=j.account_id, address=j.recipient, stream=j.stream) for j in jobs]
-            request = CheckRequest(recipients=recipients)
-            answer = await self._suppression.Check(request, timeout=CHECK_SECONDS, wait_for_ready=True)
-            return [_stop(job, why) for job, why in zip(jobs, answer.reasons, strict=True)]
-        except Exception as error:
-            log.warning("suppression check failed", cause=str(error)[:300])
-            return [_stopped(pb.VERDICT_RETRY, "suppression_check_unavailable", _UNCHECKED) for _ in jobs]
+        reasons = await self._suppression.reasons(jobs)
+        if reasons is None:
+            return [_unchecked() for _ in jobs]
+        return [_stop(job, reason) for job, reason in zip(jobs, reasons, strict=True)]
 
     async def send(
         self, job: pb.LeasedJob, leased: pb.LeaseResponse, may_start: Callable[[], bool]
     ) -> pb.AttemptReport:
         if outcome := simulator.simulate(job.recipient):
             return _report(simulator.NAME, outcome)
+        began_at = time.monotonic()
         key = self._keys.open(leased.keys[job.domain_id])
         with self._messages.open(job) as message:
             await self._messages.read(message, job, leased.bodies)
@@ -83,10 +79,10 @@ class Attempts:
                 link = self._links.link(job.id) if self._links else None
                 if link is None:
                     log.error("bulk mail waits for SENDY_PUBLIC_URL", job_id=job.id)
-                    return _report("", deferred(_NO_LINK))
+                    return _report_of_route(Tried("", deferred(_NO_LINK), spared=True), began_at)
                 outgoing.unsubscribe_link = link
             tried = await self._router.send(outgoing, may_start)
-        report = _report(*tried) if tried else pb.AttemptReport(verdict=pb.VERDICT_HANDED_BACK)
+        report = _report_of_route(tried, began_at) if tried else pb.AttemptReport(verdict=pb.VERDICT_HANDED_BACK)
         report.lane_back_off_seconds = self._router.back_off_seconds(job.route, job.account_id)
         return report
 
@@ -110,15 +106,31 @@ async def report_of_failure(job: pb.LeasedJob, error: Exception) -> pb.AttemptRe
 def _stop(job: pb.LeasedJob, reason: str) -> pb.AttemptReport | None:
     if not reason:
         return None
-    report = _stopped(pb.VERDICT_FAILED, "recipient_suppressed", _WHY_BLOCKED[reason].format(stream=job.stream))
+    why = _WHY_BLOCKED.get(reason, "The address is blocked.").format(stream=job.stream)
+    report = _stopped(pb.VERDICT_FAILED, "recipient_suppressed", why)
     if reason == "block":
         report.error.cause = reason
+    return report
+
+
+def _unchecked() -> pb.AttemptReport:
+    report = _stopped(pb.VERDICT_HANDED_BACK, "suppression_check_unavailable", _UNCHECKED)
+    report.waits_for.append(Suppression.name)
     return report
 
 
 def _stopped(verdict: pb.Verdict.ValueType, code: str, message: str) -> pb.AttemptReport:
     ATTEMPTS.labels("", code).inc()
     return pb.AttemptReport(verdict=verdict, error=JobError(code=code, message=message))
+
+
+def _report_of_route(tried: Tried, began_at: float) -> pb.AttemptReport:
+    report = _report(tried.provider, tried.outcome)
+    report.waits_for.extend(tried.waits_for)
+    report.spared, report.unclear = tried.spared, tried.unclear
+    if tried.took_mail_at:
+        report.took_mail_seconds_before = began_at - tried.took_mail_at
+    return report
 
 
 def _report(provider: str, outcome: Outcome) -> pb.AttemptReport:

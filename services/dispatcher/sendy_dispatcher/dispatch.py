@@ -16,6 +16,8 @@ from sendy_dispatcher.leases import Lease, Leases
 
 # Every job sent and not yet reported would be sent again after a crash.
 MAX_UNREPORTED_JOBS = 500
+# A stop waits this long for providers to answer, and then this long for intake to take the last reports.
+STOP_SEND_SECONDS, STOP_REPORT_SECONDS = 20, 8
 PACE = Pace(longest_seconds=0.06, at_per_second=100)
 
 
@@ -32,6 +34,7 @@ class Dispatcher:
         self._flow = flow
         self._chore = Chore("dispatch", self._lease_once, poll_seconds)
         self._tasks: set[asyncio.Task[None]] = set()
+        self._sends: set[asyncio.Timeout] = set()  # the deadlines of those that have reached a provider
         self._room_freed = asyncio.Event()
         self._pacer = Pacer(PACE)
         self._stopping = False
@@ -39,13 +42,21 @@ class Dispatcher:
     def start(self) -> None:
         self._spawn(self._chore.run())
 
-    async def stop(self, deadline_seconds: float) -> None:
-        """Finishes what is in flight and hands back the rest, so that a deploy duplicates nothing."""
+    async def stop(self) -> None:
+        """Finishes what is in flight and hands back the rest, so that a deploy duplicates nothing. A relay may take
+        ten minutes to answer, though, so a send that is slow is cut off and retried."""
         self._stopping = True
         self._chore.stop()
         self._room_freed.set()
+        await self._finish_within(STOP_SEND_SECONDS)
+        for deadline in self._sends:
+            if not deadline.expired():
+                deadline.reschedule(0)
+        await self._finish_within(STOP_REPORT_SECONDS)
+
+    async def _finish_within(self, seconds: float) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(deadline_seconds):
+            async with asyncio.timeout(seconds):
                 while self._tasks:
                     await asyncio.wait(self._tasks)
 
@@ -98,13 +109,21 @@ class Dispatcher:
             self._room_freed.set()
         result = report.error.code or ("accepted" if report.verdict == pb.VERDICT_ACCEPTED else "handed_back")
         log.info("attempt", job_id=job.id, request_id=job.request_id, provider=report.provider, result=result)
+        del leased  # it holds every message of the lease, and a report may wait long
         await self._leases.end(lease, report)
 
     async def _send(self, lease: Lease, leased: pb.LeaseResponse) -> pb.AttemptReport:
-        async with asyncio.timeout(self._leases.seconds_left(lease)):
-            return await self._attempts.send(
-                lease.job, leased, lambda: not self._stopping and self._leases.is_safe(lease)
-            )
+        def may_start() -> bool:
+            if self._stopping or not self._leases.is_safe(lease):
+                return False
+            self._sends.add(deadline)
+            return True
+
+        async with asyncio.timeout(self._leases.seconds_left(lease)) as deadline:
+            try:
+                return await self._attempts.send(lease.job, leased, may_start)
+            finally:
+                self._sends.discard(deadline)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

@@ -43,6 +43,7 @@ class Key(NamedTuple):
     domain: str
     selector: str
     private_key: rsa.RSAPrivateKey
+    previous_selector: str = ""
 
     @classmethod
     def load(cls, domain: str, selector: str, der: bytes) -> "Key":

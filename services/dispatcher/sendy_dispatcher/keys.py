@@ -19,14 +19,14 @@ class Keys:
 
     def open(self, key: SigningKey) -> dkim.Key:
         """Raises `InvalidToken` if it was sealed under another secret."""
-        return self._load(key.domain, key.selector, key.sealed_private_key)
+        return self._load(key.domain, key.selector, key.sealed_private_key, key.previous_selector)
 
     def try_secret_on(self, samples: Sequence[bytes]) -> None:
         """One key that opens clears the secret for good, and a damaged key says nothing about it."""
         self.secret_is_proven |= any(opens(self._sealer, sealed) for sealed in samples)
         self.secret_is_wrong = any(map(is_whole, samples)) and not self.secret_is_proven
 
-    def _unseal(self, domain: str, selector: str, sealed: bytes) -> dkim.Key:
+    def _unseal(self, domain: str, selector: str, sealed: bytes, previous_selector: str) -> dkim.Key:
         key = dkim.Key.load(domain, selector, self._sealer.decrypt(sealed))
         self.secret_is_proven = True
-        return key
+        return key._replace(previous_selector=previous_selector)

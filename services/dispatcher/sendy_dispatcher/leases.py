@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from sendy.intake.v1 import internal_pb2 as pb
@@ -14,6 +15,10 @@ from sendy_common.runtime.logs import log
 from sendy_common.runtime.pacing import Pace, Pacer
 
 REPORT_RETRY_SECONDS = 0.5
+# Reports that block an address need suppression too. So that its outage holds up no other mail, only so many are
+# tried at once, and so many may wait without counting as unreported. Nothing was delivered, so none could be twice.
+BOUNCE_REPORTS_AT_ONCE = 8
+MAX_WAITING_BOUNCES = 10_000
 PACE = Pace(longest_seconds=0.1, at_per_second=100)
 # A job that has waited this long for a provider is handed back.
 START_WITHIN_SECONDS = 600
@@ -39,13 +44,17 @@ class Leases:
         # No lease is renewed beyond this, so that no fault of ours can keep a job for ever.
         self._limit_seconds = START_WITHIN_SECONDS + longest_send_seconds
         self._leased: set[Lease] = set()
+        self._bounce_turns = asyncio.Semaphore(BOUNCE_REPORTS_AT_ONCE)
+        self._waiting_bounces = 0
+        self._waits_reported: set[asyncio.Future[None]] = set()
         self._any_leased = asyncio.Event()
         self._period_seconds = 0.0
         self._pacer = Pacer(PACE)
         self._reports = Batcher(self._send_reports, ready=self._pacer.pause, max_waiting_weight=100_000)
 
     def __len__(self) -> int:
-        return len(self._leased)
+        """Those that a crash could make send twice, or that are yet to be tried."""
+        return len(self._leased) - min(self._waiting_bounces, MAX_WAITING_BOUNCES)
 
     async def take(self, request: pb.LeaseRequest) -> tuple[list[Lease], pb.LeaseResponse]:
         asked_at = time.monotonic()
@@ -85,31 +94,43 @@ class Leases:
 
     async def end(self, lease: Lease, report: pb.AttemptReport) -> None:
         report.job_id, report.token = lease.job.id, lease.token
+        blocks = report.delivery_status in SUPPRESSION_REASONS
+        reported = asyncio.get_running_loop().create_future()
+        if report.waits_for:
+            self._waits_reported.add(reported)
+        self._waiting_bounces += blocks
         try:
-            await self._report(report)
+            await self._report(report, blocks=blocks)
         finally:
             self._leased.remove(lease)
+            self._waiting_bounces -= blocks
+            self._waits_reported.discard(reported)
+            reported.set_result(None)
 
-    async def _report(self, report: pb.AttemptReport) -> None:
+    async def resume(self, name: str) -> bool:
+        """Makes jobs that wait for it due, once intake knows of those that wait here. True if more may be left."""
+        if self._waits_reported:
+            await asyncio.wait(self._waits_reported)
+        return bool((await self._intake.Resume(pb.ResumeRequest(name=name), wait_for_ready=True)).more)
+
+    async def _report(self, report: pb.AttemptReport, *, blocks: bool) -> None:
         """Keeps reporting until intake has it. Giving up would send an accepted message again."""
-        alone = report.delivery_status in SUPPRESSION_REASONS  # it waits for suppression too
+        alone = blocks
         while True:
-            try:
-                await (self._send_reports([report]) if alone else self._reports.submit(report))
-                return
-            except Exception as error:
-                if not is_unavailable(error) and not alone:
-                    log.warning("report refused", job_id=report.job_id, cause=str(error)[:300])
-                    alone = True  # in case it is the cause, and would spoil every batch
-                if not is_outage(error):
-                    if report.reply or report.error.message:
-                        _drop_providers_words(report)
-                    elif report.verdict != pb.VERDICT_ACCEPTED:
+            async with self._bounce_turns if blocks else nullcontext():
+                try:
+                    await (self._send_reports([report]) if alone else self._reports.submit(report))
+                    return
+                except Exception as error:
+                    if not is_unavailable(error) and not alone:
+                        log.warning("report refused", job_id=report.job_id, cause=str(error)[:300])
+                        alone = True  # in case it is the cause, and would spoil every batch
+                    if not is_outage(error) and not _can_try_again(report):
                         # The lease runs out, and the job is tried again.
                         _set_aside.inc()
                         log.error("report set aside", job_id=report.job_id, exc_info=error)
                         return
-            await asyncio.sleep(REPORT_RETRY_SECONDS)
+                await asyncio.sleep(REPORT_RETRY_SECONDS)
 
     async def _send_reports(self, reports: list[pb.AttemptReport]) -> list[None]:
         self._pacer.count(len(reports))
@@ -117,8 +138,10 @@ class Leases:
         return [None] * len(reports)
 
 
-def _drop_providers_words(report: pb.AttemptReport) -> None:
-    """They are the one part of a report that comes from outside, and so the part that intake may not take."""
+def _can_try_again(report: pb.AttemptReport) -> bool:
+    """For a report that intake would not take. It loses the provider's words, the one part that comes from outside."""
+    had_words = bool(report.reply or report.error.message)
     report.reply = ""
     if report.HasField("error"):
         report.error.message = ""
+    return had_words or report.verdict == pb.VERDICT_ACCEPTED

@@ -8,11 +8,12 @@ import grpc
 from sendy.dispatcher.v1 import feedback_pb2
 from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
 from sendy.intake.v1.providers_pb2_grpc import ProviderReportServiceStub
+from sendy.intake.v1.subscriptions_pb2_grpc import SubscriptionServiceStub
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
 from sendy_common.events.kafka import EventConsumer
 from sendy_common.fields.limits import MAX_MESSAGE_BYTES
 from sendy_common.mail.smtp_server import Port
-from sendy_common.rpc.process import GRACE_SECONDS, Process
+from sendy_common.rpc.process import Process
 from sendy_common.runtime.settings import refuse
 from sendy_common.secrets.sealing import sealer
 from sendy_common.secrets.unsubscribe_links import UnsubscribeLinks
@@ -31,8 +32,10 @@ from sendy_dispatcher.providers.outlet import Outlet
 from sendy_dispatcher.providers.routing import Router
 from sendy_dispatcher.providers.settings import make_provider
 from sendy_dispatcher.providers.smtp import longest_send_seconds
+from sendy_dispatcher.returns import Awaited, ReturnWatch
 from sendy_dispatcher.settings import Settings
 from sendy_dispatcher.status import StatusReporter
+from sendy_dispatcher.suppression import Suppression
 
 MAX_PROBE_GAP_SECONDS = 30
 MAX_POLL_SECONDS = 1
@@ -60,7 +63,7 @@ async def _report_status(process: Process, settings: Settings, outlets: list[Out
 
 async def start(process: Process, settings: Settings) -> None:
     intake = QueueServiceStub(process.channel(settings.intake_address))
-    suppression = CheckServiceStub(process.channel(settings.suppression_address))
+    suppression = Suppression(CheckServiceStub(process.channel(settings.suppression_address)))
     marks = Marks(settings.secret_key, settings.bounce_domain, settings.secret_key_old)
     keys = Keys(sealer(*settings.secret_keys))
 
@@ -81,12 +84,16 @@ async def start(process: Process, settings: Settings) -> None:
 
     process.chore("messages", messages.forget_unused, every_seconds=5)
     process.chore("renewal", leases.renew, every_seconds=0)
+    awaited: list[Awaited] = [suppression, *outlets]
+    for each in awaited:
+        process.chore("returns", ReturnWatch(each, leases).run_once, every_seconds=poll_seconds)
     EventConsumer("wake", settings, dispatcher.wake_on, group=None, pause_seconds=0.01).start(process)
     dispatcher.start()
-    process.exits.push_async_callback(dispatcher.stop, settings.provider_timeout_seconds + GRACE_SECONDS)
+    process.exits.push_async_callback(dispatcher.stop)
 
     sns = Sns(settings.sns_topics or "", settings.sns_endpoint_url)
-    webhooks = Webhooks(intake, marks, {url.name: url.make_kind() for url in settings.provider_urls})
+    subscriptions = SubscriptionServiceStub(process.channel(settings.intake_address))
+    webhooks = Webhooks(intake, subscriptions, marks, {url.name: url.make_kind() for url in settings.provider_urls})
     process.serve(feedback_pb2.DESCRIPTOR, FeedbackService=FeedbackServicer(intake, sns, marks, webhooks))
     if settings.bounce_listen:
         port = Port(settings.hostname, MAX_BOUNCE_BYTES, settings.smtp_timeout_seconds, settings.smtp_max_connections)

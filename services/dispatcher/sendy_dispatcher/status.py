@@ -41,6 +41,7 @@ def _describe(outlet: Outlet) -> pb.Provider:
         name=outlet.url.name,
         kind=outlet.url.kind,
         default=outlet.url.is_default,
+        gets_dkim_keys=outlet.url.scheme == "ses",
         state=outlet.state,
         last_error=outlet.last_error,
         last_error_at=timestamp(outlet.last_error_at),

@@ -37,7 +37,7 @@ def test_each_filter_finds_its_jobs(stack, account):
 
 def test_an_erased_address_leaves_no_trace_in_its_jobs_but_its_key_still_matches(stack, account, provider):
     to = unique_address("secret")
-    provider.script(to, Step(data=f"554 5.7.1 <{to}> refused"))
+    provider.script(to, Step(data=f"554 5.6.0 <{to}> refused"))
     body = account.email(to=to, subject="secret", text="secret", tags=[{"name": "secret", "value": "x"}])
     email = ok(account.post(body, "secret-key"), 202)
     job_id = account.wait(email["jobs"][0]["id"], "failed")["id"]

@@ -20,12 +20,17 @@ class Kind:
     """A plain relay, which gets the message as it is."""
 
     name: ClassVar[str] = ""
+    hosts: ClassVar[str] = ""  # a pattern for the names of its relays
     # A pattern for whole names. A sender who could set them would be giving orders as the operator.
     removed_headers: ClassVar[str] = ""
     # Headers that the provider rewrites, which would break our signature.
     leave_unsigned: ClassVar[tuple[str, ...]] = ()
     # Whether 8-bit bodies are safe with it, if it offers 8BITMIME.
     eight_bit: ClassVar[bool] = True
+    # The most that it sends, if it takes more and then drops it. 0 leaves that to its SIZE.
+    max_bytes: ClassVar[int] = 0
+    # Whether receivers see the return address that Sendy gave.
+    keeps_return_address: ClassVar[bool] = True
     # Its own words for a refusal that is about the operator's account with it.
     account_trouble: ClassVar[re.Pattern[str] | None] = None
 
@@ -33,9 +38,10 @@ class Kind:
         """The message without what this provider must not get. It is the same for every recipient."""
         return without_fields(content, self.removed_headers) if self.removed_headers else content
 
-    def headers(self, mark: str) -> bytes:
+    def headers(self, mark: str, *, bulk: bool = False) -> bytes:
         """The lines to put in front of one job's message, unsigned."""
-        return "".join(f"{name}: {value}\r\n" for name, value in self._added_headers(mark).items()).encode()
+        added = self._added_headers(mark) | (self._bulk_headers() if bulk else {})
+        return "".join(f"{name}: {value}\r\n" for name, value in added.items()).encode()
 
     def envelope_options(self, mark: str, return_address: str, extensions: Collection[str]) -> EnvelopeOptions:
         """`extensions` are those that the relay offers, in lower case."""
@@ -45,4 +51,7 @@ class Kind:
         return bool(self.account_trouble and self.account_trouble.search(reply))
 
     def _added_headers(self, mark: str) -> dict[str, str]:
+        return {}
+
+    def _bulk_headers(self) -> dict[str, str]:
         return {}

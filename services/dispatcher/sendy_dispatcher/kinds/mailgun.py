@@ -10,7 +10,7 @@ from cachetools import FIFOCache
 
 from sendy_common.mail.headers import field_pattern, read_head
 from sendy_dispatcher.kinds.base import MARK_KEY
-from sendy_dispatcher.kinds.webhook import Event, WebhookKind, bounce_status, read_json, text_at
+from sendy_dispatcher.kinds.webhook import UNSUBSCRIBED, Event, WebhookKind, bounce_status, read_json, text_at
 
 MAX_AGE_SECONDS = 24 * 3600  # Mailgun tries again for about eight hours
 REMEMBERED_SIGNATURES = 100_000
@@ -22,6 +22,7 @@ _TIMESTAMP = re.compile(r"[0-9]{10}")
 
 class Mailgun(WebhookKind):
     name = "mailgun"
+    hosts = r"smtp\.(eu\.)?mailgun\.org"
     removed_headers = r"x-mailgun-[^\s:]*"
     account_trouble = re.compile(r"is not allowed to send|activate your mailgun account|on probation", re.I)
 
@@ -52,8 +53,12 @@ class Mailgun(WebhookKind):
         if not _TIMESTAMP.fullmatch(timestamp) or abs(time.time() - int(timestamp)) > MAX_AGE_SECONDS:
             return False
         # The signature does not cover the event, so it is good only for the event that it first came with.
-        told = hash(self.read_event(post))
+        told = hash((self.read_event(post), self.read_message(post)))
         return self._told_under.setdefault(expected, told) == told
+
+    def read_message(self, record: object) -> tuple[str, str]:
+        message_id = text_at(record, "event-data", "message", "headers", "message-id")
+        return message_id, text_at(record, "event-data", "recipient")
 
     def read_event(self, record: object) -> Event | None:
         def field(*path: str) -> str:
@@ -79,6 +84,8 @@ class Mailgun(WebhookKind):
                 return Event(mark, bounce_status(enhanced_code, said, called_permanent=permanent), said or reason)
             case "rejected":
                 return Event(mark, "soft_bounced", f"Dropped by Mailgun: {field('reject', 'reason')}")
+            case "unsubscribed":
+                return Event(mark, UNSUBSCRIBED)
             case "complained":
                 return Event(mark, "complained", "Reported as spam")
         return None

@@ -6,16 +6,28 @@ import re
 from collections.abc import Mapping
 
 from sendy_dispatcher.kinds.base import MARK_KEY
-from sendy_dispatcher.kinds.webhook import Event, WebhookKind, bounce_status, text_at
+from sendy_dispatcher.kinds.webhook import UNSUBSCRIBED, Event, WebhookKind, bounce_status, text_at
 
 # Postmark files these under bounces, though the message arrived.
-_NOT_BOUNCES = ("AutoResponder", "AddressChange", "ChallengeVerification", "OpenRelayTest", "Subscribe", "Unsubscribe")
+_NOT_BOUNCES = ("AutoResponder", "AddressChange", "ChallengeVerification", "OpenRelayTest", "Subscribe")
 _ON_ITS_LIST = re.compile(r"\binactive\b|\bsuppress", re.IGNORECASE)
+_STREAM_ID = re.compile(r"[A-Za-z0-9_-]{0,64}")
 
 
 class Postmark(WebhookKind):
     name = "postmark"
+    hosts = r"smtp(-broadcasts)?\.postmarkapp\.com"
     removed_headers = r"x-pm-[^\s:]*"
+    max_bytes = 10 * 1024 * 1024
+
+    def __init__(self, webhook_key: str, broadcast_stream: str = "") -> None:
+        if not _STREAM_ID.fullmatch(broadcast_stream):
+            raise ValueError("needs a `broadcast_stream` that is a stream's ID, of letters, digits and hyphens")
+        super().__init__(webhook_key)
+        self._broadcast_stream = broadcast_stream
+
+    def _bulk_headers(self) -> dict[str, str]:
+        return {"X-PM-Message-Stream": self._broadcast_stream} if self._broadcast_stream else {}
 
     def _added_headers(self, mark: str) -> dict[str, str]:
         return {
@@ -37,10 +49,13 @@ class Postmark(WebhookKind):
         mark, details = text_at(record, "Metadata", MARK_KEY), text_at(record, "Details")
         bounce_type = text_at(record, "Type")
         detail = f"{bounce_type}: {details or text_at(record, 'Description')}"
-        match text_at(record, "RecordType"), bounce_type:
+        match text_at(record, "RecordType"), bounce_type or text_at(record, "SuppressionReason"):
+            # A change that a bounce caused is left to the bounce, which has the receiver's words.
+            case ("SubscriptionChange", "ManualSuppression") | ("Bounce", "Unsubscribe"):
+                return Event(mark, UNSUBSCRIBED)
             case "Delivery", _:
                 return Event(mark, "delivered", details)
-            case ("SpamComplaint", _) | ("Bounce", "SpamComplaint"):
+            case ("SpamComplaint", _) | ("Bounce" | "SubscriptionChange", "SpamComplaint"):
                 return Event(mark, "complained", "Reported as spam")
             case "Bounce", "HardBounce" | "BadEmailAddress":
                 return Event(mark, bounce_status("", details, called_permanent=True), detail)

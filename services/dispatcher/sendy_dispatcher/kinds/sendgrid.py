@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import load_der_public_key
 
 from sendy_dispatcher.kinds.base import MARK_KEY
-from sendy_dispatcher.kinds.webhook import Event, WebhookKind, bounce_status, text_at
+from sendy_dispatcher.kinds.webhook import UNSUBSCRIBED, Event, WebhookKind, bounce_status, text_at
 
 _FILTERS_OFF = {
     name: {"settings": {"enable": 0}}
@@ -22,6 +22,7 @@ _ON_ITS_LISTS = ("bounced address", "spam reporting address", "unsubscribed addr
 
 class SendGrid(WebhookKind):
     name = "sendgrid"
+    hosts = r"smtp\.(eu\.)?sendgrid\.net"
     removed_headers = r"x-smtpapi|x-sg-[^\s:]*"
     account_trouble = re.compile(r"maximum credits exceeded|authorization grant|unauthenticated senders", re.I)
 
@@ -43,6 +44,9 @@ class SendGrid(WebhookKind):
             return False
         return True
 
+    def read_message(self, record: object) -> tuple[str, str]:
+        return text_at(record, "smtp-id"), text_at(record, "email")
+
     def read_event(self, record: object) -> Event | None:
         mark, status = text_at(record, MARK_KEY), text_at(record, "status")
         said = text_at(record, "reason") or text_at(record, "response")
@@ -61,6 +65,8 @@ class SendGrid(WebhookKind):
             case "dropped":
                 listed = said.lower() in _ON_ITS_LISTS
                 return Event(mark, "bounced" if listed else "soft_bounced", f"Dropped by SendGrid: {said}", listed)
+            case "unsubscribe" | "group_unsubscribe":
+                return Event(mark, UNSUBSCRIBED)
             case "spamreport":
                 return Event(mark, "complained", "Reported as spam")
         return None

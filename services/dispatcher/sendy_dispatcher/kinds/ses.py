@@ -11,10 +11,12 @@ _SET_NAME = re.compile(r"[A-Za-z0-9_-]{0,64}")
 
 class AmazonSes(Kind):
     name = "ses"
+    hosts = r"email-smtp(-fips)?\.[a-z0-9-]+\.amazonaws\.com"
     # It refuses a second signature, and a return path that it has not verified.
     removed_headers = r"x-ses-[^\s:]*|dkim-signature|return-path"
     leave_unsigned = ("message-id", "date")
     eight_bit = False
+    keeps_return_address = False
     account_trouble = re.compile(r"access denied: user|sending (is )?(paused|suspended)|configuration set", re.I)
 
     def __init__(self, configuration_set: str = "") -> None:

@@ -10,6 +10,8 @@ from sendy_common.mail.hardness import is_hard
 from sendy_dispatcher.kinds.base import Kind
 
 MAX_TEXT_CHARACTERS = 4000
+# In place of a delivery status: the recipient used the provider's own unsubscribe link.
+UNSUBSCRIBED = "unsubscribed"
 
 
 class Event(NamedTuple):
@@ -20,6 +22,8 @@ class Event(NamedTuple):
 
 
 class WebhookKind(Kind, ABC):
+    keeps_return_address = False
+
     def __init__(self, webhook_key: str) -> None:
         self._webhook_key = webhook_key.encode()
 
@@ -33,6 +37,10 @@ class WebhookKind(Kind, ABC):
     @abstractmethod
     def read_event(self, record: object) -> Event | None:
         """Takes one JSON value of any shape. None for an event that changes nothing, such as an open."""
+
+    def read_message(self, record: object) -> tuple[str, str]:
+        """The event's Message-ID and recipient, for a provider that leaves the mark out of late bounces."""
+        return "", ""
 
 
 def read_json(body: bytes) -> object:

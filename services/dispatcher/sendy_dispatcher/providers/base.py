@@ -24,15 +24,16 @@ class Outgoing:
         """This recipient's headers, and the message that follows them, which all its recipients share."""
         eight_bit &= kind.eight_bit
         signature, form = await self.message.signed(kind, self.key, eight_bit=eight_bit, link=self.unsubscribe_link)
-        return b"".join((f"{HEADER}: {self.mark}\r\n".encode(), kind.headers(self.mark), signature)), form
+        added = kind.headers(self.mark, bulk=self.job.bulk)
+        return b"".join((f"{HEADER}: {self.mark}\r\n".encode(), added, signature)), form
 
 
 class About(Enum):
     """What an outcome tells of."""
 
-    ONE_ADDRESS = auto()  # this recipient or sender, so it counts against nothing
-    CONTENT = auto()  # by its words, though some providers say so of all mail once they distrust the operator
+    ONE_MESSAGE = auto()  # or its recipient or sender, so it counts against nothing
     UNCLEAR = auto()  # only its repeating can tell
+    LIMIT = auto()  # which may be only this account's
     PROVIDER = auto()  # which counts towards opening its circuit
 
 
@@ -41,19 +42,27 @@ class Outcome:
     verdict: pb.Verdict.ValueType
     reply: str = ""
     delivery_status: str = ""
-    about: About = About.ONE_ADDRESS
+    about: About = About.ONE_MESSAGE
     # Nothing was sent, and another provider may do better now.
     try_next: bool = False
     # The connection was over before this message began, so a new one may do better.
     connection_spent: bool = False
+    # The provider could not be reached or would not let Sendy in, so a login can show when it is back.
+    unreachable: bool = False
+    # The provider called it permanent. Whether the job fails depends on what it does with other mail.
+    may_be_final: bool = False
 
 
 def accepted(reply: str, delivery_status: str = "") -> Outcome:
     return Outcome(pb.VERDICT_ACCEPTED, reply, delivery_status)
 
 
-def rejected(reply: str, delivery_status: str = "", *, about: About = About.ONE_ADDRESS) -> Outcome:
-    return Outcome(pb.VERDICT_FAILED, reply, delivery_status, about)
+def rejected(reply: str, delivery_status: str = "") -> Outcome:
+    return Outcome(pb.VERDICT_FAILED, reply, delivery_status)
+
+
+def unclear_refusal(reply: str) -> Outcome:
+    return Outcome(pb.VERDICT_RETRY, reply, about=About.UNCLEAR, try_next=True, may_be_final=True)
 
 
 def cannot_carry(reply: str) -> Outcome:
@@ -61,12 +70,12 @@ def cannot_carry(reply: str) -> Outcome:
     return Outcome(pb.VERDICT_FAILED, reply, try_next=True)
 
 
-def deferred(reply: str, *, about: About = About.ONE_ADDRESS, try_next: bool = False) -> Outcome:
+def deferred(reply: str, *, about: About = About.ONE_MESSAGE, try_next: bool = False) -> Outcome:
     return Outcome(pb.VERDICT_RETRY, reply, about=about, try_next=try_next)
 
 
-def provider_down(reply: str) -> Outcome:
-    return deferred(reply, about=About.PROVIDER, try_next=True)
+def provider_down(reply: str, *, unreachable: bool = False) -> Outcome:
+    return Outcome(pb.VERDICT_RETRY, reply, about=About.PROVIDER, try_next=True, unreachable=unreachable)
 
 
 def unconfirmed(cause: str, *, about: About = About.UNCLEAR) -> Outcome:
@@ -84,5 +93,8 @@ class Provider(Protocol):
 
     async def check(self) -> str:
         """Connects and logs in, and sends nothing. Says what it found, or raises `CheckFailed`."""
+
+    async def probe(self) -> None:
+        """Raises `CheckFailed` while the provider is unreachable. It sends nothing."""
 
     async def close(self) -> None: ...

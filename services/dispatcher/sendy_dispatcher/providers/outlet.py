@@ -1,25 +1,21 @@
 """One provider with all that limits sending to it: its connections, its rate, its circuit and the guard."""
 
-import asyncio
 import math
 import sys
+import time
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.fields import storable
-from sendy_dispatcher.providers.base import About, Outcome, Outgoing, Provider
+from sendy_dispatcher.providers.base import About, CheckFailed, Outcome, Outgoing, Provider
 from sendy_dispatcher.providers.circuit import Circuit
-from sendy_dispatcher.providers.guard import ALIKE_TO_BACK_OFF, RefusalGuard
+from sendy_dispatcher.providers.guard import RefusalGuard
 from sendy_dispatcher.providers.rate import RateLimit
 from sendy_dispatcher.providers.slots import Slots
 from sendy_dispatcher.providers.trouble import without_addresses
 from sendy_dispatcher.providers.urls import ProviderUrl
-
-# An unclear refusal waits this long for others like it, or the first jobs of every such outage would fail.
-SECOND_LOOK_SECONDS = 1
 
 
 class Capacity(NamedTuple):
@@ -32,16 +28,18 @@ class Capacity(NamedTuple):
 class Outlet:
     def __init__(self, url: ProviderUrl, provider: Provider, probe_every_seconds: float) -> None:
         self.url = url
+        self.name = url.name
         self.provider = provider
         self.circuit = Circuit(url.name, probe_every_seconds)
         self.guard = RefusalGuard(url.name, probe_every_seconds)
         self.last_error = ""
         self.last_error_at: datetime | None = None
+        self.took_mail_at = 0.0  # when the latest send that it accepted began, if any
+        self._is_back = False
         self._slots = Slots(url.concurrency)
         self._rate = RateLimit(url.rate)
         most = math.ceil(url.rate) or sys.maxsize
-        # A job that waits for a second look is still leased, and others must be able to go meanwhile.
-        self.capacity = Capacity(min(max(self._slots.most_for_one, ALIKE_TO_BACK_OFF), most), most)
+        self.capacity = Capacity(min(self._slots.most_for_one, most), most)
 
     @property
     def state(self) -> str:
@@ -61,43 +59,52 @@ class Outlet:
             if not self._would_admit(account_id) or not may_start():
                 return None
             self.circuit.admit()
-            self.guard.admit(account_id)
+            is_probe, started_at = self.guard.admit(account_id), time.monotonic()
             outcome = await self.provider.send(outgoing)
+            # Before the slot goes to the next job, which should know of it.
+            if outcome.verdict == pb.VERDICT_ACCEPTED:
+                self.took_mail_at = max(self.took_mail_at, started_at)
+                self._is_back |= self.circuit.record_acceptance(started_at)
+                self._is_back |= self.guard.record_acceptance(account_id, was_probe=is_probe)
+            else:
+                self._record_refusal(outgoing.job, outcome)
+            return outcome
         finally:
             self._slots.release(account_id, bulk=outgoing.job.bulk)
-        return await self._judge(outgoing.job, outcome)
+
+    def spares(self, job: pb.LeasedJob, outcome: Outcome) -> bool:
+        """Whether the attempt met a limit or a known outage. Those bring more attempts than a job is allowed."""
+        in_trouble = not self.circuit.closed or self.guard.backs_off(job.account_id)
+        return outcome.about in (About.LIMIT, About.PROVIDER) and (in_trouble or self.circuit.worked_just_now)
+
+    async def has_come_back(self) -> bool:
+        if self.circuit.wants_login:
+            try:
+                await self.provider.probe()
+            except CheckFailed as error:
+                self.circuit.record_login(succeeded=False)
+                self._note_error(str(error))
+            else:
+                self.circuit.record_login(succeeded=True)
+                self._is_back = True
+        is_back, self._is_back = self._is_back, False
+        return is_back
 
     def _would_admit(self, account_id: str) -> bool:
         return self.circuit.would_admit and self.guard.would_admit(account_id)
 
-    async def _judge(self, job: pb.LeasedJob, outcome: Outcome) -> Outcome:
-        if outcome.verdict == pb.VERDICT_ACCEPTED:
-            self.circuit.record_success()
-            self.guard.record_acceptance(job.account_id)
-            return outcome
+    def _record_refusal(self, job: pb.LeasedJob, outcome: Outcome) -> None:
         if outcome.about is About.PROVIDER:
-            self.circuit.record_fault()
-            self._note_error(job, outcome)
-            return outcome
+            self.circuit.record_fault(unreachable=outcome.unreachable)
+            self._note_error(outcome.reply.replace(job.recipient, "@"))
+            return
         self.circuit.record_no_verdict()
-        if outcome.about is About.ONE_ADDRESS or not await self._is_repeated(job, outcome):
+        if outcome.about is About.ONE_MESSAGE:
             self.guard.record_no_verdict(job.account_id)
-            return outcome
-        self._note_error(job, outcome)
-        if outcome.verdict == pb.VERDICT_FAILED:
-            return replace(outcome, verdict=pb.VERDICT_RETRY, try_next=True)
-        return outcome
+        elif self.guard.record_refusal(job, for_good=outcome.may_be_final) or self.guard.refuses_all:
+            self._note_error(outcome.reply.replace(job.recipient, "@"))
 
-    async def _is_repeated(self, job: pb.LeasedJob, outcome: Outcome) -> bool:
-        self.guard.record_refusal(job, outcome)
-        if self.guard.back_off_if_repeated(job, outcome):
-            return True
-        if outcome.verdict != pb.VERDICT_FAILED or outcome.about is not About.UNCLEAR:
-            return False
-        await asyncio.sleep(SECOND_LOOK_SECONDS)
-        return self.guard.back_off_if_repeated(job, outcome)
-
-    def _note_error(self, job: pb.LeasedJob, outcome: Outcome) -> None:
+    def _note_error(self, reply: str) -> None:
         """Without addresses, since an erasure does not reach it."""
-        self.last_error = storable(without_addresses(outcome.reply.replace(job.recipient, "@")))
+        self.last_error = storable(without_addresses(reply))
         self.last_error_at = datetime.now(UTC)

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from cachetools import TTLCache
 from prometheus_client import Counter
 
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.runtime.logs import log
-from sendy_dispatcher.providers.base import Outcome, Outgoing, deferred
+from sendy_dispatcher.providers.base import About, Outcome, Outgoing, deferred
 from sendy_dispatcher.providers.outlet import Capacity, Outlet
 
 DEFAULT_ROUTE = ""
@@ -18,6 +19,17 @@ MAX_ACCOUNTS_BACKED_OFF = 2000
 FORGET_BACK_OFF_SECONDS = 600
 
 UNKNOWN_ROUTE_JOBS = Counter("sendy_unknown_route_jobs", "Jobs handed back as their route names no known provider.")
+
+
+class Tried(NamedTuple):
+    """How a job fared on its route. The later fields are those of `AttemptReport`."""
+
+    provider: str  # whose outcome counts
+    outcome: Outcome
+    waits_for: Sequence[str] = ()
+    spared: bool = False
+    unclear: bool = False
+    took_mail_at: float | None = None
 
 
 class Router:
@@ -60,29 +72,20 @@ class Router:
         self._backed_off[account_id] = True
         return 0 if all(guard.would_admit(account_id) for guard in refusing) else self._probe_every_seconds
 
-    async def send(self, outgoing: Outgoing, may_start: Callable[[], bool]) -> tuple[str, Outcome] | None:
-        """The provider whose outcome counts, with that outcome, or None if none was tried."""
+    async def send(self, outgoing: Outgoing, may_start: Callable[[], bool]) -> Tried | None:
+        """None if no provider was tried."""
         job = outgoing.job
         outlets = self._outlets(job.route)
         if not outlets:
             self._note_unknown(job)
-        retry, cannot_carry = None, []
+        refusals: dict[Outlet, Outcome] = {}
         for outlet in outlets:
             outcome = await outlet.send(outgoing, may_start)
-            if outcome is None:
-                continue
-            if not outcome.try_next:
-                return outlet.url.name, outcome
-            if outcome.verdict == pb.VERDICT_RETRY:
-                retry = outlet.url.name, outcome
-            else:
-                cannot_carry.append((outlet.url.name, outcome))
-        if retry or not cannot_carry:
-            return retry
-        name, outcome = cannot_carry[-1]
-        if len(cannot_carry) < len(outlets):
-            outcome = deferred(f"{outcome.reply} Another provider, which may take it, is not available now.")
-        return name, outcome
+            if outcome and not outcome.try_next:
+                return Tried(outlet.name, outcome)
+            if outcome:
+                refusals[outlet] = outcome
+        return _sum_up(job, outlets, refusals) if refusals else None
 
     def _outlets(self, route: str) -> list[Outlet]:
         """A name that is no longer known is passed over. Mail never goes by a provider that its route leaves out."""
@@ -95,3 +98,25 @@ class Router:
         if job.route not in self._unknown_lately:
             self._unknown_lately[job.route] = True
             log.error("route names no provider in SENDY_PROVIDERS", route=job.route, account_id=job.account_id)
+
+
+def _sum_up(job: pb.LeasedJob, outlets: Sequence[Outlet], refusals: dict[Outlet, Outcome]) -> Tried:
+    """For a job that no provider took. It can fail only by the word of them all."""
+    passed_over = [outlet for outlet in outlets if outlet not in refusals]
+    may_yet_take = {outlet: outcome for outlet, outcome in refusals.items() if outcome.verdict == pb.VERDICT_RETRY}
+    last, outcome = list((may_yet_take or refusals).items())[-1]
+    if not may_yet_take and not passed_over:
+        return Tried(last.name, outcome)
+    if not may_yet_take:
+        outcome = deferred(f"{outcome.reply} Another provider, which may take it, is not available now.")
+    in_trouble = [outlet for outlet, each in may_yet_take.items() if each.about is not About.ONE_MESSAGE]
+    took_mail = [outlet.took_mail_at for outlet in may_yet_take]
+    unclear = not passed_over and all(each.may_be_final for each in may_yet_take.values())
+    return Tried(
+        last.name,
+        outcome,
+        waits_for=[outlet.name for outlet in passed_over + in_trouble],
+        spared=bool(passed_over) or any(outlet.spares(job, each) for outlet, each in may_yet_take.items()),
+        unclear=unclear,
+        took_mail_at=min(took_mail) if unclear and all(took_mail) else None,
+    )

@@ -29,6 +29,7 @@ from sendy_dispatcher.providers.trouble import ses_refusal
 from sendy_dispatcher.providers.urls import ProviderUrl
 
 CONNECT_SECONDS = 10
+MAX_READ_SECONDS = 120  # SES answers at once or not at all, and a stop cannot cut a thread short
 
 _MAY_HAVE_ARRIVED = (exceptions.HTTPClientError,)
 
@@ -40,14 +41,14 @@ class Ses:
             # Its own retries could send an email twice, unseen.
             retries={"total_max_attempts": 1},
             connect_timeout=CONNECT_SECONDS,
-            read_timeout=timeout_seconds,
+            read_timeout=min(timeout_seconds, MAX_READ_SECONDS),
             max_pool_connections=threads,
         )
         self._client = boto3.client("sesv2", region_name=url.host, config=config)
         self._threads = ThreadPoolExecutor(threads, "ses")
         self._kind = url.make_kind()
         self._options = {"ConfigurationSetName": url.configuration_set} if url.configuration_set else {}
-        self._identities = Identities(self._call, recheck_seconds)
+        self._identities = Identities(self._call, recheck_seconds, replaces_keys=url.replaces_dkim)
 
     async def send(self, outgoing: Outgoing) -> Outcome:
         job = outgoing.job
@@ -71,7 +72,7 @@ class Ses:
         except _MAY_HAVE_ARRIVED as error:
             return unconfirmed(str(error), about=About.PROVIDER)
         except exceptions.BotoCoreError as error:
-            return provider_down(str(error))
+            return provider_down(str(error), unreachable=True)
         return accepted(f"SES message id {reply.get('MessageId')}")
 
     async def check(self) -> str:
@@ -89,6 +90,14 @@ class Ses:
             f"{sandbox}"
         )
 
+    async def probe(self) -> None:
+        try:
+            await self._call("get_account")
+        except exceptions.ClientError:
+            return  # it answers, and sending may be allowed where this call is not
+        except exceptions.BotoCoreError as error:
+            raise CheckFailed(str(error)) from error
+
     async def close(self) -> None:
         self._identities.close()
         self._threads.shutdown(wait=False)
@@ -101,7 +110,7 @@ class Ses:
         details = error.response.get("Error", {})
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
         outcome = ses_refusal(details.get("Code", ""), status, details.get("Message") or "")
-        if outcome.verdict == VERDICT_RETRY and outcome.about is About.ONE_ADDRESS:
+        if outcome.verdict == VERDICT_RETRY and outcome.about is About.ONE_MESSAGE:
             problem = self._identities.after_refusal(outgoing.job, outgoing.key)
             return replace(outcome, reply=f"{outcome.reply} {problem}".strip())
         return outcome

@@ -3,6 +3,7 @@ signs with that key after rewriting headers. It allows one such call a second, s
 
 import asyncio
 import base64
+import re
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from sendy.intake.v1.internal_pb2 import LeasedJob
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import first_id_at
+from sendy_common.mail.ses_keys import why_ses_refuses
 from sendy_common.runtime.logs import log
 from sendy_dispatcher import dkim
 
@@ -22,7 +24,13 @@ CALL_GAP_SECONDS = 1.05
 # A send waits no longer than this for its domain's turn. Then it goes, and SES refuses it if it must.
 WAIT_SECONDS = 5
 
+_MADE_BY_SENDY = re.compile(r"sendy-[0-9a-f]{8}")
+
 Call = Callable[..., Awaitable[Any]]
+
+
+class _CannotRegister(Exception):
+    """Its text says why, and what to do."""
 
 
 @dataclass
@@ -34,7 +42,8 @@ class _Registration:
 
 
 class Identities:
-    def __init__(self, call: Call, recheck_seconds: float) -> None:
+    def __init__(self, call: Call, recheck_seconds: float, *, replaces_keys: bool) -> None:
+        self._replaces_keys = replaces_keys
         self._call = call
         self._recheck_seconds = recheck_seconds
         self._first_new_domain_id = first_id_at(datetime.now(UTC))
@@ -86,7 +95,7 @@ class Identities:
         try:
             async with queue:
                 await self._register(key, create_first)
-        except (exceptions.ClientError, exceptions.BotoCoreError) as error:
+        except (exceptions.ClientError, exceptions.BotoCoreError, _CannotRegister) as error:
             log.warning("could not register a domain with SES", domain=key.domain, cause=str(error)[:300])
             return f"Could not register the DKIM key of {key.domain} with SES: {error}"
         return ""
@@ -94,13 +103,17 @@ class Identities:
     async def _register(self, key: dkim.Key, create_first: bool) -> None:
         der = key.private_key.private_bytes(Encoding.DER, PrivateFormat.TraditionalOpenSSL, NoEncryption())
         signing = {"DomainSigningSelector": key.selector, "DomainSigningPrivateKey": base64.b64encode(der).decode()}
+        unfit = why_ses_refuses(key.selector, key.private_key.key_size)
 
-        async def create() -> Any:
-            return await self._paced(
-                "create_email_identity", key, "AlreadyExistsException", DkimSigningAttributes=signing
-            )
+        async def give(method: str, expected_error: str | None = None, **arguments: Any) -> bool:
+            if unfit:
+                raise _CannotRegister(f"{unfit} Rotate the domain's key.")
+            return await self._paced(method, key, expected_error, **arguments) is not None
 
-        if create_first and await create():
+        async def create() -> bool:
+            return await give("create_email_identity", "AlreadyExistsException", DkimSigningAttributes=signing)
+
+        if create_first and not unfit and await create():
             return
         identity = await self._paced("get_email_identity", key, "NotFoundException")
         if identity is None:
@@ -108,13 +121,20 @@ class Identities:
             return
         # Setting a key makes SES verify it again. That is wanted only for a new one, or when SES has stopped looking.
         attributes = identity.get("DkimAttributes", {})
+        selectors = attributes.get("Tokens", [])
         failed = "FAILED" in (attributes.get("Status"), identity.get("VerificationStatus"))
-        if failed or key.selector not in attributes.get("Tokens", []):
-            await self._paced(
+        if key.selector in selectors and not failed:
+            return
+        if self._replaces_keys or all(_is_ours(key, selector) for selector in selectors):
+            await give(
                 "put_email_identity_dkim_signing_attributes",
-                key,
                 SigningAttributesOrigin="EXTERNAL",
                 SigningAttributes=signing,
+            )
+        elif attributes.get("Status") != "SUCCESS":
+            raise _CannotRegister(
+                "SES has another key for it, which it has not verified."
+                " Publish that key, or add `replace_dkim=true` to the provider's URL."
             )
 
     async def _paced(self, method: str, key: dkim.Key, expected_error: str | None = None, **arguments: Any) -> Any:
@@ -129,3 +149,8 @@ class Identities:
                 raise
             finally:
                 self._next_call_at = time.monotonic() + CALL_GAP_SECONDS
+
+
+def _is_ours(key: dkim.Key, selector: str) -> bool:
+    """Any other key may be signing the domain's other mail, which would stop while SES verified ours."""
+    return selector in (key.selector, key.previous_selector) or bool(_MADE_BY_SENDY.fullmatch(selector))

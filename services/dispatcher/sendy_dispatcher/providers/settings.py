@@ -9,6 +9,7 @@ from sendy_common.errors import SendyError
 from sendy_common.fields.addresses import parse_domain
 from sendy_common.runtime.settings import CaFile, RetrySettings, Seconds, SmtpSettings
 from sendy_dispatcher.providers.base import Provider
+from sendy_dispatcher.providers.oauth import Tokens
 from sendy_dispatcher.providers.smtp import SmtpRelay
 from sendy_dispatcher.providers.urls import ProviderUrl, parse_providers
 
@@ -33,7 +34,10 @@ class ProviderSettings(RetrySettings, SmtpSettings):
         description="Provider URLs in order of preference, between commas."
     )
     provider_ca: CaFile | None = Field(None, description="CA file for SMTP relays, in place of the system's.")
-    provider_timeout_seconds: Seconds = Field(120, description="How long a provider may take over a message.")
+    provider_timeout_seconds: Seconds = Field(
+        600,  # RFC 5321 4.5.3.2.6: giving up sooner delivers a slow relay's mail twice
+        description="How long a provider may take over a message.",
+    )
     bounce_domain: Annotated[str, AfterValidator(_check_domain)] | None = Field(
         None, description="The domain of return addresses. Its MX must reach the bounce port."
     )
@@ -54,4 +58,9 @@ def make_provider(url: ProviderUrl, settings: ProviderSettings) -> Provider:
 
         return Ses(url, settings.provider_timeout_seconds, SES_RECHECK_DELAYS * settings.retry_base_seconds)
     tls = ssl.create_default_context(cafile=settings.provider_ca)
-    return SmtpRelay(url, settings.greeting_name, tls, settings.provider_timeout_seconds)
+    tokens = None
+    if url.oauth:
+        token_tls = ssl.create_default_context(cafile=settings.provider_ca)
+        token_tls.load_default_certs()  # a relay with a private CA may still take a public service's tokens
+        tokens = Tokens(url.oauth, token_tls)
+    return SmtpRelay(url, settings.greeting_name, tls, settings.provider_timeout_seconds, tokens)

@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from itertools import chain
 
-from aiosmtplib import SMTPException
+from aiosmtplib import SMTPAuthenticationError, SMTPException
 
 from sendy_common.fields.limits import MAX_MESSAGE_BYTES
 from sendy_common.mail.transport import dot_stuffed
@@ -21,6 +21,7 @@ from sendy_dispatcher.providers.base import (
     provider_down,
     unconfirmed,
 )
+from sendy_dispatcher.providers.oauth import Tokens
 from sendy_dispatcher.providers.smtp_connection import Connection, Reply
 from sendy_dispatcher.providers.trouble import Stage, smtp_refusal
 from sendy_dispatcher.providers.urls import ProviderUrl
@@ -38,8 +39,11 @@ def longest_send_seconds(timeout_seconds: float) -> float:
 
 
 class SmtpRelay:
-    def __init__(self, url: ProviderUrl, hostname: str, tls: ssl.SSLContext, timeout_seconds: float) -> None:
+    def __init__(
+        self, url: ProviderUrl, hostname: str, tls: ssl.SSLContext, timeout_seconds: float, tokens: Tokens | None
+    ) -> None:
         self._url = url
+        self._tokens = tokens
         self._kind = url.make_kind()
         self._hostname = hostname
         self._tls = tls
@@ -56,7 +60,7 @@ class SmtpRelay:
         try:
             connection = await self._connect()
         except CheckFailed as error:
-            return provider_down(str(error))
+            return provider_down(str(error), unreachable=True)
         return await self._send_on(connection, outgoing)
 
     async def check(self) -> str:
@@ -67,6 +71,9 @@ class SmtpRelay:
         offered = ", ".join(sorted(connection.extensions)).upper() or "no extensions"
         return f"Connected {security}, {login}. It offers {offered}."
 
+    async def probe(self) -> None:
+        (await self._connect()).close(politely=True)
+
     async def close(self) -> None:
         while self._idle:
             self._idle.pop()[0].close(politely=True)
@@ -74,8 +81,10 @@ class SmtpRelay:
     async def _connect(self) -> Connection:
         try:
             async with asyncio.timeout(self._command_seconds):
-                return await Connection.open(self._url, self._hostname, self._tls)
+                return await Connection.open(self._url, self._hostname, self._tls, self._tokens)
         except (SMTPException, OSError, UnicodeError) as error:
+            if self._tokens and isinstance(error, SMTPAuthenticationError):
+                self._tokens.forget()
             raise CheckFailed(f"Could not connect and log in: {str(error) or type(error).__name__}") from error
 
     def _take_idle(self) -> Connection | None:
@@ -107,6 +116,9 @@ class SmtpRelay:
             return cannot_carry("The address is not ASCII, and the relay does not offer SMTPUTF8.")
         headers, form = await outgoing.signed(self._kind, eight_bit="8bitmime" in offered)
         size = len(headers) + len(form.content)
+        most = min(filter(None, (connection.max_bytes, self._kind.max_bytes)), default=size)
+        if size > most:
+            return cannot_carry(f"The message is too large: it has {size} bytes, and the relay takes {most}.")
         wanted = {
             "size": f" SIZE={size}",
             "8bitmime": " BODY=8BITMIME" * form.has_8bit,

@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 
 from aiosmtplib import SMTP
 
+from sendy_dispatcher.providers.oauth import Tokens
 from sendy_dispatcher.providers.urls import ProviderUrl
 
 MAX_REPLY_BYTES = 64 * 1024
@@ -29,6 +30,8 @@ class Reply(NamedTuple):
 class Connection(asyncio.Protocol):
     def __init__(self, client: SMTP) -> None:
         self.extensions = set(client.esmtp_extensions)
+        size = client.esmtp_extensions.get("size", "").strip()
+        self.max_bytes = int(size) if size.isdecimal() else 0  # RFC 1870 4: 0 is no limit
         self.is_open = True
         self._transport = cast(asyncio.Transport, client.transport)
         self._transport.set_protocol(self)
@@ -38,12 +41,13 @@ class Connection(asyncio.Protocol):
         self._awaited: deque[asyncio.Future[Reply | None]] = deque()
 
     @classmethod
-    async def open(cls, url: ProviderUrl, hostname: str, tls: ssl.SSLContext) -> "Connection":
+    async def open(cls, url: ProviderUrl, hostname: str, tls: ssl.SSLContext, tokens: Tokens | None) -> "Connection":
         client = SMTP(
             hostname=url.host,
             port=url.port,
             username=url.username or None,
             password=url.password or None,
+            oauth_token_generator=tokens.get if tokens else None,
             local_hostname=hostname,
             use_tls=url.scheme == "smtps",
             start_tls=url.scheme == "smtp+starttls",  # never "if offered", which a bystander can strip

@@ -72,6 +72,10 @@ def new_key(sealer: Sealer, brought: BroughtKey | None = None) -> DkimKey:
     return DkimKey(selector, base64.b64encode(public).decode(), sealer.encrypt(private))
 
 
+def bits_of(brought: BroughtKey) -> int:
+    return _read(brought).key_size
+
+
 def _read(brought: BroughtKey) -> rsa.RSAPrivateKey:
     name, text = brought.field_name, brought.text
     if "ENCRYPTED PRIVATE KEY" in text or "Proc-Type:" in text:

@@ -19,6 +19,7 @@ from sendy_intake.domains import store
 from sendy_intake.domains.keys import brought_key
 from sendy_intake.domains.ownership import Ownership
 from sendy_intake.domains.records import REQUIRED, records_of
+from sendy_intake.domains.ses import check_fits_routes
 from sendy_intake.tables import domains
 
 Named = IdRequest | admin_pb2.AccountItemRequest | pb.AccountDomainRequest
@@ -34,6 +35,7 @@ class Domains:
     async def create_domain(self, request: pb.CreateDomainRequest, caller: Caller) -> pb.Domain:
         name = parse_domain("name", request.name)
         key = brought_key(name, request.dkim_selector, request.dkim_private_key, "dkim_")
+        await check_fits_routes(self.db, caller.account_id, key)
         return self.view(await self.ownership.add(caller.account_id, name, key, request.subdomains))
 
     async def list_domains(self, request: PagedRequest, caller: Caller) -> pb.DomainList:
@@ -68,6 +70,7 @@ class Domains:
     ) -> pb.Domain:
         domain = await store.get(self.db, caller.account_id, request.id)
         key = brought_key(domain["name"], request.selector, request.private_key)
+        await check_fits_routes(self.db, caller.account_id, key)
         return self.view(await self.ownership.add_next_key(domain, key))
 
     async def delete_next_dkim_key(self, request: Named, caller: Caller) -> Deleted:
@@ -108,6 +111,7 @@ class DomainAdmin:
     async def create_trusted_domain(self, request: admin_pb2.CreateTrustedDomainRequest, _: Caller) -> pb.Domain:
         account, name = await as_account(self.db, request.account_id), parse_domain("name", request.name)
         key = brought_key(name, request.dkim_selector, request.dkim_private_key, "dkim_")
+        await check_fits_routes(self.db, account.account_id, key)
         placed = await self.domains.ownership.place(account, name, key, request.subdomains, transfer=False)
         return self.domains.view(placed)
 

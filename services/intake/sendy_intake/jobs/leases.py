@@ -110,7 +110,10 @@ def _leased(due: _Due, domain: Row) -> pb.LeasedJob:
 
 def _signing_key(domain: Row) -> pb.SigningKey:
     return pb.SigningKey(
-        domain=domain["name"], selector=domain["selector"], sealed_private_key=domain["sealed_private_key"]
+        domain=domain["name"],
+        selector=domain["selector"],
+        previous_selector=domain["previous_selector"],
+        sealed_private_key=domain["sealed_private_key"],
     )
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.errors import not_found
 from sendy_common.rpc.auth import Caller
-from sendy_intake.jobs import bodies, leases, lifecycle, store
+from sendy_intake.jobs import bodies, leases, lifecycle, sent_store, store
 from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
 
@@ -41,6 +41,10 @@ class Dispatching:
             lambda tx: store.lock_waiting_for(tx, request.name), lifecycle.resume
         )
         return pb.ResumeResponse(more=len(jobs) == store.CHUNK_JOBS)
+
+    async def find_sent(self, request: pb.FindSentRequest, _: Caller) -> pb.FindSentResponse:
+        job_id = await sent_store.only_job_with(self.queue.db, request.message_id, request.recipient)
+        return pb.FindSentResponse(job_id=job_id)
 
     async def record_feedback(self, request: pb.Feedback, _: Caller) -> pb.RecordFeedbackResponse:
         await self.outcomes.record_feedback(request)

@@ -27,10 +27,10 @@ def signers(senders: str, *, lock: bool) -> str:
                     WHERE name = array_to_string(labels[cardinality(labels) - depth + 1:], '.') AND {_OWNED} OFFSET 0
                 ) owned
         ), found AS MATERIALIZED (
-            SELECT id, account_id, name, status, subdomains, selector, sealed_private_key FROM domains
-            WHERE id = ANY(ARRAY(SELECT id FROM above)) ORDER BY id {for_share}
+            SELECT id, account_id, name, status, subdomains, selector, previous_selector, sealed_private_key
+            FROM domains WHERE id = ANY(ARRAY(SELECT id FROM above)) ORDER BY id {for_share}
         ), judged AS MATERIALIZED (
-            SELECT sender_id, sender_name, depth, id, name, selector, sealed_private_key,
+            SELECT sender_id, sender_name, depth, id, name, selector, previous_selector, sealed_private_key,
                 status = 'verified' AND (name = sender_name OR subdomains) AND (account_id = sender_id OR EXISTS (
                     SELECT FROM domain_shares WHERE domain_id = found.id AND domain_shares.account_id = sender_id
                     OFFSET 0 {for_share}
@@ -38,9 +38,9 @@ def signers(senders: str, *, lock: bool) -> str:
                 account_id <> sender_id OR status = 'transferred' AS hides_parents
             FROM above JOIN found USING (id)
         )
-        SELECT sender_id, sender_name, id, name, selector, sealed_private_key FROM (
+        SELECT sender_id, sender_name, id, name, selector, previous_selector, sealed_private_key FROM (
             SELECT DISTINCT ON (sender_id, sender_name)
-                sender_id, sender_name, id, name, selector, sealed_private_key, allows
+                sender_id, sender_name, id, name, selector, previous_selector, sealed_private_key, allows
             FROM judged WHERE allows OR hides_parents ORDER BY sender_id, sender_name, depth DESC
         ) nearest WHERE allows"""
 

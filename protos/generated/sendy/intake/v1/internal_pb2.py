@@ -28,7 +28,7 @@ from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 from sendy.intake.v1 import admin_pb2 as sendy_dot_intake_dot_v1_dot_admin__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esendy/intake/v1/internal.proto\x12\x0fsendy.intake.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\x1a\x1bsendy/intake/v1/admin.proto\"#\n\x11ResolveKeyRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\x0c\"\x94\x01\n\x08KeyOwner\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\x12\x14\n\x0c\x61\x63\x63ount_name\x18\x03 \x01(\t\x12\x0e\n\x06key_id\x18\x04 \x01(\t\x12\x0f\n\x07\x64omains\x18\x05 \x03(\t\x12.\n\nexpires_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x9f\x01\n\x0eMimeSubmission\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x17\n\x0f\x65nvelope_sender\x18\x02 \x01(\t\x12\x12\n\nrecipients\x18\x03 \x03(\t\x12\x0f\n\x07\x63ontent\x18\x04 \x01(\x0c\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x12\n\napi_key_id\x18\x06 \x01(\t\x12\x13\n\x0bkey_domains\x18\x07 \x03(\t\"I\n\x11SubmitMimeRequest\x12\x34\n\x0bsubmissions\x18\x01 \x03(\x0b\x32\x1f.sendy.intake.v1.MimeSubmission\"H\n\nMimeResult\x12\x0f\n\x07job_ids\x18\x01 \x03(\t\x12\x12\n\nerror_name\x18\x02 \x01(\t\x12\x15\n\rerror_message\x18\x03 \x01(\t\"B\n\x12SubmitMimeResponse\x12,\n\x07results\x18\x01 \x03(\x0b\x32\x1b.sendy.intake.v1.MimeResult\"\xff\x03\n\x0cLeaseRequest\x12\x10\n\x08max_jobs\x18\x01 \x01(\x05\x12\x17\n\x0fmax_large_bytes\x18\x02 \x01(\x03\x12\x1c\n\x14max_jobs_per_account\x18\x03 \x01(\x05\x12\x44\n\x0c\x61\x63\x63ount_room\x18\x04 \x03(\x0b\x32..sendy.intake.v1.LeaseRequest.AccountRoomEntry\x12@\n\nroute_room\x18\x05 \x03(\x0b\x32,.sendy.intake.v1.LeaseRequest.RouteRoomEntry\x12\x14\n\x0cprobe_routes\x18\x06 \x03(\t\x12\x1b\n\x13small_only_accounts\x18\x07 \x03(\t\x12M\n\x11\x61\x63\x63ount_bulk_room\x18\x08 \x03(\x0b\x32\x32.sendy.intake.v1.LeaseRequest.AccountBulkRoomEntry\x1a\x32\n\x10\x41\x63\x63ountRoomEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x1a\x30\n\x0eRouteRoomEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x1a\x36\n\x14\x41\x63\x63ountBulkRoomEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\xe0\x02\n\rLeaseResponse\x12\r\n\x05token\x18\x01 \x01(\t\x12\x15\n\rlease_seconds\x18\x02 \x01(\x01\x12(\n\x04jobs\x18\x03 \x03(\x0b\x32\x1a.sendy.intake.v1.LeasedJob\x12:\n\x06\x62odies\x18\x04 \x03(\x0b\x32*.sendy.intake.v1.LeaseResponse.BodiesEntry\x12\x36\n\x04keys\x18\x05 \x03(\x0b\x32(.sendy.intake.v1.LeaseResponse.KeysEntry\x12\x12\n\nfound_work\x18\x06 \x01(\x08\x1a-\n\x0b\x42odiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x1aH\n\tKeysEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.sendy.intake.v1.SigningKey:\x02\x38\x01\"\xe3\x01\n\tLeasedJob\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x65mail_id\x18\x02 \x01(\t\x12\x12\n\naccount_id\x18\x03 \x01(\t\x12\x11\n\trecipient\x18\x04 \x01(\t\x12\x17\n\x0f\x65nvelope_sender\x18\x05 \x01(\t\x12\x11\n\tdomain_id\x18\x06 \x01(\t\x12\x12\n\nsize_bytes\x18\x07 \x01(\x05\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12\r\n\x05route\x18\t \x01(\t\x12\x10\n\x08\x61ttempts\x18\n \x01(\x05\x12\x0e\n\x06stream\x18\x0b \x01(\t\x12\x0c\n\x04\x62ulk\x18\x0c \x01(\x08\"J\n\nSigningKey\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x10\n\x08selector\x18\x02 \x01(\t\x12\x1a\n\x12sealed_private_key\x18\x03 \x01(\x0c\"3\n\x0fReadBodyRequest\x12\x10\n\x08\x65mail_id\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x05\"\x1c\n\tBodyChunk\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\"*\n\tHeldLease\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05token\x18\x02 \x01(\t\"7\n\tLeaseList\x12*\n\x06leases\x18\x01 \x03(\x0b\x32\x1a.sendy.intake.v1.HeldLease\"\xd4\x02\n\rAttemptReport\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05token\x18\x02 \x01(\t\x12)\n\x07verdict\x18\x03 \x01(\x0e\x32\x18.sendy.intake.v1.Verdict\x12(\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x19.sendy.common.v1.JobError\x12\x10\n\x08provider\x18\x05 \x01(\t\x12\r\n\x05reply\x18\x06 \x01(\t\x12\x17\n\x0f\x64\x65livery_status\x18\x07 \x01(\t\x12\x1d\n\x15lane_back_off_seconds\x18\x08 \x01(\x01\x12\x11\n\twaits_for\x18\t \x03(\t\x12\x0e\n\x06spared\x18\n \x01(\x08\x12\x0f\n\x07unclear\x18\x0b \x01(\x08\x12%\n\x18took_mail_seconds_before\x18\x0c \x01(\x01H\x00\x88\x01\x01\x42\x1b\n\x19_took_mail_seconds_before\"\x1d\n\rResumeRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x1e\n\x0eResumeResponse\x12\x0c\n\x04more\x18\x01 \x01(\x08\"@\n\rReportRequest\x12/\n\x07reports\x18\x01 \x03(\x0b\x32\x1e.sendy.intake.v1.AttemptReport\"\x10\n\x0eReportResponse\"o\n\x08\x46\x65\x65\x64\x62\x61\x63k\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x17\n\x0f\x64\x65livery_status\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x18\n\x10\x66rom_shared_list\x18\x04 \x01(\x08\x12\x10\n\x08provider\x18\x05 \x01(\t\"\x18\n\x16RecordFeedbackResponse*x\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x14\n\x10VERDICT_ACCEPTED\x10\x01\x12\x11\n\rVERDICT_RETRY\x10\x02\x12\x12\n\x0eVERDICT_FAILED\x10\x03\x12\x17\n\x13VERDICT_HANDED_BACK\x10\x04\x32\xa9\x01\n\x0fIdentityService\x12K\n\nResolveKey\x12\".sendy.intake.v1.ResolveKeyRequest\x1a\x19.sendy.intake.v1.KeyOwner\x12\x43\n\x0b\x46indAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.intake.v1.Account\x1a\x04\xc8\xf3\x18\x03\x32\xd1\x01\n\x0bMimeService\x12[\n\nSubmitMime\x12\".sendy.intake.v1.SubmitMimeRequest\x1a#.sendy.intake.v1.SubmitMimeResponse\"\x04\xd8\xf3\x18\x01\x12_\n\x10SubmitMimeStream\x12\".sendy.intake.v1.SubmitMimeRequest\x1a#.sendy.intake.v1.SubmitMimeResponse(\x01\x30\x01\x1a\x04\xc8\xf3\x18\x03\x32\xd3\x03\n\x0cQueueService\x12\x46\n\x05Lease\x12\x1d.sendy.intake.v1.LeaseRequest\x1a\x1e.sendy.intake.v1.LeaseResponse\x12H\n\x08ReadBody\x12 .sendy.intake.v1.ReadBodyRequest\x1a\x1a.sendy.intake.v1.BodyChunk\x12?\n\x05Renew\x12\x1a.sendy.intake.v1.LeaseList\x1a\x1a.sendy.intake.v1.LeaseList\x12I\n\x06Report\x12\x1e.sendy.intake.v1.ReportRequest\x1a\x1f.sendy.intake.v1.ReportResponse\x12I\n\x06Resume\x12\x1e.sendy.intake.v1.ResumeRequest\x1a\x1f.sendy.intake.v1.ResumeResponse\x12T\n\x0eRecordFeedback\x12\x19.sendy.intake.v1.Feedback\x1a\'.sendy.intake.v1.RecordFeedbackResponse\x1a\x04\xc8\xf3\x18\x03\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esendy/intake/v1/internal.proto\x12\x0fsendy.intake.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\x1a\x1bsendy/intake/v1/admin.proto\"#\n\x11ResolveKeyRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\x0c\"\x94\x01\n\x08KeyOwner\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\x12\x14\n\x0c\x61\x63\x63ount_name\x18\x03 \x01(\t\x12\x0e\n\x06key_id\x18\x04 \x01(\t\x12\x0f\n\x07\x64omains\x18\x05 \x03(\t\x12.\n\nexpires_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x9f\x01\n\x0eMimeSubmission\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x17\n\x0f\x65nvelope_sender\x18\x02 \x01(\t\x12\x12\n\nrecipients\x18\x03 \x03(\t\x12\x0f\n\x07\x63ontent\x18\x04 \x01(\x0c\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x12\n\napi_key_id\x18\x06 \x01(\t\x12\x13\n\x0bkey_domains\x18\x07 \x03(\t\"I\n\x11SubmitMimeRequest\x12\x34\n\x0bsubmissions\x18\x01 \x03(\x0b\x32\x1f.sendy.intake.v1.MimeSubmission\"H\n\nMimeResult\x12\x0f\n\x07job_ids\x18\x01 \x03(\t\x12\x12\n\nerror_name\x18\x02 \x01(\t\x12\x15\n\rerror_message\x18\x03 \x01(\t\"B\n\x12SubmitMimeResponse\x12,\n\x07results\x18\x01 \x03(\x0b\x32\x1b.sendy.intake.v1.MimeResult\"\xff\x03\n\x0cLeaseRequest\x12\x10\n\x08max_jobs\x18\x01 \x01(\x05\x12\x17\n\x0fmax_large_bytes\x18\x02 \x01(\x03\x12\x1c\n\x14max_jobs_per_account\x18\x03 \x01(\x05\x12\x44\n\x0c\x61\x63\x63ount_room\x18\x04 \x03(\x0b\x32..sendy.intake.v1.LeaseRequest.AccountRoomEntry\x12@\n\nroute_room\x18\x05 \x03(\x0b\x32,.sendy.intake.v1.LeaseRequest.RouteRoomEntry\x12\x14\n\x0cprobe_routes\x18\x06 \x03(\t\x12\x1b\n\x13small_only_accounts\x18\x07 \x03(\t\x12M\n\x11\x61\x63\x63ount_bulk_room\x18\x08 \x03(\x0b\x32\x32.sendy.intake.v1.LeaseRequest.AccountBulkRoomEntry\x1a\x32\n\x10\x41\x63\x63ountRoomEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x1a\x30\n\x0eRouteRoomEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x1a\x36\n\x14\x41\x63\x63ountBulkRoomEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\xe0\x02\n\rLeaseResponse\x12\r\n\x05token\x18\x01 \x01(\t\x12\x15\n\rlease_seconds\x18\x02 \x01(\x01\x12(\n\x04jobs\x18\x03 \x03(\x0b\x32\x1a.sendy.intake.v1.LeasedJob\x12:\n\x06\x62odies\x18\x04 \x03(\x0b\x32*.sendy.intake.v1.LeaseResponse.BodiesEntry\x12\x36\n\x04keys\x18\x05 \x03(\x0b\x32(.sendy.intake.v1.LeaseResponse.KeysEntry\x12\x12\n\nfound_work\x18\x06 \x01(\x08\x1a-\n\x0b\x42odiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x1aH\n\tKeysEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.sendy.intake.v1.SigningKey:\x02\x38\x01\"\xe3\x01\n\tLeasedJob\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x65mail_id\x18\x02 \x01(\t\x12\x12\n\naccount_id\x18\x03 \x01(\t\x12\x11\n\trecipient\x18\x04 \x01(\t\x12\x17\n\x0f\x65nvelope_sender\x18\x05 \x01(\t\x12\x11\n\tdomain_id\x18\x06 \x01(\t\x12\x12\n\nsize_bytes\x18\x07 \x01(\x05\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12\r\n\x05route\x18\t \x01(\t\x12\x10\n\x08\x61ttempts\x18\n \x01(\x05\x12\x0e\n\x06stream\x18\x0b \x01(\t\x12\x0c\n\x04\x62ulk\x18\x0c \x01(\x08\"e\n\nSigningKey\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x10\n\x08selector\x18\x02 \x01(\t\x12\x1a\n\x12sealed_private_key\x18\x03 \x01(\x0c\x12\x19\n\x11previous_selector\x18\x04 \x01(\t\"3\n\x0fReadBodyRequest\x12\x10\n\x08\x65mail_id\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x05\"\x1c\n\tBodyChunk\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\"*\n\tHeldLease\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05token\x18\x02 \x01(\t\"7\n\tLeaseList\x12*\n\x06leases\x18\x01 \x03(\x0b\x32\x1a.sendy.intake.v1.HeldLease\"\xd4\x02\n\rAttemptReport\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\r\n\x05token\x18\x02 \x01(\t\x12)\n\x07verdict\x18\x03 \x01(\x0e\x32\x18.sendy.intake.v1.Verdict\x12(\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x19.sendy.common.v1.JobError\x12\x10\n\x08provider\x18\x05 \x01(\t\x12\r\n\x05reply\x18\x06 \x01(\t\x12\x17\n\x0f\x64\x65livery_status\x18\x07 \x01(\t\x12\x1d\n\x15lane_back_off_seconds\x18\x08 \x01(\x01\x12\x11\n\twaits_for\x18\t \x03(\t\x12\x0e\n\x06spared\x18\n \x01(\x08\x12\x0f\n\x07unclear\x18\x0b \x01(\x08\x12%\n\x18took_mail_seconds_before\x18\x0c \x01(\x01H\x00\x88\x01\x01\x42\x1b\n\x19_took_mail_seconds_before\"\x1d\n\rResumeRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x1e\n\x0eResumeResponse\x12\x0c\n\x04more\x18\x01 \x01(\x08\"@\n\rReportRequest\x12/\n\x07reports\x18\x01 \x03(\x0b\x32\x1e.sendy.intake.v1.AttemptReport\"\x10\n\x0eReportResponse\"8\n\x0f\x46indSentRequest\x12\x12\n\nmessage_id\x18\x01 \x01(\t\x12\x11\n\trecipient\x18\x02 \x01(\t\"\"\n\x10\x46indSentResponse\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"o\n\x08\x46\x65\x65\x64\x62\x61\x63k\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x17\n\x0f\x64\x65livery_status\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x18\n\x10\x66rom_shared_list\x18\x04 \x01(\x08\x12\x10\n\x08provider\x18\x05 \x01(\t\"\x18\n\x16RecordFeedbackResponse*x\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x14\n\x10VERDICT_ACCEPTED\x10\x01\x12\x11\n\rVERDICT_RETRY\x10\x02\x12\x12\n\x0eVERDICT_FAILED\x10\x03\x12\x17\n\x13VERDICT_HANDED_BACK\x10\x04\x32\xa9\x01\n\x0fIdentityService\x12K\n\nResolveKey\x12\".sendy.intake.v1.ResolveKeyRequest\x1a\x19.sendy.intake.v1.KeyOwner\x12\x43\n\x0b\x46indAccount\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.intake.v1.Account\x1a\x04\xc8\xf3\x18\x03\x32\xd1\x01\n\x0bMimeService\x12[\n\nSubmitMime\x12\".sendy.intake.v1.SubmitMimeRequest\x1a#.sendy.intake.v1.SubmitMimeResponse\"\x04\xd8\xf3\x18\x01\x12_\n\x10SubmitMimeStream\x12\".sendy.intake.v1.SubmitMimeRequest\x1a#.sendy.intake.v1.SubmitMimeResponse(\x01\x30\x01\x1a\x04\xc8\xf3\x18\x03\x32\xa4\x04\n\x0cQueueService\x12\x46\n\x05Lease\x12\x1d.sendy.intake.v1.LeaseRequest\x1a\x1e.sendy.intake.v1.LeaseResponse\x12H\n\x08ReadBody\x12 .sendy.intake.v1.ReadBodyRequest\x1a\x1a.sendy.intake.v1.BodyChunk\x12?\n\x05Renew\x12\x1a.sendy.intake.v1.LeaseList\x1a\x1a.sendy.intake.v1.LeaseList\x12I\n\x06Report\x12\x1e.sendy.intake.v1.ReportRequest\x1a\x1f.sendy.intake.v1.ReportResponse\x12I\n\x06Resume\x12\x1e.sendy.intake.v1.ResumeRequest\x1a\x1f.sendy.intake.v1.ResumeResponse\x12O\n\x08\x46indSent\x12 .sendy.intake.v1.FindSentRequest\x1a!.sendy.intake.v1.FindSentResponse\x12T\n\x0eRecordFeedback\x12\x19.sendy.intake.v1.Feedback\x1a\'.sendy.intake.v1.RecordFeedbackResponse\x1a\x04\xc8\xf3\x18\x03\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -54,8 +54,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MIMESERVICE'].methods_by_name['SubmitMime']._serialized_options = b'\330\363\030\001'
   _globals['_QUEUESERVICE']._loaded_options = None
   _globals['_QUEUESERVICE']._serialized_options = b'\310\363\030\003'
-  _globals['_VERDICT']._serialized_start=2728
-  _globals['_VERDICT']._serialized_end=2848
+  _globals['_VERDICT']._serialized_start=2849
+  _globals['_VERDICT']._serialized_end=2969
   _globals['_RESOLVEKEYREQUEST']._serialized_start=173
   _globals['_RESOLVEKEYREQUEST']._serialized_end=208
   _globals['_KEYOWNER']._serialized_start=211
@@ -85,33 +85,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LEASEDJOB']._serialized_start=1610
   _globals['_LEASEDJOB']._serialized_end=1837
   _globals['_SIGNINGKEY']._serialized_start=1839
-  _globals['_SIGNINGKEY']._serialized_end=1913
-  _globals['_READBODYREQUEST']._serialized_start=1915
-  _globals['_READBODYREQUEST']._serialized_end=1966
-  _globals['_BODYCHUNK']._serialized_start=1968
-  _globals['_BODYCHUNK']._serialized_end=1996
-  _globals['_HELDLEASE']._serialized_start=1998
-  _globals['_HELDLEASE']._serialized_end=2040
-  _globals['_LEASELIST']._serialized_start=2042
-  _globals['_LEASELIST']._serialized_end=2097
-  _globals['_ATTEMPTREPORT']._serialized_start=2100
-  _globals['_ATTEMPTREPORT']._serialized_end=2440
-  _globals['_RESUMEREQUEST']._serialized_start=2442
-  _globals['_RESUMEREQUEST']._serialized_end=2471
-  _globals['_RESUMERESPONSE']._serialized_start=2473
-  _globals['_RESUMERESPONSE']._serialized_end=2503
-  _globals['_REPORTREQUEST']._serialized_start=2505
-  _globals['_REPORTREQUEST']._serialized_end=2569
-  _globals['_REPORTRESPONSE']._serialized_start=2571
-  _globals['_REPORTRESPONSE']._serialized_end=2587
-  _globals['_FEEDBACK']._serialized_start=2589
-  _globals['_FEEDBACK']._serialized_end=2700
-  _globals['_RECORDFEEDBACKRESPONSE']._serialized_start=2702
-  _globals['_RECORDFEEDBACKRESPONSE']._serialized_end=2726
-  _globals['_IDENTITYSERVICE']._serialized_start=2851
-  _globals['_IDENTITYSERVICE']._serialized_end=3020
-  _globals['_MIMESERVICE']._serialized_start=3023
-  _globals['_MIMESERVICE']._serialized_end=3232
-  _globals['_QUEUESERVICE']._serialized_start=3235
-  _globals['_QUEUESERVICE']._serialized_end=3702
+  _globals['_SIGNINGKEY']._serialized_end=1940
+  _globals['_READBODYREQUEST']._serialized_start=1942
+  _globals['_READBODYREQUEST']._serialized_end=1993
+  _globals['_BODYCHUNK']._serialized_start=1995
+  _globals['_BODYCHUNK']._serialized_end=2023
+  _globals['_HELDLEASE']._serialized_start=2025
+  _globals['_HELDLEASE']._serialized_end=2067
+  _globals['_LEASELIST']._serialized_start=2069
+  _globals['_LEASELIST']._serialized_end=2124
+  _globals['_ATTEMPTREPORT']._serialized_start=2127
+  _globals['_ATTEMPTREPORT']._serialized_end=2467
+  _globals['_RESUMEREQUEST']._serialized_start=2469
+  _globals['_RESUMEREQUEST']._serialized_end=2498
+  _globals['_RESUMERESPONSE']._serialized_start=2500
+  _globals['_RESUMERESPONSE']._serialized_end=2530
+  _globals['_REPORTREQUEST']._serialized_start=2532
+  _globals['_REPORTREQUEST']._serialized_end=2596
+  _globals['_REPORTRESPONSE']._serialized_start=2598
+  _globals['_REPORTRESPONSE']._serialized_end=2614
+  _globals['_FINDSENTREQUEST']._serialized_start=2616
+  _globals['_FINDSENTREQUEST']._serialized_end=2672
+  _globals['_FINDSENTRESPONSE']._serialized_start=2674
+  _globals['_FINDSENTRESPONSE']._serialized_end=2708
+  _globals['_FEEDBACK']._serialized_start=2710
+  _globals['_FEEDBACK']._serialized_end=2821
+  _globals['_RECORDFEEDBACKRESPONSE']._serialized_start=2823
+  _globals['_RECORDFEEDBACKRESPONSE']._serialized_end=2847
+  _globals['_IDENTITYSERVICE']._serialized_start=2972
+  _globals['_IDENTITYSERVICE']._serialized_end=3141
+  _globals['_MIMESERVICE']._serialized_start=3144
+  _globals['_MIMESERVICE']._serialized_end=3353
+  _globals['_QUEUESERVICE']._serialized_start=3356
+  _globals['_QUEUESERVICE']._serialized_end=3904
 # @@protoc_insertion_point(module_scope)

@@ -494,20 +494,24 @@ class SigningKey(_message.Message):
     DOMAIN_FIELD_NUMBER: _builtins.int
     SELECTOR_FIELD_NUMBER: _builtins.int
     SEALED_PRIVATE_KEY_FIELD_NUMBER: _builtins.int
+    PREVIOUS_SELECTOR_FIELD_NUMBER: _builtins.int
     domain: _builtins.str
     selector: _builtins.str
     sealed_private_key: _builtins.bytes
     """PKCS #8, encrypted under SENDY_SECRET_KEY."""
+    previous_selector: _builtins.str
+    """Of the key that this one took over from, if any."""
     def __init__(
         self,
         *,
         domain: _builtins.str = ...,
         selector: _builtins.str = ...,
         sealed_private_key: _builtins.bytes = ...,
+        previous_selector: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["domain", b"domain", "sealed_private_key", b"sealed_private_key", "selector", b"selector"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["domain", b"domain", "previous_selector", b"previous_selector", "sealed_private_key", b"sealed_private_key", "selector", b"selector"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -751,6 +755,53 @@ class ReportResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReportResponse: _TypeAlias = ReportResponse  # noqa: Y015
+
+@_typing.final
+class FindSentRequest(_message.Message):
+    """What a provider says of a message."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
+    RECIPIENT_FIELD_NUMBER: _builtins.int
+    message_id: _builtins.str
+    """With or without its brackets."""
+    recipient: _builtins.str
+    def __init__(
+        self,
+        *,
+        message_id: _builtins.str = ...,
+        recipient: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message_id", b"message_id", "recipient", b"recipient"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindSentRequest: _TypeAlias = FindSentRequest  # noqa: Y015
+
+@_typing.final
+class FindSentResponse(_message.Message):
+    """The job that was found."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    job_id: _builtins.str
+    """Empty if none fits, or several do."""
+    def __init__(
+        self,
+        *,
+        job_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_id", b"job_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindSentResponse: _TypeAlias = FindSentResponse  # noqa: Y015
 
 @_typing.final
 class Feedback(_message.Message):

@@ -302,6 +302,11 @@ class QueueServiceStub:
                 request_serializer=sendy_dot_intake_dot_v1_dot_internal__pb2.ResumeRequest.SerializeToString,
                 response_deserializer=sendy_dot_intake_dot_v1_dot_internal__pb2.ResumeResponse.FromString,
                 _registered_method=True)
+        self.FindSent = channel.unary_unary(
+                '/sendy.intake.v1.QueueService/FindSent',
+                request_serializer=sendy_dot_intake_dot_v1_dot_internal__pb2.FindSentRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_internal__pb2.FindSentResponse.FromString,
+                _registered_method=True)
         self.RecordFeedback = channel.unary_unary(
                 '/sendy.intake.v1.QueueService/RecordFeedback',
                 request_serializer=sendy_dot_intake_dot_v1_dot_internal__pb2.Feedback.SerializeToString,
@@ -348,6 +353,13 @@ class QueueServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindSent(self, request, context):
+        """Finds the one accepted job with a Message-ID and a recipient, for feedback that has lost its mark.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def RecordFeedback(self, request, context):
         """Records what happened after acceptance. Repeating it changes nothing.
         """
@@ -382,6 +394,11 @@ def add_QueueServiceServicer_to_server(servicer, server):
                     servicer.Resume,
                     request_deserializer=sendy_dot_intake_dot_v1_dot_internal__pb2.ResumeRequest.FromString,
                     response_serializer=sendy_dot_intake_dot_v1_dot_internal__pb2.ResumeResponse.SerializeToString,
+            ),
+            'FindSent': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindSent,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_internal__pb2.FindSentRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_internal__pb2.FindSentResponse.SerializeToString,
             ),
             'RecordFeedback': grpc.unary_unary_rpc_method_handler(
                     servicer.RecordFeedback,
@@ -525,6 +542,33 @@ class QueueService:
             '/sendy.intake.v1.QueueService/Resume',
             sendy_dot_intake_dot_v1_dot_internal__pb2.ResumeRequest.SerializeToString,
             sendy_dot_intake_dot_v1_dot_internal__pb2.ResumeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindSent(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.QueueService/FindSent',
+            sendy_dot_intake_dot_v1_dot_internal__pb2.FindSentRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_internal__pb2.FindSentResponse.FromString,
             options,
             channel_credentials,
             insecure,

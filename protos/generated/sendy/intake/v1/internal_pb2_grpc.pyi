@@ -88,6 +88,8 @@ class QueueServiceStub:
     """Ends attempts. Repeating a report changes nothing."""
     Resume: _aio.UnaryUnaryMultiCallable[_internal_pb2.ResumeRequest, _internal_pb2.ResumeResponse]
     """Makes some of the jobs that wait for a provider due now, since it is back."""
+    FindSent: _aio.UnaryUnaryMultiCallable[_internal_pb2.FindSentRequest, _internal_pb2.FindSentResponse]
+    """Finds the one accepted job with a Message-ID and a recipient, for feedback that has lost its mark."""
     RecordFeedback: _aio.UnaryUnaryMultiCallable[_internal_pb2.Feedback, _internal_pb2.RecordFeedbackResponse]
     """Records what happened after acceptance. Repeating it changes nothing."""
 
@@ -133,6 +135,14 @@ class QueueServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_internal_pb2.ResumeRequest, _abc.Awaitable[_internal_pb2.ResumeResponse]],
     ) -> _abc.Awaitable[_internal_pb2.ResumeResponse]:
         """Makes some of the jobs that wait for a provider due now, since it is back."""
+
+    @_abc_1.abstractmethod
+    def FindSent(
+        self,
+        request: _internal_pb2.FindSentRequest,
+        context: _aio.ServicerContext[_internal_pb2.FindSentRequest, _abc.Awaitable[_internal_pb2.FindSentResponse]],
+    ) -> _abc.Awaitable[_internal_pb2.FindSentResponse]:
+        """Finds the one accepted job with a Message-ID and a recipient, for feedback that has lost its mark."""
 
     @_abc_1.abstractmethod
     def RecordFeedback(
