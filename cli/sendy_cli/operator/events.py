@@ -42,14 +42,14 @@ def events(
 
     from sendy.events.v1.events_pb2 import AccountEvent
     from sendy_cli.operator.topic import follow
-    from sendy_common.events.topics import ACCOUNT_EVENT_TYPES, ACCOUNT_EVENTS, EVENT_TYPES, JOB_EVENTS
+    from sendy_common.events.topics import ACCOUNT_EVENTS, ACCOUNT_TOPIC_TYPES, EVENT_TYPES, JOB_EVENTS
     from sendy_common.runtime.settings import KafkaSettings, load
 
     wanted = {name if "." in name else f"job.{name}" for name in types or []}
     if topic is None:
         topic = Topics.ALL if wanted else Topics.JOBS
     offered = {} if topic is Topics.ACCOUNTS else dict.fromkeys(EVENT_TYPES, JOB_EVENTS)
-    offered |= {} if topic is Topics.JOBS else dict.fromkeys(ACCOUNT_EVENT_TYPES, ACCOUNT_EVENTS)
+    offered |= {} if topic is Topics.JOBS else dict.fromkeys(ACCOUNT_TOPIC_TYPES, ACCOUNT_EVENTS)
     if unknown := wanted.difference(offered):
         fail(Exit.BAD_INPUT, f"There is no event type {min(unknown)} here. The types are {', '.join(offered)}.")
     topics = list(dict.fromkeys(offered[name] for name in sorted(wanted or offered)))

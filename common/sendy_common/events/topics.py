@@ -15,6 +15,9 @@ from sendy_common.rpc.api import allowed_values
 EVENT_TYPES = tuple(allowed_values(JobEvent.DESCRIPTOR.fields_by_name["type"]))
 TRACKING_EVENT_TYPES = ("job.opened", "job.clicked")
 ACCOUNT_EVENT_TYPES = tuple(allowed_values(AccountEvent.DESCRIPTOR.fields_by_name["type"]))
+# On the same topic, for `sendy repair`. No webhook can ask for them.
+JOURNAL_EVENT_TYPES = ("account.closed", "suppressions.changed")
+ACCOUNT_TOPIC_TYPES = (*ACCOUNT_EVENT_TYPES, *JOURNAL_EVENT_TYPES)
 
 Event = JobEvent | AccountEvent
 
@@ -70,7 +73,7 @@ ACCOUNT_EVENTS = Topic("sendy.account-events.v1", read_account_event, attrgetter
 def topic_of(payload: bytes) -> Topic:
     """For an event that was stored apart from its topic. Both kinds have `type` under one number."""
     try:
-        return ACCOUNT_EVENTS if AccountEvent.FromString(payload).type in ACCOUNT_EVENT_TYPES else JOB_EVENTS
+        return ACCOUNT_EVENTS if AccountEvent.FromString(payload).type in ACCOUNT_TOPIC_TYPES else JOB_EVENTS
     except DecodeError:
         return JOB_EVENTS
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from sendy.common.v1.types_pb2 import JobError
-from sendy.events.v1.events_pb2 import JobEvent
+from sendy.events.v1.events_pb2 import JobEvent, Recovery
 from sendy_common.fields import timestamp
 from sendy_intake.jobs.lifecycle import Event, Job
 
@@ -72,4 +72,20 @@ def _without_texts(job: Job, event: Event) -> JobEvent:
         provider=event.provider,
         detail=event.detail,
         job_created_at=timestamp(job.created_at),
+        recovery=_recovery(job, event) if event.status == "queued" else None,
+    )
+
+
+def _recovery(job: Job, event: Event) -> Recovery:
+    due_at, scheduled_at = timestamp(job.next_attempt_at), timestamp(job.scheduled_at)
+    if event.sequence > 1:
+        return Recovery(due_at=due_at, scheduled_at=scheduled_at)
+    return Recovery(
+        due_at=due_at,
+        scheduled_at=scheduled_at,
+        expires_at=timestamp(job.expires_at),
+        key_space=job.key_space,
+        keyed_fingerprint=job.keyed_fingerprint,
+        request_id=job.request_id,
+        to_count=job.to_count,
     )

@@ -43,6 +43,8 @@ def _fanouts(events: Sequence[Event], endpoints: list[Row]) -> Iterator[Fanout]:
         targets = [Target(new_id(), each["id"]) for each in by_account.get(event.account_id, ()) if _wants(each, event)]
         if targets:
             job_id = event.job_id if isinstance(event, JobEvent) else None
+            if isinstance(event, JobEvent):
+                event.ClearField("recovery")
             yield Fanout(event.id, event.type, job_id, event.SerializeToString(), targets)
 
 
