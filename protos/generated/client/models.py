@@ -27,6 +27,7 @@ class AccountEvent(TypedDict):
     scope: NotRequired['str']  # For `api_key.*`: its scope.
     leaked: NotRequired['bool']  # For `api_key.revoked`: whether it, or a key that it came from, was reported as leaked.
     grant_id: NotRequired['str']  # For `credits.granted`: the grant's id.
+    suppression_changes: 'list[SuppressionChange]'  # For `suppressions.changed`.
 
 
 class AccountEventPost(TypedDict):
@@ -377,6 +378,7 @@ JobEvent = TypedDict("JobEvent", {
     "template": 'str',  # The name that the email's template had when it was sent. Empty without a template.
     "template_version": 'int',  # The version of that template, or 0.
     "resend_of": NotRequired['str'],  # The job whose message this one sends again. Absent unless it is a resend.
+    "recovery": NotRequired['Recovery'],  # On the events of a queued job. Webhooks do not carry it.
 })
 
 
@@ -541,6 +543,16 @@ ReceiveWebhookResponse = TypedDict("ReceiveWebhookResponse", {
 })
 
 
+class Recovery(TypedDict):
+    due_at: NotRequired['str']  # When its next attempt is due.
+    scheduled_at: NotRequired['str']
+    expires_at: NotRequired['str']  # This and the rest are only on a job's first event.
+    key_space: 'str'
+    keyed_fingerprint: 'str'  # The submission's fingerprint under a secret, so that it tells nothing of the message.
+    request_id: 'str'
+    to_count: NotRequired['int']
+
+
 class RejectedEntry(TypedDict):
     index: 'int'  # Its place in the request, from 0.
     message: 'str'
@@ -613,6 +625,18 @@ class Suppression(TypedDict):
     job_id: 'str'  # The job that bounced, drew the complaint or was unsubscribed from, if any.
     created_at: NotRequired['str']
     stream: 'str'  # The one stream on which it holds. Empty when it holds for the whole account.
+
+
+class SuppressionChange(TypedDict):
+    id: 'str'  # The entry's or the block's.
+    account_id: 'str'  # Empty for a block in all accounts.
+    address: 'str'
+    stream: 'str'
+    reason: 'str'  # The entry's reason, or `block`.
+    job_id: 'str'  # The job that caused it, if any.
+    created_at: NotRequired['str']
+    removed: 'bool'
+    time: NotRequired['str']
 
 
 class SuppressionList(TypedDict):

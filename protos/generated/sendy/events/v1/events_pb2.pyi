@@ -13,10 +13,10 @@ import builtins as _builtins
 import sys
 import typing as _typing
 
-if sys.version_info >= (3, 10):
-    from typing import TypeAlias as _TypeAlias
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
 else:
-    from typing_extensions import TypeAlias as _TypeAlias
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -52,6 +52,7 @@ class JobEvent(_message.Message):
     TEMPLATE_FIELD_NUMBER: _builtins.int
     TEMPLATE_VERSION_FIELD_NUMBER: _builtins.int
     RESEND_OF_FIELD_NUMBER: _builtins.int
+    RECOVERY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The same on every copy of the event."""
     type: _builtins.str
@@ -94,6 +95,10 @@ class JobEvent(_message.Message):
     def job_created_at(self) -> _timestamp_pb2.Timestamp:
         """When the job was made."""
 
+    @_builtins.property
+    def recovery(self) -> Global___Recovery:
+        """On the events of a queued job. Webhooks do not carry it."""
+
     def __init__(
         self,
         *,
@@ -120,16 +125,117 @@ class JobEvent(_message.Message):
         template: _builtins.str = ...,
         template_version: _builtins.int = ...,
         resend_of: _builtins.str | None = ...,
+        recovery: Global___Recovery | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of", "error", b"error", "job_created_at", b"job_created_at", "resend_of", b"resend_of", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of", "error", b"error", "job_created_at", b"job_created_at", "recovery", b"recovery", "resend_of", b"resend_of", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of", "account_id", b"account_id", "api_key_id", b"api_key_id", "attempts", b"attempts", "delivery_status", b"delivery_status", "detail", b"detail", "email_id", b"email_id", "error", b"error", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "job_created_at", b"job_created_at", "job_id", b"job_id", "message_id", b"message_id", "provider", b"provider", "recipient", b"recipient", "resend_of", b"resend_of", "sequence", b"sequence", "status", b"status", "stream", b"stream", "tags", b"tags", "template", b"template", "template_version", b"template_version", "time", b"time", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of", "account_id", b"account_id", "api_key_id", b"api_key_id", "attempts", b"attempts", "delivery_status", b"delivery_status", "detail", b"detail", "email_id", b"email_id", "error", b"error", "from", b"from", "id", b"id", "idempotency_key", b"idempotency_key", "job_created_at", b"job_created_at", "job_id", b"job_id", "message_id", b"message_id", "provider", b"provider", "recipient", b"recipient", "recovery", b"recovery", "resend_of", b"resend_of", "sequence", b"sequence", "status", b"status", "stream", b"stream", "tags", b"tags", "template", b"template", "template_version", b"template_version", "time", b"time", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__resend_of: _TypeAlias = _typing.Literal["resend_of"]  # noqa: Y015
     _WhichOneofArgType__resend_of: _TypeAlias = _typing.Literal["_resend_of", b"_resend_of"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__resend_of) -> _WhichOneofReturnType__resend_of | None: ...
 
 Global___JobEvent: _TypeAlias = JobEvent  # noqa: Y015
+
+@_typing.final
+class Recovery(_message.Message):
+    """What `sendy repair` needs besides, to bring a job back."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DUE_AT_FIELD_NUMBER: _builtins.int
+    SCHEDULED_AT_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    KEY_SPACE_FIELD_NUMBER: _builtins.int
+    KEYED_FINGERPRINT_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    TO_COUNT_FIELD_NUMBER: _builtins.int
+    key_space: _builtins.str
+    keyed_fingerprint: _builtins.bytes
+    """The submission's fingerprint under a secret, so that it tells nothing of the message."""
+    request_id: _builtins.str
+    to_count: _builtins.int
+    @_builtins.property
+    def due_at(self) -> _timestamp_pb2.Timestamp:
+        """When its next attempt is due."""
+
+    @_builtins.property
+    def scheduled_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def expires_at(self) -> _timestamp_pb2.Timestamp:
+        """This and the rest are only on a job's first event."""
+
+    def __init__(
+        self,
+        *,
+        due_at: _timestamp_pb2.Timestamp | None = ...,
+        scheduled_at: _timestamp_pb2.Timestamp | None = ...,
+        expires_at: _timestamp_pb2.Timestamp | None = ...,
+        key_space: _builtins.str = ...,
+        keyed_fingerprint: _builtins.bytes = ...,
+        request_id: _builtins.str = ...,
+        to_count: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_to_count", b"_to_count", "due_at", b"due_at", "expires_at", b"expires_at", "scheduled_at", b"scheduled_at", "to_count", b"to_count"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_to_count", b"_to_count", "due_at", b"due_at", "expires_at", b"expires_at", "key_space", b"key_space", "keyed_fingerprint", b"keyed_fingerprint", "request_id", b"request_id", "scheduled_at", b"scheduled_at", "to_count", b"to_count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__to_count: _TypeAlias = _typing.Literal["to_count"]  # noqa: Y015
+    _WhichOneofArgType__to_count: _TypeAlias = _typing.Literal["_to_count", b"_to_count"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__to_count) -> _WhichOneofReturnType__to_count | None: ...
+
+Global___Recovery: _TypeAlias = Recovery  # noqa: Y015
+
+@_typing.final
+class SuppressionChange(_message.Message):
+    """A suppression entry or an operator's block that was added or removed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    STREAM_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    CREATED_AT_FIELD_NUMBER: _builtins.int
+    REMOVED_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The entry's or the block's."""
+    account_id: _builtins.str
+    """Empty for a block in all accounts."""
+    address: _builtins.str
+    stream: _builtins.str
+    reason: _builtins.str
+    """The entry's reason, or `block`."""
+    job_id: _builtins.str
+    """The job that caused it, if any."""
+    removed: _builtins.bool
+    @_builtins.property
+    def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        account_id: _builtins.str = ...,
+        address: _builtins.str = ...,
+        stream: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        job_id: _builtins.str = ...,
+        created_at: _timestamp_pb2.Timestamp | None = ...,
+        removed: _builtins.bool = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "address", b"address", "created_at", b"created_at", "id", b"id", "job_id", b"job_id", "reason", b"reason", "removed", b"removed", "stream", b"stream", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SuppressionChange: _TypeAlias = SuppressionChange  # noqa: Y015
 
 @_typing.final
 class AccountEvent(_message.Message):
@@ -160,6 +266,7 @@ class AccountEvent(_message.Message):
     SCOPE_FIELD_NUMBER: _builtins.int
     LEAKED_FIELD_NUMBER: _builtins.int
     GRANT_ID_FIELD_NUMBER: _builtins.int
+    SUPPRESSION_CHANGES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The same on every copy of the event. Drop an event whose id you have seen."""
     type: _builtins.str
@@ -204,6 +311,10 @@ class AccountEvent(_message.Message):
     def related_job_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For `address.erased`: jobs that keep their recipient, but whose email was erased."""
 
+    @_builtins.property
+    def suppression_changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___SuppressionChange]:
+        """For `suppressions.changed`."""
+
     def __init__(
         self,
         *,
@@ -227,10 +338,11 @@ class AccountEvent(_message.Message):
         scope: _builtins.str | None = ...,
         leaked: _builtins.bool | None = ...,
         grant_id: _builtins.str | None = ...,
+        suppression_changes: _abc.Iterable[Global___SuppressionChange] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_grant_id", b"_grant_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_scope", b"_scope", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "grant_id", b"grant_id", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "scope", b"scope", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_grant_id", b"_grant_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_scope", b"_scope", "account_id", b"account_id", "actor", b"actor", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "grant_id", b"grant_id", "id", b"id", "job_ids", b"job_ids", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "related_job_ids", b"related_job_ids", "scope", b"scope", "time", b"time", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_grant_id", b"_grant_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_scope", b"_scope", "account_id", b"account_id", "actor", b"actor", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "grant_id", b"grant_id", "id", b"id", "job_ids", b"job_ids", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "related_job_ids", b"related_job_ids", "scope", b"scope", "suppression_changes", b"suppression_changes", "time", b"time", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__actor_api_key_id: _TypeAlias = _typing.Literal["actor_api_key_id"]  # noqa: Y015
     _WhichOneofArgType__actor_api_key_id: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id"]  # noqa: Y015
