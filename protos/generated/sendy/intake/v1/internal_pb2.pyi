@@ -78,10 +78,15 @@ class KeyOwner(_message.Message):
     KEY_ID_FIELD_NUMBER: _builtins.int
     DOMAINS_FIELD_NUMBER: _builtins.int
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    KEY_NAME_FIELD_NUMBER: _builtins.int
+    EMAIL_FIELD_NUMBER: _builtins.int
     account_id: _builtins.str
     scope: _builtins.str
     account_name: _builtins.str
     key_id: _builtins.str
+    key_name: _builtins.str
+    email: _builtins.str
+    """For a person's sign-in. `key_id` is then the member's or the operator's id."""
     @_builtins.property
     def domains(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The only domains that it may send from. Empty means all."""
@@ -97,10 +102,12 @@ class KeyOwner(_message.Message):
         key_id: _builtins.str = ...,
         domains: _abc.Iterable[_builtins.str] | None = ...,
         expires_at: _timestamp_pb2.Timestamp | None = ...,
+        key_name: _builtins.str = ...,
+        email: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "account_name", b"account_name", "domains", b"domains", "expires_at", b"expires_at", "key_id", b"key_id", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "account_name", b"account_name", "domains", b"domains", "email", b"email", "expires_at", b"expires_at", "key_id", b"key_id", "key_name", b"key_name", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
