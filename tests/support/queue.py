@@ -11,6 +11,7 @@ from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.db.database import Database
 from sendy_common.fields import new_id
 from sendy_common.fields.addresses import parse_address
+from sendy_common.secrets.tracking_links import TrackingLinks
 from sendy_intake.accounts import store as account_store
 from sendy_intake.jobs import leases
 from sendy_intake.jobs.lifecycle import RetryPolicy
@@ -20,6 +21,7 @@ from sendy_intake.streams import store as stream_store
 from sendy_intake.submissions.draft import Draft, DraftEmail
 from sendy_intake.submissions.enqueue import Enqueuer
 from sendy_intake.submissions.submit import Submitter
+from sendy_intake.submissions.tracked import Tracker
 
 LEASE = timedelta(seconds=60)
 
@@ -61,7 +63,7 @@ class QueueRig:
     def __init__(self, db):
         self.db = db
         self.queue = Queue(db, lambda: None)
-        self.submitter = Submitter(db.send_path, Enqueuer(self.queue), None)
+        self.submitter = Submitter(db.send_path, Enqueuer(self.queue), None, Tracker(TrackingLinks(SecretStr("key"))))
         self.outcomes = Outcomes(self.queue, None, RetryPolicy(base_seconds=1e-6, max_attempts=12))
 
     async def account(self, *providers, credits=1_000_000):

@@ -24,6 +24,7 @@ from sendy.intake.v1 import (
     streams_pb2,
     subscriptions_pb2,
     templates_pb2,
+    tracking_pb2,
 )
 from sendy.suppression.v1.internal_pb2_grpc import CheckServiceStub
 from sendy_common.db.database import Database
@@ -36,6 +37,7 @@ from sendy_common.rpc.auth import KeyCache
 from sendy_common.rpc.process import Process
 from sendy_common.secrets.key_check import check_secret_key
 from sendy_common.secrets.sealing import sealer
+from sendy_common.secrets.tracking_links import TrackingLinks
 from sendy_common.secrets.unsubscribe_links import UnsubscribeLinks
 from sendy_intake import account_events, tables
 from sendy_intake.accounts.identity import Identity
@@ -77,10 +79,12 @@ from sendy_intake.submissions.from_template import Writer
 from sendy_intake.submissions.intake import Intake
 from sendy_intake.submissions.servicers import Emails, Mime
 from sendy_intake.submissions.submit import Submitter
+from sendy_intake.submissions.tracked import Tracker
 from sendy_intake.templates.editing import Editor
 from sendy_intake.templates.rendering import Renderer
 from sendy_intake.templates.sandbox import Sandbox
 from sendy_intake.templates.servicers import Templates
+from sendy_intake.tracking.recording import Visits
 
 JOB_OUTBOX = Outbox("outbox", JOB_EVENTS, lock_id=1)
 GAUGES = {
@@ -110,7 +114,8 @@ async def start(process: Process, settings: Settings) -> None:
     process.exits.push_async_callback(sandbox.close)
     renderer = Renderer(db, sandbox)
     writer = Writer(renderer, UnsubscribeLinks(settings.secret_key, settings.public_url))
-    intake = Intake(Submitter(db.send_path, Enqueuer(queue), writer))
+    tracker = Tracker(TrackingLinks(settings.secret_key, settings.public_url, settings.secret_key_old))
+    intake = Intake(Submitter(db.send_path, Enqueuer(queue), writer, tracker))
     ownership = Ownership(db, queue, Dns(settings.dns_server, settings.spf_include), cipher)
     identity, keys, domains = Identity(db), ApiKeys(db, queue), Domains(db, ownership, settings.spf_include)
 
@@ -136,6 +141,7 @@ async def start(process: Process, settings: Settings) -> None:
     process.serve(streams_pb2.DESCRIPTOR, StreamService=Streams(db, bool(settings.public_url)))
     process.serve(content_pb2.DESCRIPTOR, ContentService=Content(db))
     process.serve(subscriptions_pb2.DESCRIPTOR, SubscriptionService=Subscriptions(queue, suppression))
+    process.serve(tracking_pb2.DESCRIPTOR, TrackingService=Visits(queue))
     process.serve(templates_pb2.DESCRIPTOR, TemplateService=Templates(db, Editor(db, sandbox), renderer))
     process.serve(stats_pb2.DESCRIPTOR, StatsService=Stats(db), StatsAdminService=Stats(db))
     process.serve(internal_credits_pb2.DESCRIPTOR, BalanceService=Balances(db))

@@ -94,7 +94,7 @@ def test_any_other_stray_carriage_return_is_named(rest):
 
 @given(st.sampled_from(["to", "cc", "bcc", "TO", "\\u0074o", "t\\u006F"]), st.booleans(), st.data())
 def test_recipients_for_sendgrid_are_found_however_they_are_written(member, is_encoded, data):
-    decoy = json.dumps({"note": data.draw(st.text("\\\"'{}[]: ", max_size=6)), "sub": {"a": ["}"]}})
+    decoy = json.dumps({"note": data.draw(st.text("\\\"'{}[]: ", max_size=6)), "other": {"a": ["}"]}})
     value = f'{decoy[:-1]}, "{member}" : ["b@example.org"]}}'
     cut = data.draw(st.integers(1, len(value) - 1))
     pieces = [encoded_words(piece) if is_encoded else piece for piece in (value[:cut], value[cut:])]

@@ -101,9 +101,9 @@ def _body(parsed: ParsedEmail, unique: str) -> Pieces:
     """mixed(alternative(text, related(html, inline files)), other files), less any container of one."""
     inline = [each for each in parsed.attachments if each.content_id and parsed.html]
     attached = [each for each in parsed.attachments if not (each.content_id and parsed.html)]
-    views = [_text("plain", parsed.text)] if parsed.text else []
+    views = [text_part("plain", parsed.text)] if parsed.text else []
     if parsed.html:
-        views.append(_multipart("related", unique, [_text("html", parsed.html), *map(_file, inline)]))
+        views.append(_multipart("related", unique, [text_part("html", parsed.html), *map(_file, inline)]))
     return _multipart("mixed", unique, [_multipart("alternative", unique, views), *map(_file, attached)])
 
 
@@ -120,7 +120,7 @@ def _multipart(subtype: str, unique: str, parts: list[Pieces]) -> Pieces:
     return chain(*pieces, [f"\r\n--{boundary}--\r\n".encode()])
 
 
-def _text(subtype: str, text: bytes) -> Pieces:
+def text_part(subtype: str, text: bytes) -> Pieces:
     body: Pieces = _lines(text)
     if text.isascii() and all(b"\0" not in lines and fits(lines) for lines in _lines(text)):
         encoding = "7bit"

@@ -4,13 +4,14 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from sendy_common.errors import SendyError, bad_field, invalid
 from sendy_common.fields import one_line, quoted
-from sendy_common.fields.addresses import Address
+from sendy_common.fields.addresses import Address, parse_address
 from sendy_common.fields.limits import MAX_RECIPIENTS
 from sendy_common.fields.streams import DEFAULT_STREAM, stream_name
 from sendy_common.rpc.auth import Caller
@@ -57,6 +58,7 @@ class DraftEmail:
     template: str = ""  # its name, once the email is written from it
     template_version: int = 0
     resend_of: str | None = None  # the job whose message it sends again
+    trackable: bool = False  # it may be HTML to one recipient, and its stream's settings have yet to be applied
     job_ids: list[str] = field(default_factory=list)  # one for each recipient, once it is being submitted
     unwritten: Unwritten | Unlinked | None = None  # if set, `subject` and `content` are not final yet
 
@@ -137,6 +139,15 @@ def distinct_recipients(addresses: Iterable[Address]) -> list[Address]:
     if not first:
         raise bad_field("to", "is required.")
     return list(first.values())
+
+
+def return_address(envelope_sender: str, sender: Address) -> str:
+    """The envelope sender if it is in the verified domain. Any other could aim bounces at a stranger."""
+    with suppress(SendyError):
+        given = parse_address("MAIL FROM", envelope_sender)
+        if f".{given.domain}".endswith(f".{sender.domain}"):
+            return given.text
+    return sender.text
 
 
 def tags_as_json(field: str, tags: Sequence[tuple[str, str]]) -> str:

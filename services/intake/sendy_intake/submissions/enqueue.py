@@ -48,7 +48,7 @@ class Enqueuer:
     async def review(self, draft: Draft) -> Row:
         """Raises what would refuse the draft now, before any costly work on it. Returns the facts."""
         facts = await self._reviews.submit(draft.account_id, draft)
-        if refusal := policy.refusal(draft, facts):
+        if (refusal := policy.refusal(draft, facts)) and not isinstance(refusal, policy.NotYetTracked):
             raise refusal
         return facts
 

@@ -10,10 +10,9 @@ from sendy_common.errors import SendyError, bad_batch, invalid
 from sendy_common.fields import new_id, one_line
 from sendy_common.fields.limits import MAX_BATCH_EMAILS
 from sendy_common.fields.streams import DEFAULT_STREAM
-from sendy_common.mail import smtpapi
 from sendy_common.rpc.auth import Caller, domain_refusal
 from sendy_common.runtime import logs
-from sendy_intake.submissions import fingerprint, placeholders, policy
+from sendy_intake.submissions import fingerprint, placeholders, policy, provider_headers
 from sendy_intake.submissions.compose import compose
 from sendy_intake.submissions.draft import (
     MAX_MESSAGE_ID_LENGTH,
@@ -24,6 +23,7 @@ from sendy_intake.submissions.draft import (
     distinct_recipients,
     read_stream,
     required_key,
+    return_address,
     tags_as_json,
 )
 from sendy_intake.submissions.parsed_email import Mailbox, ParsedEmail, parse_email, shown_name
@@ -41,14 +41,14 @@ def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batc
     for position, request in enumerate(requests):
         try:
             parsed = parse_email(request)
-            stream, fault = read_stream("stream", [request.stream])
+            stream, fault = read_stream("stream", [request.stream.strip() or parsed.stream])
             email = _email(_as_written(parsed), stream)
         except SendyError as error:
             faults.setdefault(position, invalid(error.message, field=error.field))
             continue
         parsed_emails.append(parsed)
         emails.append(email)
-        fault = domain_refusal(caller.domains, [email.domain]) or fault or smtpapi.refusal(parsed.headers)
+        fault = domain_refusal(caller.domains, [email.domain]) or fault or provider_headers.read(parsed.headers).refusal
         if fault := fault or placeholders.subject_refusal(parsed) or policy.wrong_time(email):
             faults.setdefault(position, fault)
     refusal = bad_batch(faults) if batch and faults else faults.get(0)
@@ -109,10 +109,14 @@ def _with_brackets(header: str, value: str) -> str:
 
 def _email(parsed: ParsedEmail, stream: str) -> DraftEmail:
     email_id, sender = new_id(), parsed.sender.address
-    message_id = f"<{email_id}@{sender.domain}>"
+    message_id, envelope_sender = f"<{email_id}@{sender.domain}>", sender.text
     for name, value in parsed.headers:
         if name.lower() == "message-id":
             message_id = one_line(f"headers.{name}", value, MAX_MESSAGE_ID_LENGTH + len("<>"))
+        elif name.lower() == "return-path":  # it belongs to the envelope, and only the last server writes it
+            envelope_sender = return_address(value.strip("<>"), sender)
+            parsed = replace(parsed, headers=[each for each in parsed.headers if each[0] != name])
+    recipients = distinct_recipients(each.address for each in (*parsed.to, *parsed.cc, *parsed.bcc))
     now = datetime.now(UTC)
     date = max(parsed.scheduled_at or now, now)
 
@@ -133,8 +137,8 @@ def _email(parsed: ParsedEmail, stream: str) -> DraftEmail:
         id=email_id,
         sender=str(parsed.sender),
         domain=sender.domain,
-        envelope_sender=sender.text,
-        recipients=distinct_recipients(each.address for each in (*parsed.to, *parsed.cc, *parsed.bcc)),
+        envelope_sender=envelope_sender,
+        recipients=recipients,
         subject=parsed.subject,
         message_id=message_id,
         tags_json=tags_as_json("tags", parsed.tags),
@@ -143,5 +147,6 @@ def _email(parsed: ParsedEmail, stream: str) -> DraftEmail:
         expires_at=parsed.expires_at,
         to_count=len({each.address.key for each in parsed.to}),
         stream=stream,
+        trackable=len(recipients) == 1 and bool(parsed.html or parsed.template),
         unwritten=unwritten,
     )

@@ -1,22 +1,20 @@
 """Drafts a submission that came by SMTP. Only the header block is edited; the rest stays as it came."""
 
 import re
-from contextlib import suppress
 from email.utils import formatdate
 from itertools import islice
 
 from sendy.intake.v1.internal_pb2 import MimeSubmission
 from sendy_common.errors import SendyError, bad_field, invalid
 from sendy_common.fields import new_id, quoted, storable
-from sendy_common.fields.addresses import Address, parse_address
+from sendy_common.fields.addresses import parse_address
 from sendy_common.fields.limits import MAX_SUBJECT_LENGTH
-from sendy_common.mail import smtpapi
 from sendy_common.mail.headers import Head, field_pattern, read_head, without_mbox_line
 from sendy_common.mail.slicing import joined, slices, substituted
 from sendy_common.mail.transport import make_sendable, spoils_signature
 from sendy_common.mail.words import decode_words
 from sendy_common.rpc.auth import domain_refusal
-from sendy_intake.submissions import fingerprint
+from sendy_intake.submissions import fingerprint, provider_headers
 from sendy_intake.submissions.draft import (
     MAX_MESSAGE_ID_LENGTH,
     MAX_TAGS,
@@ -25,11 +23,13 @@ from sendy_intake.submissions.draft import (
     distinct_recipients,
     read_key,
     read_stream,
+    return_address,
     tags_as_json,
 )
 from sendy_intake.submissions.from_header import MAX_FROM_BYTES, Sender, read_sender
 
-_EDITED = field_pattern("bcc|sendy-[!-9;-~]*+|date|message-id|from")
+_PM_STREAM = "X-PM-Message-Stream"
+_EDITED = field_pattern(f"bcc|sendy-[!-9;-~]*+|date|message-id|from|{provider_headers.PRIVATE_NAMES}")
 _SPOILED = (
     "A signed part has a line over 998 bytes, a NUL or a bare CR, and mending that would break the signature. "
     "Encode the part as quoted-printable or base64 before signing."
@@ -42,8 +42,13 @@ def draft_from_smtp(submission: MimeSubmission) -> Draft:
     key = read_key("Sendy-Idempotency-Key", keys, may_be_quoted=False) if keys else ""
     recipients = distinct_recipients(parse_address("RCPT TO", each) for each in submission.recipients)
     sender, mended_from = _sender(head)
-    tags_json = tags_as_json("Sendy-Tag", [_tag(value) for value in _values(head, "sendy-tag", MAX_TAGS + 1)])
-    stream, bad_stream = read_stream("Sendy-Stream", [_decoded(each) for each in _values(head, "sendy-stream", 10)])
+    told = provider_headers.read(
+        (field.raw[: len(field.name)].decode(), _text(field.value)) for field in head.find(provider_headers.NAMES)
+    )
+    tags_json, bad_tags = _tags(head, told.tags)
+    # Sendy's own header wins, so that an application can send both while it moves.
+    own_streams = [_decoded(each) for each in _values(head, "sendy-stream", 10) if each]
+    stream, bad_stream = read_stream(*(("Sendy-Stream", own_streams) if own_streams else (_PM_STREAM, told.streams)))
     # Without a key nothing is ever compared, so the work is spared.
     mark = fingerprint.of_mime(submission.envelope_sender.lower(), recipients, content) if key else b""
     email_id = new_id()
@@ -54,7 +59,7 @@ def draft_from_smtp(submission: MimeSubmission) -> Draft:
         id=email_id,
         sender=str(sender),
         domain=sender.address.domain,
-        envelope_sender=_return_address(submission.envelope_sender, sender.address),
+        envelope_sender=return_address(submission.envelope_sender, sender.address),
         recipients=recipients,
         subject=storable(_decoded(head.first_value("subject")), MAX_SUBJECT_LENGTH),
         message_id=storable(message_id, MAX_MESSAGE_ID_LENGTH),
@@ -62,7 +67,7 @@ def draft_from_smtp(submission: MimeSubmission) -> Draft:
         content=make_sendable(content),
         stream=stream,
     )
-    refusal = bad_stream or smtpapi.refusal((field.name, _text(field.value)) for field in head.find(smtpapi.NAME))
+    refusal = bad_stream or told.refusal or bad_tags
     if email.content is not content and spoils_signature(content):
         refusal = refusal or invalid(_SPOILED)
     return Draft(
@@ -122,13 +127,16 @@ def _sender(head: Head) -> Sender:
     return read_sender(_text(given[0]))
 
 
-def _return_address(envelope_sender: str, sender: Address) -> str:
-    """The envelope sender if it is in the verified domain. Any other could aim bounces at a stranger."""
-    with suppress(SendyError):
-        given = parse_address("MAIL FROM", envelope_sender)
-        if f".{given.domain}".endswith(f".{sender.domain}"):
-            return given.text
-    return sender.text
+def _tags(head: Head, of_providers: list[tuple[str, str]]) -> tuple[str, SendyError | None]:
+    """Returns a fault in a provider's labels, to be raised only if this is no replay."""
+    own = [_tag(value) for value in _values(head, "sendy-tag", MAX_TAGS + 1)]
+    tags_json = tags_as_json("Sendy-Tag", own)
+    if not (more := [tag for tag in of_providers if tag not in own]):
+        return tags_json, None
+    try:
+        return tags_as_json("tags", own + more), None
+    except SendyError as error:
+        return tags_json, invalid(f"Categories, metadata and variables become tags. {error.message}", field="tags")
 
 
 def _tag(value: bytes) -> tuple[str, str]:

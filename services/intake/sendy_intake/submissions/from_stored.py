@@ -34,6 +34,7 @@ def email_from_stored(job: Job, content: bytes) -> DraftEmail:
         template=job.template,
         template_version=job.template_version,
         resend_of=job.id,
+        trackable=True,
     )
 
 

@@ -31,13 +31,13 @@ _HEADER_NAME = re.compile(r"[!-9;-~]{1,76}")  # RFC 5322 3.6.8
 _TOKEN = r"[\w!#$&^.+-]+"
 _CONTENT_TYPE = re.compile(rf'{_TOKEN}/{_TOKEN}( *; *{_TOKEN}=({_TOKEN}|"[ !#-\[\]-~]*"))*', re.ASCII)
 _CONTENT_ID = re.compile(r"[!-;=?-~]{1,250}")
+_STREAM_HEADER = "sendy-stream"  # for SDKs that drop the members that they do not know
 _HEADERS_WITH_FIELDS = ("from", "to", "cc", "bcc", "reply-to", "subject")
 _HEADERS_OF_OURS = (
     "mime-version",
     "content-type",
     "content-transfer-encoding",
     "dkim-signature",
-    "return-path",
 )
 
 
@@ -101,6 +101,7 @@ def parse_email(request: pb.SendEmailRequest) -> ParsedEmail:
         stream=request.stream.strip().lower() or DEFAULT_STREAM,
         template=read_choice(request.template) if request.HasField("template") else None,
     )
+    _choose_stream_by_header(parsed, request.stream)
     parsed.text, parsed.html = _texts(request)  # last, once every list is known to be short
     if parsed.template and (parsed.text or parsed.html):
         raise bad_field("template", "takes the place of `text` and `html`. Remove one or the other.")
@@ -109,6 +110,16 @@ def parse_email(request: pb.SendEmailRequest) -> ParsedEmail:
     if parsed.scheduled_at and parsed.expires_at and parsed.expires_at <= parsed.scheduled_at:
         raise bad_field("expires_at", "must be after `scheduled_at`, or the email could never be sent.")
     return parsed
+
+
+def _choose_stream_by_header(parsed: ParsedEmail, member: str) -> None:
+    named = next((value.lower() for name, value in parsed.headers if name.lower() == _STREAM_HEADER), None)
+    if named is None:
+        return
+    if named and member.strip() and named != parsed.stream:
+        raise bad_field("stream", "and the header `Sendy-Stream` name different streams. Keep one.")
+    parsed.stream = named or parsed.stream
+    parsed.headers = [(name, value) for name, value in parsed.headers if name.lower() != _STREAM_HEADER]
 
 
 def _texts(request: pb.SendEmailRequest) -> tuple[bytes, bytes]:
@@ -159,7 +170,7 @@ def _headers(given: Mapping[str, str]) -> list[tuple[str, str]]:
             raise bad_field("headers", f"has the name {quoted(name)}. Use printable ASCII with no space or colon.")
         if lower in _HEADERS_WITH_FIELDS:
             raise bad_field("headers", f"cannot set {name}. Use the field `{lower.replace('-', '_')}`.")
-        if lower in _HEADERS_OF_OURS or lower.startswith("sendy-"):
+        if lower in _HEADERS_OF_OURS or (lower.startswith("sendy-") and lower != _STREAM_HEADER):
             raise bad_field("headers", f"cannot set {name}, which belongs to Sendy. Remove it.")
         if lower in headers:
             raise bad_field("headers", f"has {name} twice, in different letter case. Keep one.")

@@ -15,6 +15,14 @@ from sendy_intake.submissions.store import key_name
 MAX_SCHEDULE = timedelta(days=30)
 
 
+class NotYetTracked(SendyError):
+    """Nothing refuses the draft but that its HTML must first be rewritten. No caller sees this."""
+
+    def __init__(self, facts: Row) -> None:
+        super().__init__("internal", "The email was not rewritten for tracking.")
+        self.facts = facts
+
+
 def wrong_time(email: DraftEmail) -> SendyError | None:
     if email.scheduled_at and email.scheduled_at > datetime.now(UTC) + MAX_SCHEDULE:
         return bad_field("scheduled_at", f"may be at most {MAX_SCHEDULE.days} days ahead.")
@@ -40,6 +48,8 @@ def refusal(draft: Draft, facts: Row) -> SendyError | None:
     if available_in(facts) < draft.job_count:
         message = f"This needs {draft.job_count} available credits, one for each recipient. Top up, then retry."
         return SendyError("insufficient_credits", message)
+    if any(email.trackable and email.stream in facts["tracking"] for email in draft.emails):
+        return NotYetTracked(facts)
     return None
 
 

@@ -32,13 +32,16 @@ def _facts(account: str, asked: str, *, lock: bool) -> str:
             SELECT ARRAY(SELECT sender_name FROM ({senders_store.signers(senders, lock=lock)}) signers) AS domains,
                 coalesce(array_agg(key) FILTER (WHERE kind IS NULL AND key <> 'default'), '{{}}') AS unknown_streams,
                 coalesce(array_agg(key) FILTER (WHERE kind = 'bulk'), '{{}}') AS bulk_streams,
+                coalesce(jsonb_object_agg(key, ARRAY[track_opens, track_clicks])
+                    FILTER (WHERE track_opens OR track_clicks), '{{}}') AS tracking,
                 coalesce(sum(value::integer) FILTER (WHERE kind = 'bulk'), 0) AS bulk_jobs, sum(value::integer) AS jobs
             FROM json_each_text({asked} -> 'jobs_by_stream') LEFT JOIN LATERAL (
-                SELECT kind FROM streams WHERE key <> 'default' AND account_id = {account} AND name = key
+                SELECT kind, track_opens, track_clicks FROM streams WHERE account_id = {account} AND name = key
+                    AND (key <> 'default' OR json_array_length({asked} -> 'trackable') > 0)
                 OFFSET 0 {"FOR KEY SHARE" if lock else ""}
             ) stream ON true
         ), facts AS MATERIALIZED (
-            SELECT domains, unknown_streams, bulk_streams, bulk_jobs, jobs,
+            SELECT domains, unknown_streams, bulk_streams, tracking, bulk_jobs, jobs,
                 account_id, granted, taken, low_at, stop_count, rate_limit,
                 {_RATE_ROOM.format("rate_clear_at")} AS rate_room,
                 {_RATE_ROOM.format("bulk_rate_clear_at")} AS bulk_room,
@@ -64,7 +67,7 @@ def _facts(account: str, asked: str, *, lock: bool) -> str:
 
 
 _FACTS = """domains, unknown_streams, bulk_streams, account_id, granted, taken, low_at, stop_count, rate_limit,
-    rate_room, bulk_room, paused, closed, templates_revision, now, leaked_keys, used_keys"""
+    rate_room, bulk_room, paused, closed, templates_revision, now, leaked_keys, used_keys, tracking"""
 _REVIEW = f"WITH {_facts('$1::uuid', '$2::json', lock=False)} SELECT {_FACTS} FROM facts"
 
 _CLEAR = "EXISTS (SELECT FROM clear)"
@@ -74,6 +77,7 @@ _ENQUEUE = f"""
     WITH {_facts("$5::uuid", "$6::json", lock=True)}, clear AS MATERIALIZED (
         SELECT granted, taken, jobs, bulk_jobs, stop_count FROM facts
         WHERE NOT (paused OR closed) AND used_keys = '{{}}' AND leaked_keys = '{{}}' AND unknown_streams = '{{}}'
+            AND NOT tracking ?| ARRAY(SELECT json_array_elements_text($6 -> 'trackable'))
             AND cardinality(domains) = json_array_length($6 -> 'domains')
             AND stop_count = coalesce($9::integer, (SELECT stop_count FROM balances WHERE account_id = $5))
             AND granted - taken >= jobs
@@ -182,6 +186,7 @@ def _asked(drafts: Sequence[Draft]) -> Json:
         "jobs_by_stream": dict(jobs_by_stream),
         "api_keys": {draft.api_key_id for draft in drafts if draft.api_key_id},
         "keys": keys,
+        "trackable": {email.stream for draft in drafts for email in draft.emails if email.trackable},
     }
     return Json(asked, msgspec.json.encode)
 

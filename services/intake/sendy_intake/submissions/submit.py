@@ -17,6 +17,7 @@ from sendy_intake.submissions import policy, store
 from sendy_intake.submissions.draft import Draft
 from sendy_intake.submissions.enqueue import Enqueuer
 from sendy_intake.submissions.from_template import Writer
+from sendy_intake.submissions.tracked import Tracker
 
 QUEUED = Counter("sendy_jobs_queued", "Jobs made.")
 
@@ -27,10 +28,11 @@ class Receipt(NamedTuple):
 
 
 class Submitter:
-    def __init__(self, db: Queries, enqueuer: Enqueuer, writer: Writer) -> None:
+    def __init__(self, db: Queries, enqueuer: Enqueuer, writer: Writer, tracker: Tracker) -> None:
         self._db = db
         self._enqueuer = enqueuer
         self._writer = writer
+        self._tracker = tracker
         self._twins = Turns(1)
         self._look_ups = Turns(1)
 
@@ -54,9 +56,16 @@ class Submitter:
         for email in draft.emails:
             email.job_ids = [new_id() for _ in email.recipients]
         with ExitStack() as quota:
-            if any(email.unwritten for email in draft.emails):
-                await self._writer.write(draft, await self._enqueuer.review(draft), quota)
-            jobs = await self._enqueuer.enqueue(draft)
+            if any(email.unwritten or email.resend_of for email in draft.emails):
+                facts = await self._enqueuer.review(draft)
+                if any(email.unwritten for email in draft.emails):
+                    await self._writer.write(draft, facts, quota)
+                await self._tracker.track(draft, facts)
+            try:
+                jobs = await self._enqueuer.enqueue(draft)
+            except policy.NotYetTracked as found:  # most mail is not tracked, so it is not looked up first
+                await self._tracker.track(draft, found.facts)
+                jobs = await self._enqueuer.enqueue(draft)
         QUEUED.inc(len(jobs))
         log.info("queued", account_id=draft.account_id, job_ids=[job.id for job in jobs])
         return jobs
