@@ -1,11 +1,12 @@
 """Gathers the commands. Every service starts through here, so their modules import nothing heavy at the top."""
 
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sendy_cli import audit, output, running
+from sendy_cli import audit, machine, output, running
 from sendy_cli.account import (
     batch,
     credits,
@@ -30,11 +31,14 @@ def _show_version(wanted: bool) -> None:
 
 
 def _start(
+    context: typer.Context,
+    data: Annotated[Path | None, typer.Option(help="Take the settings from this folder of `sendy init`.")] = None,
     _: Annotated[
         bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
     ] = False,
 ) -> None:
     output.escape_unprintable()
+    machine.use_data_folder(data, context.invoked_subcommand)
 
 
 app = typer.Typer(
@@ -45,6 +49,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # a fancy traceback would show secrets
 )
 for commands in (
+    machine.app,
     running.app,
     sending.app,
     batch.app,

@@ -26,10 +26,10 @@ def dev(
 ) -> None:
     """Run everything on this machine, with a local inbox."""
     from sendy_deploy.local import StartError
-    from sendy_deploy.local.stack import run_stack
+    from sendy_deploy.local.dev import run_dev
 
     try:
-        run_stack(data, free_ports=free_ports, replicas=replicas)
+        run_dev(data, free_ports=free_ports, replicas=replicas)
     except StartError as error:
         sys.exit(str(error))
 

@@ -44,6 +44,7 @@ class Settings(
     envoy_api_listen: HostPort = Field("0.0.0.0:8080", description="The public listener.")
     envoy_admin_listen: HostPort = Field("127.0.0.1:8081", description="The operator's listener.")
     envoy_console_listen: HostPort = Field("0.0.0.0:8082", description="The listener for accounts' pages.")
+    envoy_admin_tls: bool = Field(True, description="Whether the operator's listener uses the certificate too.")
     http_allow_cleartext: bool = Field(
         False, description="Serve plain HTTP beyond loopback, as behind a proxy that ends TLS."
     )
@@ -54,8 +55,9 @@ class Settings(
             f"SENDY_{name.upper()}"
             for name in ("envoy_api_listen", "envoy_admin_listen", "envoy_console_listen")
             if not is_loopback(split_host_port(getattr(self, name))[0])
+            and not (self.tls_cert and (self.envoy_admin_tls or name != "envoy_admin_listen"))
         ]
-        if exposed and not self.tls_cert and not self.http_allow_cleartext:
+        if exposed and not self.http_allow_cleartext:
             raise ValueError(
                 f"keys would cross the network in the clear to {' and '.join(exposed)}. Set SENDY_TLS_CERT and"
                 " SENDY_TLS_KEY, or listen on 127.0.0.1, or, behind a proxy that ends TLS, set"

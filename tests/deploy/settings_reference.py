@@ -26,7 +26,7 @@ This page is generated from the code by `REGENERATE=1 .venv/bin/pytest tests/dep
 _CLOSING = """
 ## Clients and the local stack
 
-`sendy dev` writes all but the last two to the file `env` in its data folder, with `SENDY_ADMIN_KEY` and `SENDY_KAFKA`.
+`sendy dev` writes all but the last four to the file `env` in its data folder, with `SENDY_ADMIN_KEY` and `SENDY_KAFKA`.
 
 | variable | meaning |
 |---|---|
@@ -38,7 +38,9 @@ _CLOSING = """
 | `SENDY_SMTP_PORT` | Its SMTP port. |
 | `SENDY_SMTPS_PORT` | Its SMTP port with implicit TLS. |
 | `SENDY_BOUNCE_PORT` | Its port for bounce mail. |
-| `SENDY_CACHE` | Where `sendy dev` keeps what it fetches, in place of `~/.cache/sendy` (root: `/var/cache/sendy`). |
+| `SENDY_CACHE` | Where fetched programs are kept, in place of `~/.cache/sendy` (root: `/var/cache/sendy`). |
+| `SENDY_DATA` | The folder of `sendy init`, as `sendy --data` gives it. A command takes its settings from there. |
+| `SENDY_BACKUPS` | In that folder's settings: where `sendy doctor` looks for backups. |
 | `SSL_CERT_FILE` | A CA file for the `sendy` commands, if your certificate is from a private CA. |
 """
 

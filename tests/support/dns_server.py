@@ -15,6 +15,7 @@ class DnsServer(socketserver.UDPServer):
         self.address = f"127.0.0.1:{self.server_address[1]}"
         self.records = {}
         self.aliases = {}  # CNAMEs, which it does not follow, like a server that is not recursive
+        self.others = {}  # by name and type, such as "MX": one value
         self.faults = {}  # by domain: "servfail" or "silent"
         self.queries = []
 
@@ -50,6 +51,8 @@ class _Handler(socketserver.BaseRequestHandler):
             response.set_rcode(dns.rcode.SERVFAIL)
         elif target := self.server.aliases.get(name):
             response.answer.append(dns.rrset.from_text(f"{name}.", 60, "IN", "CNAME", f"{target}."))
+        elif other := self.server.others.get((name, query.question[0].rdtype.name)):
+            response.answer.append(dns.rrset.from_text(f"{name}.", 60, "IN", query.question[0].rdtype, other))
         elif values := self.server.records.get(name):
             # A TXT string holds 255 bytes, so a DKIM key comes in pieces.
             pieces = [[text[at : at + 255] for at in range(0, len(text) or 1, 255)] for text in map(str.encode, values)]

@@ -32,7 +32,7 @@ def clean_environment():
         for name, value in os.environ.items()
         if name == "SENDY_CACHE" or not name.startswith(("SENDY_", "AWS_"))
     }
-    return kept | {"AWS_EC2_METADATA_DISABLED": "true"}
+    return kept | {"AWS_EC2_METADATA_DISABLED": "true", "SENDY_DATA": ""}
 
 
 def as_variables(settings):

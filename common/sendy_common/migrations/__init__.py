@@ -74,6 +74,11 @@ def require_stop_if_needed(url: str, revisions: Path) -> None:
     )
 
 
+def is_current(connection: Connection, revisions: Path) -> bool:
+    head = ScriptDirectory.from_config(_config(revisions)).get_current_head()
+    return MigrationContext.configure(connection).get_current_revision() == head
+
+
 def migrate(url: str, revisions: Path) -> None:
     """Brings a database up to date, a revision at a time. A second runner waits, then finds nothing to do."""
     with connect(url) as connection:

@@ -253,12 +253,16 @@ def load(kind: type[AnySettings]) -> AnySettings:
     try:
         return kind()
     except ValidationError as error:
-        problems = []
-        for problem in error.errors():
-            name = f"SENDY_{str(problem['loc'][0]).upper()}: " if problem["loc"] else ""
-            reason = "is not set" if problem["type"] == "missing" else problem["msg"]
-            problems.append(name + reason.removeprefix("Value error, "))
-        refuse(*problems)
+        refuse(*problems_in(error))
+
+
+def problems_in(error: ValidationError) -> list[str]:
+    problems = []
+    for problem in error.errors():
+        name = f"SENDY_{str(problem['loc'][0]).upper()}: " if problem["loc"] else ""
+        reason = "is not set" if problem["type"] == "missing" else problem["msg"]
+        problems.append(name + reason.removeprefix("Value error, "))
+    return problems
 
 
 def refuse(*problems: str) -> NoReturn:

@@ -1,4 +1,4 @@
-"""`sendy dev`: the whole of Sendy on one machine, with real Postgres, Kafka, Envoy and Mailpit."""
+"""The whole of Sendy on one machine, with real Postgres, Kafka and Envoy. `dev.py` adds an inbox."""
 
 
 class StartError(Exception):

@@ -3,6 +3,8 @@
 import asyncio
 import os
 import re
+from functools import partial
+from typing import Any
 
 import httpx
 import psycopg
@@ -11,36 +13,34 @@ from sendy_deploy.local import StartError
 from sendy_deploy.local.home import Home
 from sendy_deploy.local.postgres import database_url
 
-CREDITS = 10_000
-DOMAIN = "example.com"
-TRIES = 40
+TRIES = 120
 
 
-async def ensure_first_account(home: Home, admin_url: str, admin_key: str) -> str:
+async def call(method: str, url: str, key: str, **body: object) -> dict[str, Any]:
+    """Waits out a 503, since the services start together. A 409 means that an earlier start did it."""
+    async with httpx.AsyncClient(trust_env=False, verify=False, timeout=60) as client:  # plain HTTP on loopback
+        for _ in range(TRIES):
+            response = await client.request(method, url, json=body or None, headers={"Authorization": f"Bearer {key}"})
+            if response.status_code != 503:
+                break
+            await asyncio.sleep(0.25)
+    if response.is_error and response.status_code != 409:
+        raise StartError(f"Could not make the first account: {response.text}")
+    return dict(response.json())
+
+
+async def ensure_first_account(
+    home: Home, admin_url: str, admin_key: str, name: str, credits: int, *, trusted_domain: str = ""
+) -> str:
     """Returns its API key. Each step can be repeated, in case an earlier start was cut short."""
     if api_key := home.recall("api_key"):
         return api_key
-    headers = {"Authorization": f"Bearer {admin_key}"}
-    async with httpx.AsyncClient(
-        base_url=f"{admin_url}/v1/admin", headers=headers, trust_env=False, timeout=60
-    ) as admin:
-
-        async def post(path: str, **body: object) -> dict[str, str]:
-            for _ in range(TRIES):
-                response = await admin.post(path, json=body)
-                if response.status_code != 503:  # the services start together, and may not have met yet
-                    break
-                await asyncio.sleep(0.25)
-            if response.status_code != 409:
-                response.raise_for_status()
-            return dict(response.json())
-
-        account_id = home.recall("account_id") or home.remember(
-            "account_id", (await post("/accounts", name="Local"))["id"]
-        )
-        await post(f"/accounts/{account_id}/credits", amount=CREDITS, reference="first start")
-        await post(f"/accounts/{account_id}/domains", name=DOMAIN)
-        key = await post(f"/accounts/{account_id}/api-keys", name="Local", scope="full")
+    post, accounts = partial(call, "POST", key=admin_key), f"{admin_url}/v1/admin/accounts"
+    account_id = home.recall("account_id") or home.remember("account_id", (await post(accounts, name=name))["id"])
+    await post(f"{accounts}/{account_id}/credits", amount=credits, reference="first start")
+    if trusted_domain:
+        await post(f"{accounts}/{account_id}/domains", name=trusted_domain)
+    key = await post(f"{accounts}/{account_id}/api-keys", name=name[:40], scope="full")
     return home.remember("api_key", key["secret"])
 
 

@@ -65,7 +65,9 @@ class Home:
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise StartError(f"Another `sendy dev` is using {self.path}. Stop it, or pass --data.") from None
+            raise StartError(
+                f"Another `sendy dev` or `sendy up` is using {self.path}. Stop it, or pass --data."
+            ) from None
         self.env_file.unlink(missing_ok=True)
         self._state_file = self.path / "config/state.json"
         self._state: dict[str, str] = json.loads(self._state_file.read_text()) if self._state_file.exists() else {}

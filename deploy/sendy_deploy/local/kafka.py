@@ -1,6 +1,7 @@
 """The local stack's Kafka: one real broker that is its own controller."""
 
 import base64
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sendy_deploy.local.home import Home
@@ -8,7 +9,8 @@ from sendy_deploy.local.programs import Programs
 from sendy_deploy.local.supervisor import Part, Supervisor
 
 # A small heap and the quick compiler only: it starts in seconds, and shares its cores with all the rest.
-JAVA_FLAGS = ("-Xms256m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
+HEAP = ("-Xms256m", "-Xmx512m")
+JAVA_FLAGS = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
 
 
 def properties(home: Home) -> dict[str, str | int]:
@@ -42,12 +44,16 @@ def properties(home: Home) -> dict[str, str | int]:
 
 
 async def start_kafka(
-    home: Home, supervisor: Supervisor, programs: Programs, overrides: dict[str, str | int] | None = None
+    home: Home,
+    supervisor: Supervisor,
+    programs: Programs,
+    overrides: Mapping[str, str | int] = {},
+    heap: Sequence[str] = HEAP,
 ) -> None:
     config = home.path / "config/kafka.properties"
-    config.write_text("".join(f"{name}={value}\n" for name, value in (properties(home) | (overrides or {})).items()))
+    config.write_text("".join(f"{name}={value}\n" for name, value in {**properties(home), **overrides}.items()))
     cluster_id = base64.urlsafe_b64encode(b"\0" + bytes.fromhex(home.secret("kafka_cluster", 15))).decode().rstrip("=")
-    java: list[str | Path] = [programs.java, *JAVA_FLAGS, "-cp", programs.kafka_jars / "*"]
+    java: list[str | Path] = [programs.java, *heap, *JAVA_FLAGS, "-cp", programs.kafka_jars / "*"]
     # Formatting is part of every start, so that the broker comes back even if its folder was deleted.
     script = (
         "[ -e kafka/meta.properties ] ||"

@@ -5,6 +5,7 @@ import os
 import pwd
 import shutil
 import signal
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +32,12 @@ def database_url(home: Home, database: str) -> str:
     )
 
 
-async def start_postgres(home: Home, supervisor: Supervisor, binaries: Path) -> None:
+async def start_postgres(home: Home, supervisor: Supervisor, binaries: Path, overrides: Mapping[str, str] = {}) -> None:
     data = home.path / "postgres"
     if not data.exists():
         await _initialise(home, supervisor, binaries, data)
     path, options = _reach(data)
-    flags = [f"--{name}={value}" for name, value in SETTINGS.items()]
+    flags = [f"--{name}={value}" for name, value in {**SETTINGS, **overrides}.items()]
     port = home.port("postgres")
     command: list[str | Path] = [binaries / "postgres", "-D", path, "-p", str(port), *flags]
     await supervisor.start(Part("postgres", command, port, stop_signal=signal.SIGINT, spawn_options=options))

@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import os
+import shutil
 import signal
 import sys
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,8 @@ from sendy_deploy.local.home import HOST
 START_SECONDS = 120
 STOP_SECONDS = 30
 RESTART_SECONDS = 0.5
+MAX_LOG_BYTES = 20 * 1024 * 1024
+OLD_LOGS = 3
 
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
@@ -30,11 +33,13 @@ class Part:
     environment: Mapping[str, str] = field(default_factory=lambda: os.environ)
     stop_signal: int = signal.SIGTERM
     spawn_options: dict[str, Any] = field(default_factory=dict)
+    host: str = HOST
 
 
 class Supervisor:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, stop_seconds: float = STOP_SECONDS) -> None:
         self._folder = folder
+        self._stop_seconds = stop_seconds
         self._running: dict[str, tuple[Part, asyncio.subprocess.Process]] = {}
         self._keepers: list[asyncio.Task[None]] = []
 
@@ -49,7 +54,7 @@ class Supervisor:
     async def start(self, part: Part) -> None:
         process = await self._spawn(part)
         deadline = asyncio.get_running_loop().time() + START_SECONDS
-        while not await _accepts(part.port):
+        while not await _accepts(part.host, part.port):
             if process.returncode is not None or asyncio.get_running_loop().time() > deadline:
                 raise self._failure(part, "did not start")
             await asyncio.sleep(0.1)
@@ -63,6 +68,12 @@ class Supervisor:
         for group in (*order, None):
             names = [name for name in self._running if group is None or name.rstrip("-0123456789") in group]
             await asyncio.gather(*map(self._stop_part, names))
+
+    async def rotate_logs(self) -> None:
+        for log in self._folder.glob("log/*.log"):
+            with suppress(OSError):  # a full disk must not stop the stack
+                if log.stat().st_size > MAX_LOG_BYTES:
+                    await asyncio.to_thread(_rotate, log)
 
     def kill(self) -> None:
         for _, process in self._running.values():
@@ -103,7 +114,7 @@ class Supervisor:
         with suppress(ProcessLookupError, TimeoutError):
             process.send_signal(part.stop_signal)
             process.send_signal(signal.SIGCONT)
-            await asyncio.wait_for(process.wait(), STOP_SECONDS)
+            await asyncio.wait_for(process.wait(), self._stop_seconds)
         _kill_group(process)
         await process.wait()
         del self._running[name]
@@ -120,15 +131,24 @@ class Supervisor:
         return StartError(f"{part.name} {what}. The end of {self._log(part)}:\n{tail}")
 
 
+def _rotate(log: Path) -> None:
+    """By copying, since the part keeps the file open. It appends, so it goes on at the new end."""
+    for number in range(OLD_LOGS - 1, 0, -1):
+        with suppress(FileNotFoundError):
+            os.replace(f"{log}.{number}", f"{log}.{number + 1}")
+    shutil.copyfile(log, f"{log}.1")
+    os.truncate(log, 0)
+
+
 def _kill_group(process: asyncio.subprocess.Process) -> None:
     if process.returncode is None:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
 
 
-async def _accepts(port: int) -> bool:
+async def _accepts(host: str, port: int) -> bool:
     try:
-        _, writer = await asyncio.open_connection(HOST, port)
+        _, writer = await asyncio.open_connection(host, port)
     except OSError:
         return False
     writer.close()
