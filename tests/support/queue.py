@@ -20,6 +20,7 @@ from sendy_intake.jobs.queue import Queue
 from sendy_intake.streams import store as stream_store
 from sendy_intake.submissions.draft import Draft, DraftEmail
 from sendy_intake.submissions.enqueue import Enqueuer
+from sendy_intake.submissions.revived_keys import KeyedFingerprints
 from sendy_intake.submissions.submit import Submitter
 from sendy_intake.submissions.tracked import Tracker
 
@@ -63,7 +64,13 @@ class QueueRig:
     def __init__(self, db):
         self.db = db
         self.queue = Queue(db, lambda: None)
-        self.submitter = Submitter(db.send_path, Enqueuer(self.queue), None, Tracker(TrackingLinks(SecretStr("key"))))
+        self.submitter = Submitter(
+            db.send_path,
+            Enqueuer(self.queue),
+            None,
+            Tracker(TrackingLinks(SecretStr("key"))),
+            KeyedFingerprints([SecretStr("key")]),
+        )
         self.outcomes = Outcomes(self.queue, None, RetryPolicy(base_seconds=1e-6, max_attempts=12))
 
     async def account(self, *providers, credits=1_000_000):

@@ -18,6 +18,7 @@ import sendy.intake.v1.emails_pb2
 import sendy.intake.v1.health_pb2
 import sendy.intake.v1.internal_credits_pb2
 import sendy.intake.v1.internal_erasures_pb2
+import sendy.intake.v1.internal_journal_pb2
 import sendy.intake.v1.internal_pb2
 import sendy.intake.v1.job_actions_pb2
 import sendy.intake.v1.jobs_pb2
@@ -176,6 +177,9 @@ class BalanceService(Protocol):
 class ErasureLogService(Protocol):
     async def list_erased_jobs(self, request: sendy.intake.v1.internal_erasures_pb2.ListErasedJobsRequest, caller: Caller, /) -> sendy.intake.v1.internal_erasures_pb2.ErasedJobPage: ...
 
+class JournalService(Protocol):
+    async def record_suppression_changes(self, request: sendy.intake.v1.internal_journal_pb2.RecordSuppressionChangesRequest, caller: Caller, /) -> sendy.intake.v1.internal_journal_pb2.RecordSuppressionChangesResponse: ...
+
 class JobActionService(Protocol):
     async def resend_job(self, request: sendy.common.v1.types_pb2.IdRequest, caller: Caller, /) -> sendy.intake.v1.emails_pb2.Email: ...
     async def cancel_jobs(self, request: sendy.intake.v1.job_actions_pb2.JobActionRequest, caller: Caller, /) -> sendy.intake.v1.job_actions_pb2.JobActionResult: ...
@@ -312,6 +316,7 @@ class Servicers(TypedDict, total=False):
     QueueService: QueueService
     BalanceService: BalanceService
     ErasureLogService: ErasureLogService
+    JournalService: JournalService
     JobActionService: JobActionService
     JobActionAdminService: JobActionAdminService
     RevokedKeyService: RevokedKeyService

@@ -1,8 +1,6 @@
 from datetime import timedelta
 from functools import partial
 
-from prometheus_client import Gauge
-
 from sendy.intake.v1 import (
     admin_pb2,
     api_keys_pb2,
@@ -13,6 +11,7 @@ from sendy.intake.v1 import (
     health_pb2,
     internal_credits_pb2,
     internal_erasures_pb2,
+    internal_journal_pb2,
     internal_pb2,
     job_actions_pb2,
     jobs_pb2,
@@ -66,10 +65,11 @@ from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.queue_servicer import Dispatching
 from sendy_intake.providers.servicers import Providers
+from sendy_intake.repair.journal import Journal
 from sendy_intake.retention import pruning
 from sendy_intake.retention.erasure import finish_erasures
 from sendy_intake.retention.servicers import ErasureLog, Erasures
-from sendy_intake.search import search_store
+from sendy_intake.search import queue_gauges
 from sendy_intake.settings import Settings
 from sendy_intake.streams.content import Content
 from sendy_intake.streams.servicers import Streams
@@ -77,6 +77,7 @@ from sendy_intake.streams.subscriptions import Subscriptions
 from sendy_intake.submissions.enqueue import Enqueuer
 from sendy_intake.submissions.from_template import Writer
 from sendy_intake.submissions.intake import Intake
+from sendy_intake.submissions.revived_keys import KeyedFingerprints
 from sendy_intake.submissions.servicers import Emails, Mime
 from sendy_intake.submissions.submit import Submitter
 from sendy_intake.submissions.tracked import Tracker
@@ -87,13 +88,6 @@ from sendy_intake.templates.servicers import Templates
 from sendy_intake.tracking.recording import Visits
 
 JOB_OUTBOX = Outbox("outbox", JOB_EVENTS, lock_id=1)
-GAUGES = {
-    "queued": Gauge("sendy_queue_jobs", "Jobs waiting for an attempt."),
-    "due": Gauge("sendy_queue_due_jobs", "Queued jobs whose time has come."),
-    "processing": Gauge("sendy_queue_processing_jobs", "Jobs in mid-attempt."),
-    "oldest_due_seconds": Gauge("sendy_oldest_due_job_seconds", "How long the oldest due job has been due."),
-    "unpublished_events": Gauge("sendy_outbox_events", "Events that Kafka does not have yet."),
-}
 
 
 async def start(process: Process, settings: Settings) -> None:
@@ -115,7 +109,7 @@ async def start(process: Process, settings: Settings) -> None:
     renderer = Renderer(db, sandbox)
     writer = Writer(renderer, UnsubscribeLinks(settings.secret_key, settings.public_url))
     tracker = Tracker(TrackingLinks(settings.secret_key, settings.public_url, settings.secret_key_old))
-    intake = Intake(Submitter(db.send_path, Enqueuer(queue), writer, tracker))
+    intake = Intake(Submitter(db.send_path, Enqueuer(queue), writer, tracker, KeyedFingerprints(settings.secret_keys)))
     ownership = Ownership(db, queue, Dns(settings.dns_server, settings.spf_include), cipher)
     identity, keys, domains = Identity(db), ApiKeys(db, queue), Domains(db, ownership, settings.spf_include)
 
@@ -145,6 +139,7 @@ async def start(process: Process, settings: Settings) -> None:
     process.serve(templates_pb2.DESCRIPTOR, TemplateService=Templates(db, Editor(db, sandbox), renderer))
     process.serve(stats_pb2.DESCRIPTOR, StatsService=Stats(db), StatsAdminService=Stats(db))
     process.serve(internal_credits_pb2.DESCRIPTOR, BalanceService=Balances(db))
+    process.serve(internal_journal_pb2.DESCRIPTOR, JournalService=Journal(db))
     process.serve(health_pb2.DESCRIPTOR, HealthService=Health())
     process.serve(providers_pb2.DESCRIPTOR, ProviderAdminService=Providers(db), ProviderReportService=Providers(db))
     process.serve(openapi_pb2.DESCRIPTOR, OpenApiService=OpenApi(), OpenApiAdminService=OpenApi())
@@ -161,10 +156,6 @@ async def start(process: Process, settings: Settings) -> None:
         QueueService=Dispatching(queue, outcomes, timedelta(seconds=settings.lease_seconds)),
     )
 
-    async def measure() -> None:
-        for name, value in (await search_store.queue_figures(db)).items():
-            GAUGES[name].set(value)
-
     expiry = LeaseExpiry(queue, policy, settings.lease_seconds)
     recheck = partial(ownership.recheck, timedelta(seconds=settings.domain_recheck_seconds))
     prune = partial(pruning.prune, db, settings.body_retention_days, settings.event_retention_days)
@@ -178,4 +169,4 @@ async def start(process: Process, settings: Settings) -> None:
     process.chore("domains", partial(domain_metrics.measure, db), every_seconds=60)
     process.chore("erasures", partial(finish_erasures, db), every_seconds=2)
     process.chore("prune", prune, settings.prune_seconds)
-    process.chore("measure", measure, every_seconds=15)
+    process.chore("measure", partial(queue_gauges.measure, db), every_seconds=15)

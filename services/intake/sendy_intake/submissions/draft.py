@@ -75,6 +75,7 @@ class Draft:
     refusal: SendyError | None = None  # a rule newer than some keys, so it applies only if this is no replay
     api_key_id: str = ""
     request_bytes: int = 0
+    keyed_fingerprint: bytes = b""  # for the jobs' first events
     is_batch: bool = False
     created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 

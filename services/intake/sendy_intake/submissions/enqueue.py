@@ -144,6 +144,8 @@ def _new_jobs(draft: Draft) -> list[Job]:
             template=email.template,
             template_version=email.template_version,
             resend_of=email.resend_of,
+            key_space=draft.key_space,
+            keyed_fingerprint=draft.keyed_fingerprint,
             api_key_id=draft.api_key_id or None,
             to_count=email.to_count,
             expires_at=email.expires_at,

@@ -17,6 +17,7 @@ from sendy_intake.submissions import policy, store
 from sendy_intake.submissions.draft import Draft
 from sendy_intake.submissions.enqueue import Enqueuer
 from sendy_intake.submissions.from_template import Writer
+from sendy_intake.submissions.revived_keys import KeyedFingerprints, is_revived
 from sendy_intake.submissions.tracked import Tracker
 
 QUEUED = Counter("sendy_jobs_queued", "Jobs made.")
@@ -28,11 +29,14 @@ class Receipt(NamedTuple):
 
 
 class Submitter:
-    def __init__(self, db: Queries, enqueuer: Enqueuer, writer: Writer, tracker: Tracker) -> None:
+    def __init__(
+        self, db: Queries, enqueuer: Enqueuer, writer: Writer, tracker: Tracker, keyed: KeyedFingerprints
+    ) -> None:
         self._db = db
         self._enqueuer = enqueuer
         self._writer = writer
         self._tracker = tracker
+        self._keyed = keyed
         self._twins = Turns(1)
         self._look_ups = Turns(1)
 
@@ -52,7 +56,7 @@ class Submitter:
     async def _make_jobs(self, draft: Draft) -> list[Job]:
         if draft.refusal:
             raise draft.refusal
-        draft.created_at = datetime.now(UTC)
+        draft.created_at, draft.keyed_fingerprint = datetime.now(UTC), self._keyed.of(draft)
         for email in draft.emails:
             email.job_ids = [new_id() for _ in email.recipients]
         with ExitStack() as quota:
@@ -75,6 +79,10 @@ class Submitter:
         async with self._look_ups.of(draft.account_id):
             if not (earlier := await store.find_earlier(self._db, draft)):
                 return []
+            if is_revived(earlier["fingerprint"]):
+                jobs = await job_store.get(self._db, earlier["job_ids"])
+                if self._keyed.is_same(draft, earlier["fingerprint"], jobs):
+                    return jobs
             same = policy.matches(earlier["fingerprint"], draft.fingerprint, draft)
             if same or any(policy.matches(earlier["fingerprint"], each, draft) for each in draft.earlier_fingerprints):
                 jobs = await job_store.get(self._db, earlier["job_ids"])
