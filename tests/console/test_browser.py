@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.account import ok, tomorrow, unique_address
-from tests.support.browser import follow, post_twice, press, sign_in
+from tests.support.browser import follow, post_twice, press, sign_in, too_small_to_tap
 from tests.support.provider import Step
 from tests.support.waiting import eventually
 
@@ -106,7 +106,7 @@ def test_a_new_key_is_copied_and_revoking_it_asks_first(page, stack, account):
     expect(row).to_have_count(0)
 
 
-def test_no_page_is_wider_than_a_phone(page, stack, account):
+def test_no_page_is_wider_than_a_phone_or_too_small_for_a_finger(page, stack, account):
     job_id = account.send_job(to=f"{'long' * 15}@example.org", subject="W" * 200)
     page.set_viewport_size({"width": 360, "height": 740})
     sites = (
@@ -118,6 +118,7 @@ def test_no_page_is_wider_than_a_phone(page, stack, account):
         for address in (*page.locator("header nav a").evaluate_all("all => all.map(a => a.href)"), url + detail):
             assert page.goto(address).ok
             assert page.evaluate("document.documentElement.scrollWidth") == 360, address
+            assert too_small_to_tap(page) == [], address
 
 
 def test_the_way_back_from_a_job_keeps_the_search(page, stack, account):
