@@ -68,6 +68,21 @@ def test_an_address_that_one_relay_cannot_carry_goes_by_the_next(relay):
     assert (job.status, job.attempts, len(relay.stored["zoë@example.org"])) == ("accepted", 1, 1)
 
 
+def test_signed_8_bit_text_goes_only_by_a_relay_that_takes_it_as_it_is(relay):
+    body = "--b\r\n\r\nZürich\r\n--b\r\n\r\nSignature\r\n--b--\r\n".encode()
+    content = b"From: a@example.com\r\nContent-Type: multipart/signed; boundary=b\r\n\r\n" + body
+
+    def queue(intake):
+        return intake.queue("a", to="ada@example.org", content=content)
+
+    with Provider() as seven_bit:
+        seven_bit.extensions = []
+        jobs = [send(urls, queue)[1][0] for urls in (f"{seven_bit.url},{relay.url}", seven_bit.url)]
+
+    assert [job.status for job in jobs] == ["accepted", "failed"] and "signature" in str(jobs[1].reports)
+    assert relay.stored["ada@example.org"][0].content.endswith(body)
+
+
 @pytest.mark.parametrize("says", ["SIZE", "552 5.3.4 Message too big"])
 def test_a_message_that_is_too_large_for_one_relay_goes_by_the_next_and_fails_if_there_is_none(relay, says):
     def queue(intake):

@@ -19,7 +19,7 @@ from sendy_common.fairness.batcher import Batcher
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields.limits import LARGE_MESSAGE_BYTES, MAX_MESSAGE_BYTES
 from sendy_common.mail.headers import read_head, without_fields
-from sendy_common.mail.transport import make_sendable
+from sendy_common.mail.transport import make_sendable, spoils_signature
 from sendy_dispatcher import dkim
 from sendy_dispatcher.kinds import Kind
 
@@ -41,6 +41,12 @@ async def _sign_all(batch: list[dkim.Unsigned]) -> list[bytes]:
 _signers = itertools.cycle([Batcher(_sign_all, max_batch_weight=16) for _ in range(2)])
 
 
+_SPOILED = (
+    "A signed part has 8-bit text, which this provider cannot take, and re-encoding it would break the signature. "
+    "Encode the part as quoted-printable or base64 before signing."
+)
+
+
 @dataclass(slots=True)
 class Form:
     """A message as one kind of provider must get it."""
@@ -49,16 +55,18 @@ class Form:
     signable: dkim.Signable
     has_8bit: bool
     has_8bit_headers: bool
+    flaw: str = ""  # why it must not go in this form
     signatures: dict[str, bytes] = field(default_factory=dict)  # by selector
 
     @classmethod
     def of(cls, content: bytes, kind: Kind, seven_bit: bool, gets_link: bool = False) -> "Form":
         if gets_link:  # an unusable one, or half of the pair, would contradict ours
             content = without_fields(content, "list-unsubscribe(?:-post)?")
+        flaw = _SPOILED if seven_bit and spoils_signature(content, eight_bit=False) else ""
         content = kind.clean(make_sendable(content, eight_bit=False) if seven_bit else content)
         has_8bit = not content.isascii()
         has_8bit_headers = has_8bit and not content[: content.find(b"\r\n\r\n")].isascii()
-        return cls(content, dkim.Signable(content, kind.leave_unsigned), has_8bit, has_8bit_headers)
+        return cls(content, dkim.Signable(content, kind.leave_unsigned), has_8bit, has_8bit_headers, flaw)
 
 
 class Message:

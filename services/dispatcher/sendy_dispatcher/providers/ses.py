@@ -56,6 +56,8 @@ class Ses:
             return cannot_carry("SES takes only ASCII addresses.")
         await self._identities.before_send(job, outgoing.key)
         headers, form = await outgoing.signed(self._kind, eight_bit=False)
+        if form.flaw:
+            return cannot_carry(form.flaw)
         try:
             # The SDK makes several copies of what it sends, so a large message goes to one recipient at a time.
             async with outgoing.message.lock if job.size_bytes > LARGE_MESSAGE_BYTES else nullcontext():

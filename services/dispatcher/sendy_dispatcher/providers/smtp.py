@@ -115,6 +115,8 @@ class SmtpRelay:
         if needs_utf8 and "smtputf8" not in offered:
             return cannot_carry("The address is not ASCII, and the relay does not offer SMTPUTF8.")
         headers, form = await outgoing.signed(self._kind, eight_bit="8bitmime" in offered)
+        if form.flaw:
+            return cannot_carry(form.flaw)
         size = len(headers) + len(form.content)
         most = min(filter(None, (connection.max_bytes, self._kind.max_bytes)), default=size)
         if size > most:
