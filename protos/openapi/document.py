@@ -140,7 +140,7 @@ def _responses(method: MethodDescriptor, path: str, verb: str, schemas: Schemas)
         402: submits or (api.owner(method.containing_service) == "billing" and verb == "post"),
         403: audience == AUDIENCE_ACCOUNT or (audience == AUDIENCE_ANYONE and verb != "get"),
         404: "{" in path or audience == AUDIENCE_OPERATOR or "account_id" in method.input_type.fields_by_name,
-        409: verb == "post",
+        409: verb in ("post", "patch"),
         413: verb in ("post", "patch"),
         429: submits,
         500: True,

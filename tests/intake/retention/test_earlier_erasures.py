@@ -31,6 +31,7 @@ async def test_the_upgrade_completes_an_earlier_erasure_and_its_key_still_matche
     migrate_up_to_erased_emails(url, tmp_path / "revisions")
     drafts = {recipient: draft_of(account_id, key=f"to/{recipient}") for recipient in ("", "bob@example.org")}
     with psycopg.connect(url) as intake:
+        intake.execute("INSERT INTO balances (account_id) VALUES (%s)", [account_id])
         intake.execute("INSERT INTO accounts (id, name) VALUES (%s, '')", [account_id])
         for recipient, draft in drafts.items():
             intake.execute(
