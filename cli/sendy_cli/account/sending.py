@@ -51,6 +51,7 @@ def send(
     tag: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A label for the jobs.")] = None,
     scheduled_at: Annotated[str | None, time_option("Not before then.")] = None,
     expires_at: Annotated[str | None, time_option("Fail if still queued then.")] = None,
+    expires_in: Annotated[int | None, typer.Option(min=1, metavar="SECONDS", help="Or after this long.")] = None,
     key: Annotated[str | None, typer.Option(help="The idempotency key. The default is a new one.")] = None,
     retries: Annotated[int, typer.Option(min=0, help="Further tries, under the same key.")] = RETRIES,
     wait: Annotated[
@@ -86,6 +87,7 @@ def send(
         "tags": [{"name": name, "value": value} for name, value in _pairs("--tag", tag, "=")],
         "scheduled_at": scheduled_at,
         "expires_at": expires_at,
+        "expires_in": expires_in,
     }
     again = f"run again with --key {shlex.quote(key)}"
     try:

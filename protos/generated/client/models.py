@@ -594,6 +594,7 @@ SendEmailRequest = TypedDict("SendEmailRequest", {
     "expires_at": NotRequired['str | datetime'],  # A job that is still queued at this moment fails as `expired`.
     "template": NotRequired['TemplateChoiceInput'],  # In place of `text` and `html`: an object with the members of `TemplateChoice`. A `subject` wins over its own.
     "stream": NotRequired['str'],  # The name of one of the account's streams. Without it, `default`.
+    "expires_in": NotRequired['int'],  # In place of `expires_at`: seconds from the first submission, so that a retry is the same request.
 })
 
 

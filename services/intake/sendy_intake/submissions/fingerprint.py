@@ -108,6 +108,8 @@ def _email_content(parsed: ParsedEmail) -> Iterator[str | bytes]:
     # with a line feed, which no display name holds, so it cannot be taken for the start of the next email.
     if parsed.stream != DEFAULT_STREAM:
         yield from ("\nstream", parsed.stream)
+    if parsed.expires_in is not None:
+        yield from ("\nexpires_in", str(parsed.expires_in))
     if choice := parsed.template:
         yield from ("\ntemplate", choice.id, str(choice.version), choice.locale, choice.variables_json)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from sendy.intake.v1.emails_pb2 import SendEmailRequest
 from sendy_common.errors import SendyError, bad_batch, invalid
@@ -49,7 +49,7 @@ def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batc
         parsed_emails.append(parsed)
         emails.append(email)
         fault = domain_refusal(caller.domains, [email.domain]) or fault or provider_headers.read(parsed.headers).refusal
-        if fault := fault or placeholders.subject_refusal(parsed) or policy.wrong_time(email):
+        if fault := fault or placeholders.subject_refusal(parsed) or policy.wrong_time(email, parsed):
             faults.setdefault(position, fault)
     refusal = bad_batch(faults) if batch and faults else faults.get(0)
     if refusal and len(emails) < len(requests):
@@ -70,15 +70,20 @@ def draft_from_api(caller: Caller, requests: Sequence[SendEmailRequest], *, batc
 
 
 def _earlier_fingerprints(parsed_emails: list[ParsedEmail], requests: Sequence[SendEmailRequest]) -> tuple[bytes, ...]:
-    """The first release ignored `stream` and `inline_content_id`, and a retry of what it took must still match."""
+    """Earlier releases ignored `expires_in`, and the first also `stream` and `inline_content_id`. A retry of what they
+    took must still match."""
+    earlier: tuple[bytes, ...] = ()
+    if any(parsed.expires_in is not None for parsed in parsed_emails):
+        parsed_emails = [replace(parsed, expires_in=None) for parsed in parsed_emails]
+        earlier = (fingerprint.of_emails(parsed_emails),)
     if not any(each.stream or any(given.inline_content_id for given in each.attachments) for each in requests):
-        return ()
+        return earlier
     as_first_read = []
     for parsed, request in zip(parsed_emails, requests, strict=True):
         pairs = zip(parsed.attachments, request.attachments, strict=True)
         files = [file if given.content_id else file._replace(content_id="") for file, given in pairs]
         as_first_read.append(replace(parsed, attachments=files, stream=DEFAULT_STREAM))
-    return (fingerprint.of_emails(as_first_read),)
+    return (*earlier, fingerprint.of_emails(as_first_read))
 
 
 def _as_written(parsed: ParsedEmail) -> ParsedEmail:
@@ -144,7 +149,7 @@ def _email(parsed: ParsedEmail, stream: str) -> DraftEmail:
         tags_json=tags_as_json("tags", parsed.tags),
         content=b"" if parsed.template else compose(parsed, email_id, message_id, date),
         scheduled_at=parsed.scheduled_at,
-        expires_at=parsed.expires_at,
+        expires_at=now + timedelta(seconds=parsed.expires_in) if parsed.expires_in else parsed.expires_at,
         to_count=len({each.address.key for each in parsed.to}),
         stream=stream,
         trackable=len(recipients) == 1 and bool(parsed.html or parsed.template),

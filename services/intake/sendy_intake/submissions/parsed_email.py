@@ -77,6 +77,7 @@ class ParsedEmail:
     expires_at: datetime | None
     stream: str = DEFAULT_STREAM  # in lower case, and not yet known to be a name
     template: Choice | None = None
+    expires_in: int | None = None  # seconds
 
 
 def parse_email(request: pb.SendEmailRequest) -> ParsedEmail:
@@ -100,6 +101,7 @@ def parse_email(request: pb.SendEmailRequest) -> ParsedEmail:
         expires_at=moment("expires_at", request.expires_at) if request.HasField("expires_at") else None,
         stream=request.stream.strip().lower() or DEFAULT_STREAM,
         template=read_choice(request.template) if request.HasField("template") else None,
+        expires_in=request.expires_in if request.HasField("expires_in") else None,
     )
     _choose_stream_by_header(parsed, request.stream)
     parsed.text, parsed.html = _texts(request)  # last, once every list is known to be short

@@ -10,6 +10,7 @@ from sendy_common.rpc.auth import unknown_key
 from sendy_intake.credits.store import available_in
 from sendy_intake.submissions import fingerprint
 from sendy_intake.submissions.draft import Draft, DraftEmail
+from sendy_intake.submissions.parsed_email import ParsedEmail
 from sendy_intake.submissions.store import key_name
 
 MAX_SCHEDULE = timedelta(days=30)
@@ -23,10 +24,17 @@ class NotYetTracked(SendyError):
         self.facts = facts
 
 
-def wrong_time(email: DraftEmail) -> SendyError | None:
+def wrong_time(email: DraftEmail, given: ParsedEmail) -> SendyError | None:
+    if given.expires_in is not None:
+        if given.expires_at:
+            return bad_field("expires_in", "cannot go with `expires_at`. Give one of them.")
+        if given.expires_in < 1:
+            return bad_field("expires_in", "must be 1 or more, in seconds.")
+        if email.scheduled_at and email.expires_at and email.expires_at <= email.scheduled_at:
+            return bad_field("expires_in", "counts from now, and must end after `scheduled_at`.")
     if email.scheduled_at and email.scheduled_at > datetime.now(UTC) + MAX_SCHEDULE:
         return bad_field("scheduled_at", f"may be at most {MAX_SCHEDULE.days} days ahead.")
-    if email.expires_at and email.expires_at <= datetime.now(UTC):
+    if given.expires_at and given.expires_at <= datetime.now(UTC):
         return bad_field("expires_at", "has already passed, so the email could never be sent.")
     return None
 

@@ -159,7 +159,10 @@ async def enqueue(
 
 async def find_earlier(db: Queries, draft: Draft) -> Row | None:
     return await db.fetchrow(
-        "SELECT fingerprint, job_ids FROM submissions WHERE key_sha256 = $1 AND account_id = $2 AND key_space = $3",
+        """
+        SELECT fingerprint, job_ids, before_0_2 FROM submissions
+        WHERE key_sha256 = $1 AND account_id = $2 AND key_space = $3
+        """,
         draft.key_sha256,
         draft.account_id,
         draft.key_space,

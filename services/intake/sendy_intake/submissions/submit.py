@@ -86,9 +86,17 @@ class Submitter:
             same = policy.matches(earlier["fingerprint"], draft.fingerprint, draft)
             if same or any(policy.matches(earlier["fingerprint"], each, draft) for each in draft.earlier_fingerprints):
                 jobs = await job_store.get(self._db, earlier["job_ids"])
-                if same or not _changes_stream(draft, jobs):
+                if same or not (
+                    _changes_stream(draft, jobs) or (_adds_expiry(draft, jobs) and not earlier["before_0_2"])
+                ):
                     return jobs
         raise policy.conflict(draft, earlier)
+
+
+def _adds_expiry(draft: Draft, jobs: list[Job]) -> bool:
+    return [bool(email.expires_at) for email in draft.emails for _ in email.recipients] != [
+        bool(job.expires_at) for job in jobs
+    ]
 
 
 def _changes_stream(draft: Draft, jobs: list[Job]) -> bool:

@@ -65,12 +65,15 @@ class SendEmailRequest(_message.Message):
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
     TEMPLATE_FIELD_NUMBER: _builtins.int
     STREAM_FIELD_NUMBER: _builtins.int
+    EXPIRES_IN_FIELD_NUMBER: _builtins.int
     subject: _builtins.str
     text: _builtins.str
     """Give `text`, `html` or both."""
     html: _builtins.str
     stream: _builtins.str
     """The name of one of the account's streams. Without it, `default`."""
+    expires_in: _builtins.int
+    """In place of `expires_at`: seconds from the first submission, so that a retry is the same request."""
     @_builtins.property
     def to(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -116,12 +119,15 @@ class SendEmailRequest(_message.Message):
         expires_at: _timestamp_pb2.Timestamp | None = ...,
         template: _struct_pb2.Value | None = ...,
         stream: _builtins.str = ...,
+        expires_in: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at", "scheduled_at", b"scheduled_at", "template", b"template"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_expires_in", b"_expires_in", "expires_at", b"expires_at", "expires_in", b"expires_in", "scheduled_at", b"scheduled_at", "template", b"template"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "bcc", b"bcc", "cc", b"cc", "expires_at", b"expires_at", "from", b"from", "headers", b"headers", "html", b"html", "reply_to", b"reply_to", "scheduled_at", b"scheduled_at", "stream", b"stream", "subject", b"subject", "tags", b"tags", "template", b"template", "text", b"text", "to", b"to"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expires_in", b"_expires_in", "attachments", b"attachments", "bcc", b"bcc", "cc", b"cc", "expires_at", b"expires_at", "expires_in", b"expires_in", "from", b"from", "headers", b"headers", "html", b"html", "reply_to", b"reply_to", "scheduled_at", b"scheduled_at", "stream", b"stream", "subject", b"subject", "tags", b"tags", "template", b"template", "text", b"text", "to", b"to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__expires_in: _TypeAlias = _typing.Literal["expires_in"]  # noqa: Y015
+    _WhichOneofArgType__expires_in: _TypeAlias = _typing.Literal["_expires_in", b"_expires_in"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__expires_in) -> _WhichOneofReturnType__expires_in | None: ...
 
 Global___SendEmailRequest: _TypeAlias = SendEmailRequest  # noqa: Y015
 
