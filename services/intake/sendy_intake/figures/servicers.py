@@ -6,7 +6,7 @@ from sendy.common.v1.types_pb2 import PageRequest
 from sendy.intake.v1 import stats_pb2 as pb
 from sendy_common.db.database import Database
 from sendy_common.db.days import DayPage, day_of_cursor
-from sendy_common.errors import invalid
+from sendy_common.errors import bad_field
 from sendy_common.fields import field_id, one_line, page_size
 from sendy_common.fields.streams import stream_name
 from sendy_common.rpc.auth import Caller
@@ -55,7 +55,7 @@ class Stats:
 
     async def list_bounce_rates(self, request: pb.ListBounceRatesRequest, _: Caller) -> pb.BounceRateList:
         if request.min_jobs < 0:
-            raise invalid("`min_jobs` cannot be negative.")
+            raise bad_field("min_jobs", "cannot be negative.")
         limit = page_size(request.limit)
         account_id = request.account_id and field_id("account_id", request.account_id)
         async with self.db.search("") as tx:

@@ -7,7 +7,7 @@ from typing import Any
 from sendy.common.v1.types_pb2 import Deleted, PageRequest
 from sendy.intake.v1 import streams_pb2 as pb
 from sendy_common.db.database import Database
-from sendy_common.errors import SendyError, invalid
+from sendy_common.errors import SendyError, bad_field, invalid
 from sendy_common.fields import Page, one_line
 from sendy_common.fields.streams import DEFAULT_STREAM, stream_name
 from sendy_common.rpc.auth import Caller
@@ -92,9 +92,10 @@ class Streams:
 
     def _check_kind(self, kind: str) -> None:
         if kind == "bulk" and not self.has_public_url:
-            raise invalid(
-                "`kind` cannot be `bulk` here, since its unsubscribe links need an address. "
-                "Ask the operator to set SENDY_PUBLIC_URL."
+            raise bad_field(
+                "kind",
+                "cannot be `bulk` here, since its unsubscribe links need an address. "
+                "Ask the operator to set SENDY_PUBLIC_URL.",
             )
 
 
