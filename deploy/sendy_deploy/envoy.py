@@ -32,7 +32,7 @@ from sendy_common.runtime.settings import (
     is_loopback,
     split_host_port,
 )
-from sendy_common.secrets import unsubscribe_links
+from sendy_common.secrets import tracking_links, unsubscribe_links
 
 
 class Settings(
@@ -103,7 +103,7 @@ def render(settings: Settings, certificate_file: Path | None = None) -> str:
         large_requests_at_once=MAX_LARGE_CALLS,
         requests_at_once=2 * MAX_CALLS,
         mutual_tls_name=MUTUAL_TLS_NAME,
-        unsubscribe_path=unsubscribe_links.PATH,
+        link_paths={"unsubscribe": unsubscribe_links.PATH, "tracking": tracking_links.PATH},
     )
 
 

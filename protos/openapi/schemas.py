@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from google.protobuf import descriptor_pool
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
 from openapi.comments import described
@@ -60,7 +61,7 @@ _VALUES_OF = {
 
 def _values(field: FieldDescriptor) -> list[str]:
     sources = _VALUES_OF.get(".".join(field.full_name.split(".")[-2:]), [field.full_name])
-    return [value for name in sources for value in api.allowed_values(field.file.pool.FindFieldByName(name))]
+    return [value for name in sources for value in api.allowed_values(descriptor_pool.Default().FindFieldByName(name))]
 
 
 def is_required(field: FieldDescriptor) -> bool:
