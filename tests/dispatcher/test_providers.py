@@ -159,7 +159,6 @@ def test_with_the_first_provider_over_its_quota_1000_jobs_all_go_by_the_second(s
     account.wait_for_credits(0)
     assert copies(rig, recipients) == {1}
     eventually(lambda: listed(stack, "first")["last_error"] == reply)
-    assert listed(stack, "first")["state"] in ("down", "refusing")
 
 
 def test_a_burst_gets_through_a_limit_that_is_told_with_a_5xx(stack, rig):

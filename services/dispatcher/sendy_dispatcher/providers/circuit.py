@@ -10,6 +10,7 @@ FAULTS_TO_OPEN = 5  # with no acceptance between them
 # How many probe periods must pass with no mail to try, before a login alone closes the circuit. It doubles each time
 # that the provider then refuses again.
 FEWEST_IDLE_PERIODS, MOST_IDLE_PERIODS = 2, 128
+FEWEST_IDLE_SECONDS = 10  # however short a period is, so that the operator can see the state
 
 CIRCUIT_OPEN = Gauge("sendy_provider_circuit_open", "1 while a provider gets only probes.", ["provider"])
 
@@ -44,8 +45,11 @@ class Circuit:
 
     @property
     def wants_login(self) -> bool:
-        idle_periods = (time.monotonic() - self._tried_at) / self._probe_every_seconds
-        return idle_periods >= 1 if self._unreachable else not self.closed and idle_periods >= self._idle_periods
+        idle_seconds = time.monotonic() - self._tried_at
+        if self._unreachable:
+            return idle_seconds >= self._probe_every_seconds
+        long_enough = max(self._idle_periods * self._probe_every_seconds, FEWEST_IDLE_SECONDS)
+        return not self.closed and idle_seconds >= long_enough
 
     def admit(self) -> None:
         """The next probe does not wait for this one to end, since a relay may hang on its recipient."""

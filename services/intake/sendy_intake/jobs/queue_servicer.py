@@ -44,7 +44,7 @@ class Dispatching:
 
     async def find_sent(self, request: pb.FindSentRequest, _: Caller) -> pb.FindSentResponse:
         job_id = await sent_store.only_job_with(self.queue.db, request.message_id, request.recipient)
-        return pb.FindSentResponse(job_id=job_id)
+        return pb.FindSentResponse(job_id=job_id or "")
 
     async def record_feedback(self, request: pb.Feedback, _: Caller) -> pb.RecordFeedbackResponse:
         await self.outcomes.record_feedback(request)
