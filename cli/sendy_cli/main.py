@@ -20,7 +20,7 @@ from sendy_cli.account import (
     templates,
     webhooks,
 )
-from sendy_cli.operator import accounts, backlog, blocks, events, providers, resealing, set_aside, shares
+from sendy_cli.operator import accounts, backlog, blocks, events, providers, recovery, resealing, set_aside, shares
 from sendy_cli.options import OPERATORS, USERS
 
 
@@ -60,6 +60,7 @@ for commands in (
     backlog.app,
     events.app,
     audit.app,
+    recovery.app,
     resealing.app,
 ):
     app.add_typer(commands)

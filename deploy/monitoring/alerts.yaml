@@ -10,10 +10,39 @@ groups:
     annotations: {summary: "Prometheus cannot reach Sendy {{ $labels.instance }}"}
 
   - alert: SendyJobsAreLate
-    expr: max(sendy_oldest_due_job_seconds) > 300
+    expr: max(sendy_oldest_due_job_seconds{kind="transactional"}) > 300
     for: 5m
     labels: {severity: critical}
-    annotations: {summary: "A job has been due for {{ $value | humanizeDuration }}"}
+    annotations: {summary: "A transactional job has been due for {{ $value | humanizeDuration }}"}
+
+  - alert: SendyBulkJobsAreLate
+    expr: max(sendy_oldest_due_job_seconds{kind="bulk"}) > 6 * 3600
+    for: 5m
+    labels: {severity: warning}
+    annotations: {summary: "A bulk job has been due for {{ $value | humanizeDuration }}"}
+
+  - alert: SendyAcceptanceIsSlow
+    expr: |
+      histogram_quantile(0.9, sum by (le) (rate(sendy_acceptance_seconds_bucket{kind="transactional"}[10m]))) > 60
+    for: 10m
+    labels: {severity: warning}
+    annotations: {summary: "A tenth of transactional mail takes {{ $value | humanizeDuration }} to leave"}
+
+  # Canceled jobs and suppressed addresses are what someone asked for.
+  - alert: SendyJobsAreFailing
+    expr: |
+      sum(increase(sendy_jobs_failed_total{code!~"canceled|recipient_suppressed"}[15m])) > 10
+        > 0.05 * sum(increase(sendy_acceptance_seconds_count[15m]))
+    labels: {severity: critical}
+    annotations: {summary: "{{ $value | humanize }} jobs failed for good in 15 minutes"}
+
+  - alert: SendySubmissionsAreRefused
+    expr: |
+      sum by (name) (increase(
+        sendy_submissions_refused_total{name=~"insufficient_credits|account_paused|sender_identity_unavailable"}[10m]
+      )) > 10
+    labels: {severity: critical}
+    annotations: {summary: "{{ $value | humanize }} sends were refused as {{ $labels.name }} in 10 minutes"}
 
   - alert: SendyCallsAreFailing
     expr: |

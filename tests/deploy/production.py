@@ -16,7 +16,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from sendy_common.events.kafka import client_options
-from sendy_common.events.topics import JOB_EVENTS
+from sendy_common.events.topics import ACCOUNT_EVENTS, JOB_EVENTS
 from sendy_common.runtime.settings import KafkaSettings
 from sendy_deploy.certificates import write_self_signed
 from sendy_deploy.local.home import Home
@@ -81,13 +81,17 @@ class Servers:
         return run(self.programs.postgres_bin / "psql", database_url(self.home, "postgres"), *commands)
 
     def forget_events(self):
-        """Or a site's billing may charge for the last jobs of the site before."""
+        """Or a site's billing may charge for the last jobs of the site before, and a repair bring them back."""
 
         async def delete():
             settings = {name.removeprefix("SENDY_").lower(): value for name, value in self.settings.items()}
             admin = AIOKafkaAdminClient(**client_options(KafkaSettings(**settings)))
             await admin.start()
-            await admin.delete_topics([JOB_EVENTS.name])
+            names = {JOB_EVENTS.name, ACCOUNT_EVENTS.name}
+            await admin.delete_topics(list(names))
+            async with asyncio.timeout(60):
+                while names & set(await admin.list_topics()):
+                    await asyncio.sleep(0.1)
             await admin.close()
 
         self.runner.run(delete())

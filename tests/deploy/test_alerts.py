@@ -12,12 +12,24 @@ RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
 
 # A sample a minute for an hour, in promtool's notation: the series when all is well, and when it is not.
 STEADY = {
+    'sendy_jobs_failed_total{code="canceled"}': "0+500x60",
+    'sendy_acceptance_seconds_count{kind="transactional"}': "0+100x60",
+    'sendy_acceptance_seconds_bucket{kind="transactional", le="300.0"}': "0+100x60",
+    'sendy_acceptance_seconds_bucket{kind="transactional", le="+Inf"}': "0+100x60",
     'sendy_rpc_seconds_count{method="SendEmail"}': "0+100x60",
     'sendy_attempts_total{provider="smtp://relay", result="accepted"}': "0+1000x60",
 }
 TROUBLES = {
     "SendyReplicaDown": ('up{job="sendy"}', "1x60", "0x60"),
-    "SendyJobsAreLate": ("sendy_oldest_due_job_seconds", "2x60", "0+60x60"),
+    "SendyJobsAreLate": ('sendy_oldest_due_job_seconds{kind="transactional"}', "2x60", "0+60x60"),
+    "SendyBulkJobsAreLate": ('sendy_oldest_due_job_seconds{kind="bulk"}', "0+60x60", "20000+60x60"),
+    "SendyAcceptanceIsSlow": ('sendy_acceptance_seconds_bucket{kind="transactional", le="60.0"}', "0+95x60", "0+50x60"),
+    "SendyJobsAreFailing": ('sendy_jobs_failed_total{code="provider_rejected"}', "0+2x60", "0x57 300x2"),
+    "SendySubmissionsAreRefused": (
+        'sendy_submissions_refused_total{name="insufficient_credits"}',
+        "0x58 2 3",
+        "0+5x60",
+    ),
     "SendyCallsAreFailing": ('sendy_rpc_errors_total{method="SendEmail", name="unavailable"}', "0+1x60", "0+10x60"),
     "SendyProviderCircuitOpen": ('sendy_provider_circuit_open{provider="smtp://relay"}', "0x60", "1x60"),
     "SendyProviderRefusesAll": ('sendy_provider_refusing{provider="smtp://relay"}', "0x60", "0x59 1"),

@@ -1,95 +1,187 @@
-"""Backup and restore, by the commands in docs/operations.md."""
+"""A day's work after last night's backup, and then a restore by the commands in docs/operations.md."""
 
-import asyncio
+import json
+import re
 import shutil
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
-from aiokafka.admin import AIOKafkaAdminClient
 
-from sendy_common.events import kafka
-from sendy_common.events.topics import JOB_EVENTS
-from sendy_common.runtime.settings import KafkaSettings
 from tests.deploy.production import Site
-from tests.support.account import ok, unique_address
-from tests.support.checkout import follow
+from tests.deploy.recovery import count_rows, wait_until_idle, wait_until_published
+from tests.support.account import ok, refused, tomorrow, unique_address
+from tests.support.checkout import follow, run
+from tests.support.command import Command
 
 pytestmark = pytest.mark.slow
 
-TOMORROW = (datetime.now(UTC) + timedelta(days=1)).isoformat()
-TOP_UP = {"amount": 10, "reference": "invoice 2"}
+TOP_UP = {"amount": 100, "reference": "invoice 2"}
+TAG = {"name": "order", "value": "1042"}
 
 
 @pytest.fixture(scope="module")
 def site(servers, provider):
-    site = Site(servers, provider, replicas=1, services=("intake", "billing", "suppression", "dispatcher"))
-    site.env["SENDY_RECONCILE_SECONDS"] = "1"
+    servers.forget_events()
+    site = Site(servers, provider, replicas=1, services=("intake", "billing", "suppression", "dispatcher", "console"))
+    site.env |= {"SENDY_RECONCILE_SECONDS": "1", "SENDY_PUBLIC_URL": f"https://{site.home.address('api')}"}
     site.sendy("migrate")
     return site
 
 
 @pytest.fixture(scope="module")
-def account(site):
-    """Backed up `early` with 1 of 3 credits used and 1 held, and `late` with 6 of 13 used and 1 held."""
-
-    def back_up(moment):
-        (site.home.path / moment).mkdir()
-        follow("operations.md", "Back up", cwd=site.home.path / moment, env=site.env)
-
+def day(site, provider, tmp_path_factory):
+    day = SimpleNamespace(folder=tmp_path_factory.mktemp("backups") / "last-night")
     with site.running():
-        account = site.new_account(credits=3)
-        account.wait(account.send_job(key="first", to="ada@example.org"))
-        ok(account.api.post("/suppressions", json={"address": "gone@example.org"}))
-        scheduled = account.send(scheduled_at=TOMORROW)
-        account.wait_for_credits(available=1, reserved=1)
-        back_up("early")
-
-        ok(account.api.post(f"/emails/{scheduled['id']}/cancel"))
-        ok(site.admin.post(f"/accounts/{account.id}/credits", json=TOP_UP))
-        account.send(to=[unique_address() for _ in range(5)])
-        account.send(scheduled_at=TOMORROW)
-        account.wait_for_credits(available=6, reserved=1)
-        back_up("late")
-    return account
+        before_the_backup(site, day)
+        follow("operations.md", "Back up", env=site.env | {"folder": str(day.folder)})
+        after_the_backup(site, provider, day)
+        wait_until_published(site, ("suppression", "changes"))
+        assert Command(site.env).json("repair") == {}
+    return day
 
 
-def restore(site, folder, *, intake, billing):
-    shutil.copytree(site.home.path / intake, folder, dirs_exist_ok=True)
-    shutil.copy(site.home.path / billing / "billing.dump", folder)
+def before_the_backup(site, day):
+    day.account = account = site.new_account(credits=40)
+    day.leaked, day.closed, day.paused = account.with_new_key(), site.new_account(), site.new_account()
+    ok(account.api.post("/streams", json={"name": "digest", "kind": "bulk"}))
+    ok(account.api.post("/streams", json={"name": "slow"}))
+    ok(account.api.patch("/streams/slow", json={"paused": True}))
+    day.waiting = account.send(to=[unique_address() for _ in range(20)], stream="slow")["jobs"]
+    day.canceled = account.send(to=[unique_address() for _ in range(5)], stream="slow")
+    day.moved = account.send(scheduled_at=tomorrow())
+    day.erased = account.wait(account.send_job())
+    day.lifted = ok(account.api.post("/suppressions", json={"address": unique_address()}))["address"]
+
+
+def after_the_backup(site, provider, day):
+    account, api = day.account, day.account.api
+    ok(api.post(f"/emails/{day.canceled['id']}/cancel", json={}))
+    ok(api.patch("/streams/slow", json={"paused": False}))
+    day.moved_to = (datetime.now(UTC) + timedelta(days=5)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    ok(api.patch(f"/emails/{day.moved['id']}", json={"scheduled_at": day.moved_to}))
+    ok(site.admin.post(f"/accounts/{account.id}/credits", json=TOP_UP))
+    day.later = {f"later/{n}": account.email(tags=[TAG]) for n in range(29)}
+    day.later["later/several"] = account.email(to=[unique_address() for _ in range(3)], cc=unique_address())
+    day.replies = {key: ok(account.post(body, key), 202) for key, body in day.later.items()}
+    day.unsent = account.send_job(scheduled_at=tomorrow())
+
+    def link_of(address):
+        account.send(to=address, stream="digest")
+        return re.fullmatch("<(.*)>", provider.wait_for(address).message["List-Unsubscribe"])[1]
+
+    day.left, day.came_back, day.bounced, day.by_hand, day.blocked = (unique_address() for _ in range(5))
+    day.link, undone = link_of(day.left), link_of(day.came_back)
+    for link, form in ((day.link, {}), (undone, {}), (undone, {"action": "undo"})):
+        assert api.post(link, data=form).status_code == 200
+    bounce = account.wait(account.send_job(to=day.bounced))
+    ok(site.admin.post(f"/jobs/{bounce['id']}/events", json={"delivery_status": "bounced"}))
+    ok(api.post("/suppressions", json={"address": day.by_hand}))
+    ok(api.delete(f"/suppressions/{day.lifted}"))
+    ok(site.admin.post("/blocks", json={"address": day.blocked, "all_accounts": True}))
+    ok(api.post(f"/api-keys/{day.leaked.key_id}/revoke", json={"leaked": True}))
+    ok(api.post("/erasures", json={"address": day.erased["recipient"]}))
+    ok(site.admin.delete(f"/accounts/{day.closed.id}"))
+    day.paused.update(paused=True)
+    day.newcomer = site.new_account(credits=3)
+    day.newcomer.wait(day.newcomer.send_job())
+    day.sent = [*day.waiting, *(job for email in day.replies.values() for job in email["jobs"])]
+    for job in day.sent:
+        account.wait(job["id"])
+
+
+def assert_nothing_is_undone(site, provider, day):
+    account, api = day.account, day.account.api
+    ok(api.patch("/streams/slow", json={"paused": False}))
+    for key, body in day.later.items():
+        replay, first = ok(account.post(body, key), 202), day.replies[key]
+        assert (replay["replayed"], replay["id"], replay["to"]) == (True, first["id"], first["to"])
+        assert [(job["id"], job["status"]) for job in replay["jobs"]] == [(j["id"], "accepted") for j in first["jobs"]]
+    refused(account.post(day.later["later/0"] | {"text": "Other"}, "later/0"), 409, "idempotency_conflict")
+    assert len(account.jobs(tag="order:1042")) == 29
+    assert [event["type"] for event in account.timeline(day.waiting[0]["id"])][1:] == ["job.processing", "job.accepted"]
+    assert {job["error"]["code"] for job in account.jobs(email_id=day.canceled["id"])} == {"canceled"}
+    [moved] = ok(api.get(f"/emails/{day.moved['id']}"))["jobs"]
+    assert (moved["status"], moved["next_attempt_at"]) == ("queued", day.moved_to)
+    assert account.job(day.erased["id"])["recipient"] == ""
+    for key in (day.leaked, day.closed):
+        refused(key.post(key.email()), 401, "unauthenticated")
+    refused(site.admin.get(f"/accounts/{day.closed.id}"), 404, "not_found")
+    refused(day.paused.post(day.paused.email()), 403, "account_paused")
+
+    assert "You are unsubscribed" in api.get(day.link).text
+    entries = ok(api.get("/suppressions", params={"stream": "*"}))["data"]
+    listed = {day.left: "unsubscribe", day.bounced: "hard_bounce", day.by_hand: "manual"}
+    assert {each["address"]: each["reason"] for each in entries} == listed
+    for job in account.send(to=[*listed, day.blocked], stream="digest")["jobs"]:
+        account.wait(job["id"], "failed", error="recipient_suppressed")
+    wait_until_idle(site)
+    assert {len(provider.stored[job["recipient"]]) for job in day.sent} == {1}
+    assert not any(provider.stored[job["recipient"]] for job in day.canceled["jobs"])
+
+    assert ok(site.admin.post(f"/accounts/{account.id}/credits", json=TOP_UP))["replayed"]
+    assert Command(site.env)("audit", "--patience=30").stdout.endswith(": 0 differences.\n")
+    used, reserved = len(day.sent) + 4, len(account.jobs(status="queued"))
+    account.wait_for_credits(140 - used - reserved, reserved)
+    assert ok(site.admin.get(f"/accounts/{day.newcomer.id}/credits"))["available"] == 2
+
+
+def test_after_a_restore_of_everything_by_the_runbook_nothing_is_undone(site, provider, day):
     site.env |= site.servers.empty_databases()
-    follow("operations.md", "Restore", cwd=folder, env=site.env)
-    asyncio.run(delete_topic(site.servers.settings))
-
-
-async def delete_topic(settings):
-    settings = KafkaSettings(**{name.removeprefix("SENDY_").lower(): value for name, value in settings.items()})
-    admin = AIOKafkaAdminClient(**kafka.client_options(settings))
-    try:
-        await admin.start()
-        await admin.delete_topics([JOB_EVENTS.name])
-    finally:
-        await admin.close()
-
-
-def assert_sound(site, account, *, available, used):
-    assert site.sendy("audit", "--patience=30").endswith(": 0 differences.\n")
-    assert account.credits() == {"available": available, "reserved": 1}
-    assert account.used() == used
-    assert account.suppressed() == {"gone@example.org": "manual"}
-    assert account.send(key="first", to="ada@example.org")["replayed"]
-    account.wait(account.send_job())
-    account.wait_for_credits(available - 1, reserved=1)
-
-
-@pytest.mark.parametrize("billing", ["late", "early"])
-def test_billing_catches_up_with_intake_and_counts_a_repeated_grant_once(site, account, tmp_path, billing):
-    restore(site, tmp_path, intake="late", billing=billing)
+    said = follow("operations.md", "Restore", env=site.env | {"folder": str(day.folder)})
+    assert re.search(r"^ +1  API keys revoked again$", said, re.MULTILINE)
+    assert "Their owners need new ones" in said
+    assert "outcome_unknown" not in said
     with site.running():
-        assert ok(site.admin.post(f"/accounts/{account.id}/credits", json=TOP_UP))["replayed"]
-        assert_sound(site, account, available=6, used=6)
+        assert_nothing_is_undone(site, provider, day)
+        assert day.account.job(day.unsent)["error"]["code"] == "body_lost"
+        assert "There is nothing to repair" in follow("operations.md", "Repair", env=site.env)
+        assert "Stop intake" in Command(site.env)("restore", day.folder, "--yes", exits=1).stderr
+        wait_until_published(site, ("suppression", "changes"))
 
 
-def test_when_intake_is_older_it_gets_the_later_grants_back(site, account, tmp_path):
-    restore(site, tmp_path, intake="early", billing="late")
+@pytest.mark.parametrize("service", ["intake", "billing", "suppression", "webhooks"])
+def test_after_a_restore_of_one_database_nothing_is_undone(site, provider, day, service):
+    sendy = Command(site.env)
+    assert "Replace all the data" in sendy("restore", day.folder, service, exits=2).stderr
+    sendy("restore", day.folder, service, "--yes")
     with site.running():
-        account.wait_for_credits(available=11)
+        assert_nothing_is_undone(site, provider, day)
+        wait_until_published(site, ("suppression", "changes"))
+
+
+def test_a_repair_after_a_failover_shows_its_plan_and_changes_nothing_until_it_is_told(site, day):
+    lagging = SimpleNamespace(env=site.env | site.servers.empty_databases())
+    for name in ("intake", "billing", "suppression"):
+        url = lagging.env[f"SENDY_{name.upper()}_DATABASE_URL"]
+        run("pg_restore", "--no-owner", f"--dbname={url}", day.folder / f"{name}.dump", env=site.env)
+    sendy, jobs = Command(lagging.env), count_rows(lagging, "intake", "jobs")
+    plan = sendy.json("repair", "--dry-run")
+    assert (plan["jobs_caught_up"], plan["revocations"], plan["entries_removed"]) == (26, 2, 1)
+    assert "Suppressions and blocks added again" in sendy("repair", exits=2).stderr
+    assert count_rows(lagging, "intake", "jobs") == jobs
+    assert sendy.json("repair", "--yes") == plan
+    assert count_rows(lagging, "intake", "jobs") == jobs + plan["jobs_revived"]
+    assert sendy.json("repair", "--yes") == {"keys_lost": 1}
+
+
+def test_a_bad_backup_is_refused_and_a_good_one_is_never_overwritten(site, day, tmp_path):
+    sendy, jobs = Command(site.env), count_rows(site, "intake", "jobs")
+    manifest = json.loads((day.folder / "manifest.json").read_text())
+    assert datetime.fromisoformat(manifest["time"]) <= datetime.now(UTC)
+    assert {path.stat().st_mode & 0o077 for path in (day.folder, *day.folder.glob("*.dump"))} == {0}
+    assert "already holds a backup" in sendy("backup", day.folder, exits=1).stderr
+
+    def refusal():
+        return sendy("restore", tmp_path, "--yes", exits=1).stderr
+
+    assert "There is no" in refusal()
+    shutil.copytree(day.folder, tmp_path, dirs_exist_ok=True)
+    whole = (tmp_path / "intake.dump").read_bytes()
+    (tmp_path / "intake.dump").write_bytes(whole[:-500])
+    assert "is damaged" in refusal()
+    (tmp_path / "manifest.json").unlink()
+    assert "pg_restore failed" in refusal()
+    shutil.copy(tmp_path / "billing.dump", tmp_path / "intake.dump")
+    assert "not of intake's database" in refusal()
+    assert count_rows(site, "intake", "jobs") == jobs

@@ -1,6 +1,7 @@
 """Suppression's tables. Addresses are in lower case, with the domain in ASCII."""
 
-from sqlalchemy import Column, Index, MetaData, Table, Text, func, text
+from sqlalchemy import BigInteger, Boolean, Column, Index, MetaData, Table, Text, func, text
+from sqlalchemy.dialects.postgresql import JSONB
 
 from sendy_common.db.column_types import Id, Time
 
@@ -25,6 +26,16 @@ causes = Table(
     metadata,
     Column("job_id", Id, primary_key=True),
     Column("reason", Text, primary_key=True),
+)
+
+# A trigger adds each change of `suppressions` and `blocks`, which waits here until it is published.
+changes = Table(
+    "changes",
+    metadata,
+    Column("number", BigInteger, primary_key=True),
+    Column("time", Time, nullable=False),
+    Column("removed", Boolean, nullable=False),
+    Column("entry", JSONB, nullable=False),
 )
 
 BLOCK_SCOPE = text("COALESCE(account_id::text, ''::text)")
