@@ -1,7 +1,5 @@
 """What the tests of restoring share."""
 
-
-
 from sendy_deploy.services import variable
 from tests.support.account import ok
 from tests.support.checkout import run

@@ -53,6 +53,14 @@ ERRORS = {
         "The message was canceled while it was waiting.",
         "To send it after all, resend it.",
     ),
+    "outcome_unknown": Explanation(
+        "Sendy was restored from a backup, and cannot tell whether this message had already left.",
+        "It waits until someone retries it, at the risk of a second copy, or cancels it.",
+    ),
+    "body_lost": Explanation(
+        "Sendy was restored from a backup that is older than this message, and has no record that it left.",
+        "If it is still wanted, send it again with a new idempotency key.",
+    ),
     "expired": Explanation(
         "The message was still waiting at the expiry time that its sender set.",
         "If it is still wanted, send a new email.",
