@@ -14,7 +14,7 @@ from sendy_common.errors import bad_field, invalid
 from sendy_common.fields import Page, one_line, path_id
 from sendy_common.rpc.auth import Caller
 from sendy_common.rpc.creations import creation
-from sendy_intake.accounts import key_store, pausing, store
+from sendy_intake.accounts import journal, key_store, pausing, store
 from sendy_intake.accounts.key_events import record_revocations
 from sendy_intake.accounts.keys import ApiKeys
 from sendy_intake.jobs import clearance_store
@@ -96,6 +96,7 @@ class AccountAdmin:
             revoked = await key_store.revoke(tx, account.account_id, None)
             await record_revocations(tx, account.account_id, revoked, account)
             await store.close_account(tx, account.account_id)
+            await journal.record(tx, "account.closed", account.account_id, actor="operator")
             await clearance_store.add_stops(tx, [account.account_id], "purge")
         await drain_stops(self.queue, account.account_id)
         return Deleted(deleted=True)
