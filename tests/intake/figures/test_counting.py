@@ -22,7 +22,7 @@ from sendy_intake.figures import store
 from sendy_intake.figures.counting import Counting
 from sendy_intake.figures.servicers import Stats
 from sendy_intake.jobs import lifecycle
-from sendy_intake.retention import pruning
+from sendy_intake.retention import erasure_store, pruning
 from sendy_intake.retention.erasure import erase_jobs
 from sendy_intake.tables import FIGURES
 from tests.deploy.test_migrations import at_first_release
@@ -233,8 +233,8 @@ async def test_simulator_mail_canceled_jobs_and_erasure_neither_raise_nor_lower_
     real = await sent(rig.db, account_id, 3) + await sent(rig.db, account_id, 1, "bounced")
     simulated = await sent(rig.db, account_id, 600, "bounced", to="bounce@simulator.test")
     await rig.queue.change(await rig.add(account_id, 5), lifecycle.cancel)
-    await erase_jobs(rig.queue, simulated[:100], None)
-    await erase_jobs(rig.queue, real, None)
+    await erasure_store.erase_recipients(rig.db, simulated[:100])
+    await erasure_store.erase_recipients(rig.db, real)
 
     assert await pause_reason(Counting(rig.db, 0.1), account_id) == ""
     [rate] = (await Stats(rig.db).list_bounce_rates(ListBounceRatesRequest(), Caller())).data

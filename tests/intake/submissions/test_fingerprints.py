@@ -120,7 +120,7 @@ def test_golden_fingerprint_of_a_stream_and_a_template():
 
 
 def test_every_field_of_a_request_counts():
-    assert set(REQUEST) == set(SendEmailRequest.DESCRIPTOR.fields_by_name) - {"template", "stream"}
+    assert set(REQUEST) == set(SendEmailRequest.DESCRIPTOR.fields_by_name) - {"template", "stream", "expires_in"}
     without_one = [{name: value for name, value in REQUEST.items() if name != left} for left in set(REQUEST) - {"from"}]
     variants = [REQUEST, REQUEST | {"from": "hi@example.com"}, REQUEST | {"stream": "news"}, *without_one]
     assert len({of_request(each) for each in variants}) == len(variants)
