@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NoReturn
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 from uuid import UUID
 
 from sendy_cli.exits import Exit, exit_for, fail
@@ -34,7 +34,8 @@ class Api:
 
     def get(self, path: str, *, retries: int = 0, **filters: object) -> Item:
         given = {name: str(value) for name, value in filters.items() if value is not None}
-        return self.call("GET", path, params=given, retries=retries)
+        # Envoy reads `+` as itself, as an address needs, so a space must be `%20`.
+        return self.call("GET", f"{path}?{urlencode(given, quote_via=quote)}".removesuffix("?"), retries=retries)
 
     def post(self, path: str, **fields: object) -> Item:
         return self.call("POST", path, json=fields)

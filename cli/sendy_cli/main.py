@@ -8,19 +8,32 @@ import typer
 
 from sendy_cli import audit, machine, output, running
 from sendy_cli.account import (
+    audit_log,
     batch,
     credits,
     domains,
     figures,
     jobs,
     keys,
+    members,
     sending,
     streams,
     suppressions,
     templates,
     webhooks,
 )
-from sendy_cli.operator import accounts, backlog, blocks, events, providers, recovery, resealing, set_aside, shares
+from sendy_cli.operator import (
+    accounts,
+    backlog,
+    blocks,
+    events,
+    people,
+    providers,
+    recovery,
+    resealing,
+    set_aside,
+    shares,
+)
 from sendy_cli.options import OPERATORS, USERS
 
 
@@ -56,6 +69,7 @@ for commands in (
     streams.content_app,
     credits.app,
     figures.app,
+    audit_log.app,
     domains.operator_app,
     backlog.app,
     events.app,
@@ -70,8 +84,11 @@ app.add_typer(streams.app, name="streams", rich_help_panel=USERS)
 app.add_typer(domains.app, name="domains", rich_help_panel=USERS)
 app.add_typer(suppressions.app, name="suppressions", rich_help_panel=USERS)
 app.add_typer(keys.app, name="keys", rich_help_panel=USERS)
+app.add_typer(members.app, name="members", rich_help_panel=USERS)
 app.add_typer(webhooks.app, name="webhooks", rich_help_panel=USERS)
 app.add_typer(accounts.app, name="accounts", rich_help_panel=OPERATORS)
+app.add_typer(people.operators_app, name="operators", rich_help_panel=OPERATORS)
+app.add_typer(people.keys_app, name="admin-keys", rich_help_panel=OPERATORS)
 app.add_typer(shares.app, name="shares", rich_help_panel=OPERATORS)
 app.add_typer(providers.app, name="providers", rich_help_panel=OPERATORS)
 app.add_typer(blocks.app, name="blocks", rich_help_panel=OPERATORS)

@@ -38,7 +38,7 @@ def show(key_id: UUID, account: ForAccount = None, as_json: AsJson = False) -> N
 @app.command()
 def create(
     name: str,
-    scope: Annotated[str, typer.Option(help="full; send: send, cancel and look up by id; or read: change nothing.")],
+    scope: Annotated[str, typer.Option(help="full, send, read or support. See docs/keys.md.")],
     account: ForAccount = None,
     as_json: AsJson = False,
     expires_at: Annotated[str | None, time_option("When it stops working.")] = None,
@@ -71,5 +71,8 @@ def revoke(
     if leaked:
         sentence = f"Keys revoked: {len(result['revoked'])}. Jobs canceled: {result['canceled']}."
         output.report(result, as_json, f"{sentence} The keys stop working within 5 seconds.")
+        if result["changes"] and not as_json:
+            print("They did these things, and none is undone:")
+            output.show_list(result["changes"], False, ["time", "actor", "action", "target", "detail", "ip"])
     else:
         output.report(result, as_json, "The key stops working within 5 seconds.")

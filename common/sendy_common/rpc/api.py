@@ -8,7 +8,7 @@ from typing import Any
 from google.api import annotations_pb2
 from google.api.http_pb2 import HttpRule
 from google.protobuf.descriptor import FieldDescriptor, MethodDescriptor, ServiceDescriptor
-from google.protobuf.descriptor_pb2 import FileDescriptorSet
+from google.protobuf.descriptor_pb2 import FileDescriptorSet, MethodOptions
 
 from sendy.common.v1 import options_pb2
 from sendy.common.v1.options_pb2 import AUDIENCE_ACCOUNT, AUDIENCE_ANYONE, AUDIENCE_OPERATOR
@@ -68,7 +68,8 @@ def is_audited(method: MethodDescriptor) -> bool:
     if choice := method.GetOptions().Extensions[options_pb2.audit]:
         return bool(choice == options_pb2.AUDIT_ALWAYS)
     has_actor = audience(method.containing_service) in (AUDIENCE_ACCOUNT, AUDIENCE_OPERATOR)
-    return has_actor and not (http_rule(method).get or submits(method))
+    only_reads = http_rule(method).get or method.GetOptions().idempotency_level == MethodOptions.NO_SIDE_EFFECTS
+    return has_actor and not (only_reads or submits(method))
 
 
 def http_path(method: MethodDescriptor) -> str:

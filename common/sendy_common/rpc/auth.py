@@ -13,11 +13,14 @@ from pydantic import SecretStr
 
 from sendy.intake.v1.internal_pb2 import KeyOwner, ResolveKeyRequest
 from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
+from sendy.intake.v1.internal_people_pb2_grpc import SignInServiceStub
 from sendy_common.errors import SendyError, is_outage
 
 # With the 2 s that a look-up may take, a revoked key stops within the promised 5 s.
 KEY_CACHE_SECONDS = 2
 KEY_LOOKUP_SECONDS = 2.5
+# How a named admin key and an operator's sign-in begin. No other wrong admin key costs a look-up.
+OPERATOR_PREFIX = "sendy_admin_"
 
 
 class Caller(NamedTuple):
@@ -25,7 +28,7 @@ class Caller(NamedTuple):
     idempotency_keys: tuple[str, ...] = ()
     request_bytes: int = 0
     headers: Mapping[str, str] = MappingProxyType({})  # by lower-case name, `authorization` among them
-    key_id: str = ""  # empty for the operator and for services
+    key_id: str = ""  # or a member's id. Empty for the operator and for services
     domains: tuple[str, ...] = ()  # the only ones that its key may send from; none means all
     # What is wrong with the emails of a JSON send, by position. The send is refused for it unless it is a replay.
     faults: Mapping[int, SendyError] = MappingProxyType({})
@@ -47,6 +50,10 @@ def hash_key(secret: str) -> bytes:
 
 def unknown_key() -> SendyError:
     return SendyError("unauthenticated", "The API key is unknown or revoked. Use a current key.")
+
+
+def wrong_admin_key() -> SendyError:
+    return SendyError("unauthenticated", "The admin key is unknown or revoked. Use a current key.", fault="admin key")
 
 
 def unexpired(owner: KeyOwner) -> KeyOwner:
@@ -77,6 +84,10 @@ class KeyCache:
             return intake.ResolveKey(ResolveKeyRequest(sha256=sha256), timeout=KEY_LOOKUP_SECONDS)
 
         return cls(look_up)
+
+    @classmethod
+    def of_operators(cls, intake: SignInServiceStub) -> "KeyCache":
+        return cls(lambda sha256: intake.ResolveOperator(ResolveKeyRequest(sha256=sha256), timeout=KEY_LOOKUP_SECONDS))
 
     async def owner(self, secret: str) -> KeyOwner:
         if not secret:

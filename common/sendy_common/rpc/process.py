@@ -18,13 +18,16 @@ from google.protobuf.descriptor import FileDescriptor
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from sendy.intake.v1.internal_people_pb2_grpc import AuditWritingServiceStub, SignInServiceStub
 from sendy_common.rpc import api
+from sendy_common.rpc.auditing import Auditor, Writer
+from sendy_common.rpc.auth import KeyCache
 from sendy_common.rpc.channels import MAX_RPC_BYTES, mutual_tls_pems, open_channel
 from sendy_common.rpc.serving import Guard, add_service
 from sendy_common.runtime import logs, open_files
 from sendy_common.runtime.chores import Chore
 from sendy_common.runtime.logs import log
-from sendy_common.runtime.settings import ServiceSettings, load, refuse, split_host_port
+from sendy_common.runtime.settings import IntakeAddress, ServiceSettings, load, refuse, split_host_port
 
 if TYPE_CHECKING:
     from sendy.servicers import Servicers
@@ -58,6 +61,14 @@ class Process:
         self.has_failed = False
         self._settings = settings
         self._server = grpc.aio.server(options=_SERVER_OPTIONS)
+        if isinstance(settings, IntakeAddress):
+            intake = self.channel(settings.intake_address)
+            self.guard.operators = KeyCache.of_operators(SignInServiceStub(intake))
+            self.audit_to(Writer.through(AuditWritingServiceStub(intake)))
+
+    def audit_to(self, writer: Writer) -> None:
+        self.guard.auditor = Auditor(writer)
+        self.background(self.guard.auditor.report_refusals())
 
     def channel(self, addresses: str) -> grpc.aio.Channel:
         channel = open_channel(addresses, self._settings)

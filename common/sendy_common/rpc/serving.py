@@ -7,7 +7,7 @@ rpc `SubmitMimeStream` is served by `submit_mime`, one request after another.
 
 import re
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -21,10 +21,12 @@ from pydantic import SecretStr
 
 from sendy.common.v1 import options_pb2
 from sendy.intake.v1.internal_pb2 import KeyOwner
-from sendy_common.errors import SERVICE_TOKEN, SendyError, bad_field, from_rpc, internal, invalid
+from sendy_common.errors import SERVICE_TOKEN, SendyError, bad_field, from_rpc, internal, invalid, is_outage
 from sendy_common.fields import quoted
 from sendy_common.rpc import api
-from sendy_common.rpc.auth import Caller, KeyCache, require_secret
+from sendy_common.rpc.audit_entries import Describer
+from sendy_common.rpc.auditing import Auditor
+from sendy_common.rpc.auth import OPERATOR_PREFIX, Caller, KeyCache, require_secret
 from sendy_common.rpc.call_quotas import CallQuotas
 from sendy_common.rpc.json_body.requests import read_request
 from sendy_common.runtime import logs
@@ -54,9 +56,11 @@ class Guard:
     quotas: CallQuotas = field(default_factory=CallQuotas)
     service_token_old: Sequence[SecretStr] = ()
     admin_key_old: Sequence[SecretStr] = ()
+    operators: KeyCache | None = None
+    auditor: Auditor | None = None
 
-    async def admit(self, audience: int, scopes: Sequence[str], bearer: str) -> KeyOwner:
-        """Returns whom the caller's API key stands for, which is blank if the method takes none."""
+    async def admit(self, audience: int, scopes: Sequence[str], bearer: str, headers: Mapping[str, str]) -> KeyOwner:
+        """Returns whom the caller's key stands for, which is blank for SENDY_ADMIN_KEY and for a service."""
         if audience == options_pb2.AUDIENCE_ACCOUNT and self.keys:
             owner = await self.keys.owner(bearer)
             if owner.scope not in scopes:
@@ -66,9 +70,23 @@ class Guard:
                 )
             return owner
         if audience == options_pb2.AUDIENCE_OPERATOR:
-            require_secret(bearer, self.admin_key, self.admin_key_old, "admin key")
-        elif audience != options_pb2.AUDIENCE_ANYONE:
+            try:
+                return await self._admit_operator(bearer)
+            except Exception as error:
+                if bearer and self.auditor and not is_outage(error):
+                    self.auditor.refuse("admin-api", headers)
+                raise
+        if audience != options_pb2.AUDIENCE_ANYONE:
             require_secret(bearer, self.service_token, self.service_token_old, SERVICE_TOKEN)
+        return _NO_KEY
+
+    async def _admit_operator(self, bearer: str) -> KeyOwner:
+        try:
+            require_secret(bearer, self.admin_key, self.admin_key_old, "admin key")
+        except SendyError:
+            if self.operators and bearer.startswith(OPERATOR_PREFIX):
+                return await self.operators.owner(bearer)
+            raise
         return _NO_KEY
 
 
@@ -113,6 +131,13 @@ def _handler(
     audience = api.audience(method.containing_service)
     scopes, submits = api.scopes(method), api.submits(method)
     seconds = RPC_SECONDS.labels(method.name)
+    describer = Describer(method) if api.is_audited(method) else None
+
+    def answer(key: KeyOwner, request: Message, caller: Caller) -> Awaitable[Message]:
+        if describer is None:
+            return implementation(request, caller)
+        assert guard.auditor, "a process that serves such a method must write the audit log"
+        return guard.auditor.run(describer, request, key, caller.headers, partial(implementation, request, caller))
 
     async def handle(raw: object, context: Context) -> bytes:
         started = time.perf_counter()
@@ -120,10 +145,11 @@ def _handler(
             if not isinstance(raw, bytes):
                 raise invalid("The call has no request.")
             bearer, idempotency_keys, headers = _read_metadata(context)
-            key = await guard.admit(audience, scopes, bearer)
-            caller = Caller(key.account_id, idempotency_keys, len(raw), headers, key.key_id, tuple(key.domains))
+            key = await guard.admit(audience, scopes, bearer, headers)
+            key_id = key.key_id if key.account_id else ""
+            caller = Caller(key.account_id, idempotency_keys, len(raw), headers, key_id, tuple(key.domains))
             async with guard.quotas.of(caller.account_id, len(raw), submits=submits):
-                answering = implementation(*await parse(raw, caller))
+                answering = answer(key, *await parse(raw, caller))
                 raw = b""  # it can be 40 MB
                 return (await answering).SerializeToString()
         except Exception as error:

@@ -39,6 +39,7 @@ from sendy_common.secrets.sealing import sealer
 from sendy_common.secrets.tracking_links import TrackingLinks
 from sendy_common.secrets.unsubscribe_links import UnsubscribeLinks
 from sendy_intake import account_events, tables
+from sendy_intake.accounts.closing import announce_earlier_closures
 from sendy_intake.accounts.identity import Identity
 from sendy_intake.accounts.key_history import KeyHistory
 from sendy_intake.accounts.keys import ApiKeys
@@ -64,9 +65,11 @@ from sendy_intake.jobs.lifecycle import RetryPolicy
 from sendy_intake.jobs.outcomes import Outcomes
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.jobs.queue_servicer import Dispatching
+from sendy_intake.people import wiring as people
 from sendy_intake.providers.servicers import Providers
 from sendy_intake.repair.journal import Journal
 from sendy_intake.retention import pruning
+from sendy_intake.retention.accounts import AccountRetention
 from sendy_intake.retention.erasure import finish_erasures
 from sendy_intake.retention.servicers import ErasureLog, Erasures
 from sendy_intake.search import queue_gauges
@@ -113,7 +116,10 @@ async def start(process: Process, settings: Settings) -> None:
     ownership = Ownership(db, queue, Dns(settings.dns_server, settings.spf_include), cipher)
     identity, keys, domains = Identity(db), ApiKeys(db, queue), Domains(db, ownership, settings.spf_include)
 
+    wake_retention = AccountRetention(queue, suppression).start(process, settings.prune_seconds)
+
     process.guard.keys = KeyCache(identity.owner)
+    people.start(process, settings, db, identity)
     process.serve(emails_pb2.DESCRIPTOR, EmailService=Emails(queue, intake))
     process.serve(jobs_pb2.DESCRIPTOR, JobService=Jobs(db))
     actions = JobActions(queue, Resender(db, intake))
@@ -145,7 +151,7 @@ async def start(process: Process, settings: Settings) -> None:
     process.serve(openapi_pb2.DESCRIPTOR, OpenApiService=OpenApi(), OpenApiAdminService=OpenApi())
     process.serve(
         admin_pb2.DESCRIPTOR,
-        AccountAdminService=AccountAdmin(db, queue, keys),
+        AccountAdminService=AccountAdmin(db, queue, keys, wake_retention),
         DomainAdminService=DomainAdmin(db, domains),
         JobAdminService=JobAdmin(db, queue, outcomes),
     )
@@ -168,5 +174,6 @@ async def start(process: Process, settings: Settings) -> None:
     process.chore("recheck", recheck, min(60, settings.domain_recheck_seconds))
     process.chore("domains", partial(domain_metrics.measure, db), every_seconds=60)
     process.chore("erasures", partial(finish_erasures, db), every_seconds=2)
+    process.chore("closures", partial(announce_earlier_closures, db), settings.prune_seconds)
     process.chore("prune", prune, settings.prune_seconds)
     process.chore("measure", partial(queue_gauges.measure, db), every_seconds=15)

@@ -136,6 +136,10 @@ class Checks:
         await store.delete_entry(self.db, *_named(request.recipient), reason="unsubscribe")
         return await self.get_stream_entry(request, caller)
 
+    async def erase_account(self, request: IdRequest, _: Caller) -> internal_pb2.EraseAccountResponse:
+        has_more = await store.erase_some(self.db, field_id("id", request.id), MAX_PAGE_SIZE)
+        return internal_pb2.EraseAccountResponse(has_more=has_more)
+
 
 def _key(address: str) -> str:
     return parse_address("address", address).key

@@ -162,3 +162,13 @@ async def list_blocks(db: Queries, address: str, page: Page) -> list[Row]:
     if address:
         query = query.where(blocks.c.address == address)
     return await db.fetch(query.order_by(blocks.c.id.desc()).limit(page.fetch))
+
+
+async def erase_some(db: Queries, account_id: str, limit: int) -> bool:
+    """True if more may be left."""
+    deleted = []
+    for table in (entries, blocks):
+        own = table.c.account_id == account_id
+        some = select(table.c.id).where(own).limit(limit).correlate(None).scalar_subquery()
+        deleted.append(await db.execute(delete(table).where(own, table.c.id == any_(func.array(some)))))
+    return limit in deleted

@@ -17,7 +17,7 @@ from sendy_webhooks import retention, tables
 from sendy_webhooks.deliveries import delivery_store, erasure, fanout
 from sendy_webhooks.deliveries.posting import Poster
 from sendy_webhooks.deliveries.worker import DeliveryWorker
-from sendy_webhooks.endpoints import endpoint_store
+from sendy_webhooks.endpoints import closing, endpoint_store
 from sendy_webhooks.endpoints.resealing import Resealing
 from sendy_webhooks.servicers import Webhooks
 from sendy_webhooks.settings import Settings
@@ -43,7 +43,7 @@ async def start(process: Process, settings: Settings) -> None:
     process.serve(webhooks_pb2.DESCRIPTOR, WebhookService=Webhooks(db, secrets, allowed, wake_worker, pruner.wake))
     process.serve(reseal_pb2.DESCRIPTOR, WebhookResealService=Resealing(db, secrets))
 
-    queue = partial(fanout.queue_deliveries, db, wake_worker)
+    queue = closing.minding_closures(db, pruner.wake, partial(fanout.queue_deliveries, db, wake_worker))
     set_aside = SetAside("webhooks", db, tables.set_aside_events, partial(handle_alone, queue))
     set_aside.start(process, set_aside_pb2.DESCRIPTOR)
     for name, topic in (("webhooks", JOB_EVENTS), ("webhooks-accounts", ACCOUNT_EVENTS)):

@@ -20,7 +20,7 @@ class Limits(NamedTuple):
     @classmethod
     def of(cls, request: CreateApiKeyRequest | CreateAccountKeyRequest) -> "Limits":
         if not request.scope:
-            raise bad_field("scope", "is required: `full`, `send` or `read`.")
+            raise bad_field("scope", "is required: `full`, `send`, `read` or `support`.")
         expires_at = moment("expires_at", request.expires_at) if request.HasField("expires_at") else None
         if expires_at and expires_at <= datetime.now(UTC):
             raise bad_field("expires_at", "has already passed, so the key could never be used.")

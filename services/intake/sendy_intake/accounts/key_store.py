@@ -9,7 +9,7 @@ from sqlalchemy import ARRAY, ColumnElement, Text, any_, cast, delete, func, ins
 from sendy_common.db.column_types import Id
 from sendy_common.db.database import Blobs, Queries, Row
 from sendy_common.fields import Page
-from sendy_intake.tables import api_keys, revoked_keys
+from sendy_intake.tables import api_keys, members, revoked_keys
 
 _SHOWN = api_keys.c["id", "name", "scope", "created_at", "expires_at", "domains", "hint", "last_used_at", "created_by"]
 
@@ -38,6 +38,10 @@ async def add(db: Queries, account_id: str, **columns: Any) -> Row:
 
 async def get(db: Queries, account_id: str, key_id: str) -> Row | None:
     return await db.fetchrow(select(*_SHOWN).where(api_keys.c.account_id == account_id, api_keys.c.id == key_id))
+
+
+async def is_admin(db: Queries, member_id: str) -> bool:
+    return bool(await db.fetchval(select(members.c.role == "admin").where(members.c.id == member_id)))
 
 
 async def list_page(db: Queries, account_id: str, page: Page) -> list[Row]:
@@ -92,11 +96,19 @@ async def note_use(db: Queries, key_ids: Sequence[str], at: datetime) -> None:
 
 
 async def find_owners(send_path: Queries, hashes: Sequence[bytes]) -> dict[bytes, Row]:
+    """A member's sign-in counts as a key, with the member's id and the scope of their role."""
     rows = await send_path.fetch(
         """
-        SELECT secret_sha256, id AS key_id, account_id, scope, domains, expires_at, owner.name AS account_name
-        FROM api_keys, LATERAL (SELECT name, closed_at FROM accounts WHERE accounts.id = account_id OFFSET 0) owner
-        WHERE secret_sha256 = ANY($1::bytea[]) AND closed_at IS NULL
+        SELECT holder.*, owner.name AS account_name FROM (
+            SELECT secret_sha256, id AS key_id, account_id, scope, domains, expires_at, name AS key_name, '' AS email
+            FROM api_keys WHERE secret_sha256 = ANY($1::bytea[])
+            UNION ALL
+            SELECT secret_sha256, members.id, account_id,
+                CASE role WHEN 'admin' THEN 'full' WHEN 'support' THEN 'support' ELSE 'read' END,
+                '{}', expires_at, '', email
+            FROM sign_ins JOIN members ON members.id = member_id WHERE secret_sha256 = ANY($1::bytea[])
+        ) holder, LATERAL (SELECT name, closed_at FROM accounts WHERE accounts.id = account_id OFFSET 0) owner
+        WHERE closed_at IS NULL
         """,
         Blobs(hashes),
     )

@@ -15,6 +15,7 @@ from sendy_intake.accounts import key_store
 from sendy_intake.accounts.key_events import record_creation, record_revocations
 from sendy_intake.accounts.key_limits import Limits
 from sendy_intake.accounts.leaks import report_leak
+from sendy_intake.audit_log.reading import what_keys_did
 from sendy_intake.jobs.queue import Queue
 
 MAX_NAME_LENGTH = 200
@@ -22,13 +23,14 @@ MAX_NAME_LENGTH = 200
 MAX_KEYS = 10_000
 
 
-async def _require_may_make(tx: Queries, limits: Limits, caller: Caller) -> None:
+async def limits_of(tx: Queries, caller: Caller) -> Limits:
+    """Read afresh, since a key that was just revoked is still cached. The operator and an admin have none."""
     if caller.key_id:
-        # Read afresh, since a key that was just revoked is still cached.
-        maker = await key_store.get(tx, caller.account_id, caller.key_id)
-        if maker is None:
+        if key := await key_store.get(tx, caller.account_id, caller.key_id):
+            return Limits(key["scope"], key["expires_at"], key["domains"])
+        if not await key_store.is_admin(tx, caller.key_id):
             raise unknown_key()
-        limits.require_within(Limits(maker["scope"], maker["expires_at"], maker["domains"]))
+    return Limits("full", None, [])
 
 
 async def _add(tx: Queries, key_id: str, name: str, limits: Limits, secret: str, by: Caller) -> Row:
@@ -65,7 +67,7 @@ class ApiKeys:
         secret = f"sendy_{new.secret.hex()}"
         async with self.db.search(caller.account_id) as tx:
             await key_store.lock_keys(tx, caller.account_id)
-            await _require_may_make(tx, limits, caller)
+            limits.require_within(await limits_of(tx, caller))
             key = await key_store.get(tx, caller.account_id, new.id)  # there if the request is a repeat
             key = key or await _add(tx, new.id, name, limits, secret, caller)
         return pb.ApiKey(**key, secret=secret)
@@ -94,7 +96,8 @@ class ApiKeys:
             await self._revoke(key_id, caller)
             return pb.Revocation(deleted=True, revoked=[key_id])
         key_ids, canceled = await report_leak(self.queue, key_id, caller)
-        return pb.Revocation(deleted=True, revoked=key_ids, canceled=canceled)
+        changes = await what_keys_did(self.db, caller.account_id, key_ids)
+        return pb.Revocation(deleted=True, revoked=key_ids, canceled=canceled, changes=changes)
 
     async def _revoke(self, key_id: str, caller: Caller) -> None:
         async with self.db.search(caller.account_id) as tx:

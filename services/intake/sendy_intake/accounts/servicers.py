@@ -1,5 +1,6 @@
 """The gRPC methods of the operator on accounts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
@@ -14,8 +15,7 @@ from sendy_common.errors import bad_field, invalid
 from sendy_common.fields import Page, one_line, path_id
 from sendy_common.rpc.auth import Caller
 from sendy_common.rpc.creations import creation
-from sendy_intake.accounts import journal, key_store, pausing, store
-from sendy_intake.accounts.key_events import record_revocations
+from sendy_intake.accounts import closing, pausing, store
 from sendy_intake.accounts.keys import ApiKeys
 from sendy_intake.jobs import clearance_store
 from sendy_intake.jobs.queue import Queue
@@ -25,6 +25,7 @@ from sendy_intake.providers.names import check_names
 MAX_NAME_LENGTH = 200
 MAX_REASON_LENGTH = 500
 MAX_SEARCH_LENGTH = 300
+MAX_RETENTION_DAYS = 36_500
 
 
 async def as_account(db: Database, account_id: str) -> Caller:
@@ -43,6 +44,7 @@ class AccountAdmin:
     db: Database
     queue: Queue
     keys: ApiKeys
+    wake_retention: Callable[[], None]
 
     async def create_account(self, request: pb.CreateAccountRequest, caller: Caller) -> pb.Account:
         name = one_line("name", request.name, MAX_NAME_LENGTH, required=True)
@@ -68,6 +70,10 @@ class AccountAdmin:
             changes["name"] = one_line("name", request.name, MAX_NAME_LENGTH, required=True)
         if request.rate_limit < 0:
             raise bad_field("rate_limit", "cannot be negative. Use 0 for no limit.")
+        if request.HasField("retention_days"):
+            if not 0 <= request.retention_days <= MAX_RETENTION_DAYS:
+                raise bad_field("retention_days", f"must be from 1 to {MAX_RETENTION_DAYS}, or 0 to keep all.")
+            changes["retention_days"] = request.retention_days
         for route in ("providers", "bulk_providers"):
             if request.HasField(route):
                 changes[route] = await check_names(self.db, route, _texts(route, getattr(request, route)))
@@ -76,7 +82,8 @@ class AccountAdmin:
                 raise bad_field("pause_reason", "goes with `paused: true`.")
             changes["pause_reason"] = reason
         if not (changes or request.HasField("paused") or request.HasField("rate_limit")):
-            raise invalid("The update is empty. Give `paused`, `rate_limit`, `name`, `providers` or `bulk_providers`.")
+            choices = "`paused`, `rate_limit`, `name`, `retention_days`, `providers` or `bulk_providers`"
+            raise invalid(f"The update is empty. Give {choices}.")
         account_id = path_id(request.id, "account")
         async with self.db.transaction() as tx:
             if request.paused:
@@ -87,19 +94,18 @@ class AccountAdmin:
                 await store.update_account(tx, account_id, changes)
             if request.HasField("rate_limit"):
                 await store.set_rate_limit(tx, account_id, request.rate_limit)
-            return pb.Account(**await store.get_account(tx, account_id))
+            account = await store.get_account(tx, account_id)
+        if request.retention_days:
+            self.wake_retention()
+        return pb.Account(**account)
+
+    async def close_account(self, request: pb.CloseAccountRequest, _: Caller) -> Deleted:
+        await closing.close(self.queue, path_id(request.id, "account"), erase=request.erase)
+        self.wake_retention()
+        return Deleted(deleted=True)
 
     async def delete_account(self, request: IdRequest, caller: Caller) -> Deleted:
-        account = await as_account(self.db, request.id)
-        async with self.db.transaction() as tx:
-            await key_store.lock_keys(tx, account.account_id)
-            revoked = await key_store.revoke(tx, account.account_id, None)
-            await record_revocations(tx, account.account_id, revoked, account)
-            await store.close_account(tx, account.account_id)
-            await journal.record(tx, "account.closed", account.account_id, actor="operator")
-            await clearance_store.add_stops(tx, [account.account_id], "purge")
-        await drain_stops(self.queue, account.account_id)
-        return Deleted(deleted=True)
+        return await self.close_account(pb.CloseAccountRequest(id=request.id), caller)
 
     async def purge_account(self, request: IdRequest, _: Caller) -> pb.Purge:
         account = await as_account(self.db, request.id)

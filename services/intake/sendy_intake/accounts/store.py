@@ -15,7 +15,7 @@ from sendy_intake.tables import accounts, api_keys, balances, domain_shares, dom
 
 _ACCOUNT = (
     *accounts.c["id", "name", "paused", "pause_reason", "created_at", "closed_at", "providers", "bulk_providers"],
-    accounts.c.paused_at,
+    *accounts.c["paused_at", "retention_days", "erased_at"],
     select(balances.c.rate_limit).where(balances.c.account_id == accounts.c.id).label("rate_limit"),
 )
 _OPEN = accounts.c.closed_at.is_(None)
@@ -43,6 +43,10 @@ async def get_account(db: Queries, account_id: str) -> Row:
 async def exists(db: Queries, account_id: str) -> bool:
     """Open or closed."""
     return await db.fetchrow(select(accounts.c.id).where(accounts.c.id == account_id)) is not None
+
+
+async def is_open(db: Queries, account_id: str) -> bool:
+    return await db.fetchrow(select(accounts.c.id).where(accounts.c.id == account_id, _OPEN)) is not None
 
 
 async def list_accounts(
@@ -93,3 +97,15 @@ async def close_account(tx: Queries, account_id: str) -> None:
     await tx.execute(delete(domains).where(owned))
     await tx.execute(delete(domain_shares).where(domain_shares.c.account_id == account_id))
     await tx.execute(update(accounts).where(accounts.c.id == account_id).values(closed_at=func.now()))
+
+
+async def note_closure(tx: Queries, account_id: str, *, erase: bool) -> None:
+    erasing = {"erasing": True, "erased_at": None} if erase else {}
+    await tx.execute(update(accounts).where(accounts.c.id == account_id).values(closure_announced=True, **erasing))
+
+
+async def take_unannounced(tx: Queries, limit: int) -> list[str]:
+    """Closed accounts that no event has told of."""
+    untold = select(accounts.c.id).where(~_OPEN, ~accounts.c.closure_announced).limit(limit)
+    taken = update(accounts).where(accounts.c.id.in_(untold.correlate(None))).values(closure_announced=True)
+    return [row["id"] for row in await tx.fetch(taken.returning(accounts.c.id))]

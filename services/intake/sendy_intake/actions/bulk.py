@@ -11,6 +11,7 @@ from functools import partial
 from sendy_common.db.database import Row
 from sendy_common.errors import SendyError
 from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
+from sendy_common.rpc import auditing
 from sendy_common.rpc.auth import Caller
 from sendy_intake.actions import store
 from sendy_intake.actions.resending import Resender
@@ -64,6 +65,7 @@ async def take_step(queue: Queue, step: Step, action: Action, *, dry_run: bool) 
             wanted = [job for job in part if not job["reason"]]
             step.count += len(wanted) if dry_run else 0
             left = await action.apply(step, wanted) if wanted and not dry_run else ()
+            auditing.concerns(*(job["account_id"] for job in wanted if job["id"] not in left))
             step.before = _just_above(max(left)) if left else part[-1]["id"]
             step.skipped.update(job["reason"] for job in part if job["reason"] and job["id"] >= step.before)
             if left or (step.is_over and part[-1] is not page[-1]):

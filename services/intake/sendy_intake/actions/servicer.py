@@ -11,7 +11,7 @@ from sendy.intake.v1.job_actions_pb2 import JobActionRequest, JobActionResult, J
 from sendy_common.errors import bad_field
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import Page, quoted
-from sendy_common.rpc import api
+from sendy_common.rpc import api, auditing
 from sendy_common.rpc.auth import Caller
 from sendy_common.runtime.logs import log
 from sendy_intake.actions import bulk
@@ -37,6 +37,7 @@ class JobActions:
         job = await lookup.get_job(self.queue.db, caller.account_id, request.id)
         async with self._resends.of(caller.account_id):
             receipt = await self.resender.resend(job, caller, key)
+        auditing.concerns(job.account_id)
         email = email_view(receipt.jobs)
         email.replayed = receipt.replayed
         return email

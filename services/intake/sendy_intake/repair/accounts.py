@@ -24,6 +24,7 @@ class AccountRepair:
         self._pauses: dict[str, AccountEvent] = {}
         self._domains: dict[str, AccountEvent] = {}
         self._closed: set[str] = set()
+        self._erased: set[str] = set()
         self._keys_made: set[str] = set()
         self._keys_revoked: set[str] = set()
 
@@ -42,6 +43,8 @@ class AccountRepair:
                 _keep_latest(self._domains, event.domain_id, event)
             elif event.type == "account.closed":
                 self._closed.add(event.account_id)
+                if event.erase:
+                    self._erased.add(event.account_id)
 
     async def finish(self) -> None:
         tx, done = self._tx, self._books.done
@@ -57,6 +60,8 @@ class AccountRepair:
             await account_store.close_account(tx, account_id)
             await clearance_store.add_stops(tx, [account_id], "purge")
             done["closings"] += 1
+        for account_id in self._erased:  # again, since any of the databases may have got something back
+            await account_store.note_closure(tx, account_id, erase=True)
 
     async def count_lost_keys(self) -> int:
         """No event holds a secret, so these have to be made again."""

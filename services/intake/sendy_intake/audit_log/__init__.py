@@ -1,0 +1,1 @@
+"""The audit log. Every service writes it through `sendy_common.rpc.auditing`."""

@@ -1,0 +1,1 @@
+"""Members, operators and named admin keys, and the sign-ins to the consoles."""
