@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.browser import browser, page
 from tests.support.console import account_console, operator_console
 from tests.support.dns_server import DnsServer
+from tests.support.openid import OpenIdProvider
 from tests.support.postgres import postgres
 from tests.support.provider import Provider
 from tests.support.stack import Stack
@@ -31,7 +32,12 @@ def dns_server():
 
 
 @pytest.fixture(scope="session")
-def stack(tmp_path_factory, provider, dns_server):
+def openid():
+    return OpenIdProvider()
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory, provider, dns_server, openid):
     """The stack that most tests share. Its clocks run fast, and each test has an account of its own."""
     with Stack(
         tmp_path_factory.mktemp("stack"),
@@ -46,6 +52,7 @@ def stack(tmp_path_factory, provider, dns_server):
         pause_at_bounce_rate=0.2,
         webhook_allow_networks="127.0.0.0/8",
         webhook_retry_scale=0.001,
+        **openid.settings,
     ) as running:
         yield running
 

@@ -143,7 +143,8 @@ def test_a_read_key_sees_no_control_that_it_cannot_use(stack, visitor, account):
         seen.add(path := waiting.pop())
         response = visitor.get(path)
         assert response.status_code == 200, path
-        assert re.findall(r'<form[^>]* method="post"[^>]*>', response.text) == [SIGN_OUT], path
+        forms = re.findall(r'<form[^>]* method="post"[^>]*>', response.text)
+        assert forms == [SIGN_OUT] or "text/csv" in response.headers["content-type"], path
         waiting |= set(re.findall(r'<a [^>]*href="(/[^"?#]*)', response.text)) - seen
     assert {path.split("/")[1] for path in seen if path.count("/") > 1} >= {"jobs", "domains", "webhooks"}
     assert "/suppressions/import" not in seen

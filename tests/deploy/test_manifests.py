@@ -21,7 +21,7 @@ from tests.support.stack import clean_environment
 
 LONGEST_STOP_SECONDS = GRACE_SECONDS + STOP_SEND_SECONDS + STOP_REPORT_SECONDS  # the dispatcher's
 NAME = "app.kubernetes.io/name"
-SECRETS = {"SENDY_PROVIDERS": "smtp://relay.example.com"} | {
+SECRETS = {"SENDY_PROVIDERS": "smtp://relay.example.com", "SENDY_OIDC_ISSUER": "https://login.example.com"} | {
     variable(service, "DATABASE_URL"): "postgresql://db.example.com/sendy" for service in WITH_DATABASE
 }
 

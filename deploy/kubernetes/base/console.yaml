@@ -16,6 +16,12 @@ spec:
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SECRET_KEY}}
         - name: SENDY_SECRET_KEY_OLD
           valueFrom: {secretKeyRef: {name: sendy, key: SENDY_SECRET_KEY_OLD, optional: true}}
+        - name: SENDY_OIDC_ISSUER
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_OIDC_ISSUER, optional: true}}
+        - name: SENDY_OIDC_CLIENT_ID
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_OIDC_CLIENT_ID, optional: true}}
+        - name: SENDY_OIDC_CLIENT_SECRET
+          valueFrom: {secretKeyRef: {name: sendy, key: SENDY_OIDC_CLIENT_SECRET, optional: true}}
         - {name: SENDY_CONSOLE_LISTEN, value: "0.0.0.0:8082"}
         - {name: SENDY_CONSOLE_ADMIN_LISTEN, value: "0.0.0.0:8081"}
 ---

@@ -1,22 +1,20 @@
-"""The two sites: their pages, and the keys that open them."""
+"""The two sites: their pages, and what the scope `support` may do on them."""
 
-from sendy.common.v1.types_pb2 import PageRequest
-from sendy_common.errors import SendyError
-from sendy_common.rpc.auth import KeyCache
-from sendy_common.rpc.serving import as_refusal
-from sendy_console.backend import Backend, call_with_key
 from sendy_console.live.feed import Feed
 from sendy_console.pages import (
     account_domains,
     account_settings,
     accounts,
     api_keys,
+    audit_log,
     blocks,
     credits,
     dashboard,
     domains,
     erasure,
     jobs,
+    members,
+    operators,
     overview,
     providers,
     streams,
@@ -25,36 +23,27 @@ from sendy_console.pages import (
     usage,
     webhooks,
 )
-from sendy_console.web.context import Identity, Site
+from sendy_console.web.context import Site
+
+# Each page's actions that the scope `support` is offered. The API has the last word.
+FOR_SUPPORT = {"/jobs/{id}": ("cancel", "resend"), "/suppressions": ("add", "remove")}
 
 
-def account_site(backend: Backend) -> Site:
-    keys = KeyCache.through(backend.identity)
-
-    async def identify(key: str) -> Identity:
-        try:
-            owner = await keys.owner(key)
-        except Exception as error:
-            raise as_refusal(error) from None
-        if owner.scope == "send":
-            raise SendyError("permission_denied", "This key can only send. Use one of scope `full` or `read`.")
-        return Identity(owner.account_name, owner.scope, owner.key_id, owner.account_id)
-
+def account_site(has_sso: bool) -> Site:
     modules = (overview, jobs, templates, streams, suppressions, domains, credits, api_keys, webhooks)
-    pages = [page for module in modules for page in module.PAGES]
-    return Site(for_operator=False, base="", cookie="sendy_account", pages=pages, identify=identify)
+    pages = [page for module in (*modules, members, audit_log) for page in module.PAGES]
+    return Site(
+        for_operator=False, base="", cookie="sendy_account", pages=pages, has_sso=has_sso, for_support=FOR_SUPPORT
+    )
 
 
-def operator_site(backend: Backend, feed: Feed) -> Site:
-    async def identify(key: str) -> Identity:
-        await call_with_key(key, backend.accounts.ListAccounts, PageRequest(limit=1))
-        return Identity("Operator")
-
+def operator_site(has_sso: bool, feed: Feed) -> Site:
     pages = [
         dashboard.page(feed),
         *accounts.PAGES,
         *account_domains.PAGES,
         *api_keys.OPERATOR_PAGES,
+        *members.OPERATOR_PAGES,
         *credits.OPERATOR_PAGES,
         *account_settings.PAGES,
         *jobs.OPERATOR_PAGES,
@@ -62,5 +51,7 @@ def operator_site(backend: Backend, feed: Feed) -> Site:
         *blocks.PAGES,
         *erasure.PAGES,
         *usage.PAGES,
+        *operators.PAGES,
+        *audit_log.PAGES,
     ]
-    return Site(for_operator=True, base="/console", cookie="sendy_operator", pages=pages, identify=identify)
+    return Site(for_operator=True, base="/console", cookie="sendy_operator", pages=pages, has_sso=has_sso)

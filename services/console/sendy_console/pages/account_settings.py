@@ -3,17 +3,29 @@
 from google.protobuf.struct_pb2 import ListValue, Value
 from starlette.responses import Response
 
-from sendy.intake.v1.admin_pb2 import UpdateAccountRequest
+from sendy.intake.v1.admin_pb2 import CloseAccountRequest, UpdateAccountRequest
+from sendy.intake.v1.domains_pb2 import DomainShare, ListAccountDomainSharesRequest
 from sendy.intake.v1.providers_pb2 import ListProvidersRequest
 from sendy_common.errors import invalid
 from sendy_console.parts.account_lookup import is_named
+from sendy_console.parts.lookups import account_names
+from sendy_console.parts.paging import all_pages
 from sendy_console.web.context import Context, Flash, Page
 
 
 async def show(ctx: Context) -> Response:
     account = await ctx.call(ctx.api.accounts.GetAccount, ctx.by_id)
     providers = await ctx.call(ctx.api.providers.ListProviders, ListProvidersRequest())
-    return ctx.render("account_settings.html", account=account, providers=[each.name for each in providers.data])
+    shares = await _shares_given(ctx, account.id)
+    sharers = await account_names(ctx, (share.account_id for share in shares))
+    return ctx.render(
+        "account_settings.html",
+        account=account,
+        shares=shares,
+        sharers=sharers,
+        shares_seen=_facts(shares),
+        providers=[each.name for each in providers.data],
+    )
 
 
 async def rename(ctx: Context) -> Flash:
@@ -46,12 +58,32 @@ async def route(ctx: Context) -> Flash:
     return Flash(f"The routes are saved: {_described(names, bulk_names)}. Queued mail follows them too.")
 
 
+async def retain(ctx: Context) -> Flash:
+    days = ctx.number("retention_days", "The number of days")
+    await ctx.call(ctx.api.accounts.UpdateAccount, UpdateAccountRequest(id=ctx.id, retention_days=days))
+    return Flash(f"Jobs are erased {days:,} days after they end." if days else "Jobs are kept from now on.")
+
+
 async def close(ctx: Context) -> Flash:
+    erase = bool(ctx.field("erase"))
     if account := await ctx.find(ctx.api.accounts.GetAccount, ctx.by_id):
         if not is_named(account, ctx.field("confirmation")):
             raise invalid("That is not the account's name, so it is still open.")
-        await ctx.delete(ctx.api.accounts.DeleteAccount, ctx.by_id)
-    return Flash("The account is closed.", ctx.url("/accounts"))
+        shares = await _shares_given(ctx, account.id)
+        ctx.require_seen(*_facts(shares), change="other accounts share its domains now")
+    await ctx.delete(ctx.api.accounts.CloseAccount, CloseAccountRequest(id=ctx.id, erase=erase))
+    return Flash("The account is closed." + (" Its data is being erased." if erase else ""), ctx.url("/accounts"))
+
+
+async def _shares_given(ctx: Context, account_id: str) -> list[DomainShare]:
+    pages = all_pages(
+        ctx, ctx.api.shares.ListAccountDomainShares, ListAccountDomainSharesRequest(account_id=account_id)
+    )
+    return [share async for page in pages for share in page.data if share.owner_account_id == account_id]
+
+
+def _facts(shares: list[DomainShare]) -> list[str]:
+    return [f"{share.name} {share.account_id}" for share in shares]
 
 
 def route_of(chosen: list[str], otherwise: list[str]) -> list[str]:
@@ -69,4 +101,10 @@ def _as_list(names: list[str]) -> ListValue:
     return ListValue(values=[Value(string_value=name) for name in names])
 
 
-PAGES = (Page("/accounts/{id}/settings", show, {"rename": rename, "limit": limit, "route": route, "close": close}),)
+PAGES = (
+    Page(
+        "/accounts/{id}/settings",
+        show,
+        {"rename": rename, "limit": limit, "route": route, "retain": retain, "close": close},
+    ),
+)

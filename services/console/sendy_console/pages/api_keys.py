@@ -75,7 +75,11 @@ async def report_leak(ctx: Context) -> Flash:
         raise invalid("This account has no such key.")
     made = f", with {count(len(result.revoked) - 1, 'key')} made from it" if len(result.revoked) > 1 else ""
     jobs = f"That canceled {count(result.canceled, 'queued job')}" if result.canceled else "No job is left queued"
-    return Flash(f"The key is revoked{made}. {jobs}.")
+    told = f"The key is revoked{made}. {jobs}."
+    if not result.changes:
+        return Flash(told)
+    actions = ", ".join(dict.fromkeys(entry.action for entry in result.changes))
+    return Flash(f"{told} What was done with it is not undone, so check the audit log for: {actions}.", warning=True)
 
 
 async def _revoke(ctx: Context, *, leaked: bool) -> pb.Revocation | None:

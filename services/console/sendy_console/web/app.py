@@ -12,22 +12,24 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from sendy_common.errors import SendyError, invalid, is_outage, not_found
+from sendy_common.rpc.audit_entries import client_address
+from sendy_common.rpc.auditing import Auditor
 from sendy_common.rpc.serving import as_refusal
-from sendy_console.backend import Backend
+from sendy_console.backend import Backend, client
 from sendy_console.settings import Settings
 from sendy_console.web.context import MAX_FORM_BYTES, Context, Page, Site
+from sendy_console.web.door import Door
 from sendy_console.web.forms import Form
 from sendy_console.web.protection import with_security_headers
 from sendy_console.web.sessions import Sessions, redirect
 
 
-def build_app(site: Site, backend: Backend, settings: Settings) -> ASGIApp:
+def build_app(site: Site, backend: Backend, settings: Settings, auditor: Auditor) -> ASGIApp:
     sessions = Sessions(site, settings)
     router = Router(site, backend, sessions)
     routes: list[BaseRoute] = [
         Mount(f"{site.base}/static", StaticFiles(packages=[("sendy_console", "static")])),
-        router.route("/sign-in", sessions.sign_in),
-        router.route("/sign-out", sessions.sign_out),
+        *(router.route(path, handle) for path, handle in Door(site, settings, sessions, auditor).routes.items()),
         *(router.route(page.path, partial(router.serve, page), page.max_form_bytes) for page in site.pages),
         router.route("/", router.go_home),
         router.route("/{rest:path}", router.refuse_unknown_path),
@@ -47,6 +49,7 @@ class Router:
         self, path: str, handle: Callable[[Context], Awaitable[Response]], max_form_bytes: int = MAX_FORM_BYTES
     ) -> Route:
         async def endpoint(request: Request) -> Response:
+            client.set(client_address(request.headers))
             ctx = Context(request, self._site, self._backend, self._sessions.cookie.read(request))
             try:
                 if request.method == "POST":
@@ -64,8 +67,8 @@ class Router:
         if not ctx.key:
             return self._ask_to_sign_in(ctx, page)
         try:
-            # On every request, so that a revoked key ends its sign-in.
-            ctx.user = await self._site.identify(ctx.key)
+            ctx.page_path = page.path
+            await ctx.identify()
             if ctx.request.method == "POST":
                 return await self._act(page, ctx)
             return await self._sessions.show_with_flash(ctx, page)
@@ -110,7 +113,9 @@ class Router:
                 "permission_denied",
                 "That form was from an earlier sign-in, so nothing was changed. Check it, and send it again.",
             )
-        if not ctx.can_write:
+        if not ctx.may(ctx.field("action")):
+            if ctx.user.email or ctx.user.scope == "support":
+                raise SendyError("permission_denied", "Only an admin of this account can do that.")
             raise SendyError("permission_denied", "You signed in with a key that can only read.")
         if self._sessions.was_refused(ctx):
             raise invalid("That form was refused before, and has not been tried again. To try it, use its button.")

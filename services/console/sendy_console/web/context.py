@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from dataclasses import field as dataclass_field
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -12,10 +13,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from sendy.common.v1.types_pb2 import IdRequest, PageRequest
+from sendy.intake.v1.internal_people_pb2 import Membership, SignInProof
 from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import quoted
+from sendy_common.rpc.auth import hash_key
 from sendy_common.rpc.creations import REQUEST_ID_HEADER
-from sendy_console.backend import Backend, call_with_key
+from sendy_console.backend import Backend, call_as_console, call_with_key
 from sendy_console.web import forms, protection
 from sendy_console.web.rendering import templates
 
@@ -57,12 +60,14 @@ class Page:
 
 
 class Identity(NamedTuple):
-    """Who holds a key. The operator has only a name."""
+    """Who is signed in. A person's `key_id` is their id as a member or an operator."""
 
     name: str = ""
     scope: str = "full"
     key_id: str = ""
     account_id: str = ""
+    email: str = ""
+    memberships: Sequence[Membership] = ()
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,8 @@ class Site:
     base: str  # what every path starts with
     cookie: str  # cookies ignore ports, so the two sites need different names
     pages: Sequence[Page]
-    identify: Callable[[str], Awaitable[Identity]]  # from a key, or else a refusal
+    has_sso: bool
+    for_support: Mapping[str, Sequence[str]] = dataclass_field(default_factory=dict)  # actions, by page
 
     @property
     def home(self) -> str:
@@ -85,12 +91,28 @@ class Context:
         self.api = api
         self.key = session.get("key", "")
         self.user = Identity(session.get("name", ""))
+        self.page_path = ""
+        self._sign_in = session.get("sign_in", "")
         self.session_secret = session.get("form_token", "")
         self.form_token = forms.new_token(self.session_secret)
         self.form = forms.Form()
         self.flash: Flash | None = None
         self.error: SendyError | None = None
         self._has_frame = False
+
+    @property
+    def proof(self) -> SignInProof:
+        hashes = {"secret_sha256": hash_key(self._sign_in), "key_sha256": hash_key(self.key)}
+        return SignInProof(for_operator=self.site.for_operator, **hashes)
+
+    async def identify(self) -> None:
+        """Asks intake each time, so that a sign-in ends at once with its key, its person or Sign out."""
+        signed_in = await call_as_console(self.api.sign_ins.GetSignIn, self.proof)
+        owner = signed_in.owner
+        name, scope = (
+            (owner.key_name or "Operator", "full") if self.site.for_operator else (owner.account_name, owner.scope)
+        )
+        self.user = Identity(name, scope, owner.key_id, owner.account_id, owner.email, signed_in.memberships)
 
     async def call(
         self, method: "grpc.aio.UnaryUnaryMultiCallable[Sent, Reply]", request: Sent, *metadata: tuple[str, str]
@@ -123,7 +145,11 @@ class Context:
 
     @property
     def can_write(self) -> bool:
-        return self.user.scope != "read"
+        return self.user.scope == "full"
+
+    def may(self, action: str) -> bool:
+        supports = self.user.scope == "support" and action in self.site.for_support.get(self.page_path, ())
+        return self.can_write or supports
 
     @property
     def id(self) -> str:

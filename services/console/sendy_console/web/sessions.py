@@ -1,24 +1,19 @@
-"""Signing in and out, and what a browser carries from one request to the next."""
+"""What a browser carries from one request to the next."""
 
-import asyncio
 import secrets
 from collections.abc import Sequence
 
 from starlette.datastructures import FormData
 from starlette.responses import RedirectResponse, Response
 
-from sendy_common.errors import SendyError
-from sendy_common.fairness.failed_logins import FailedLogins
-from sendy_common.rpc.auth import unknown_key
+from sendy.intake.v1.internal_people_pb2 import SignedIn
 from sendy_console.settings import Settings
 from sendy_console.web import cookies
 from sendy_console.web.context import Context, Flash, Page, Site
 from sendy_console.web.forms import Form
-from sendy_console.web.protection import client_address, is_own_path
 
 # Long enough to fetch a key and sign in again.
 FLASH_SECONDS = 600
-THROTTLE_SECONDS = 1
 REFUSALS_KEPT = 20
 
 
@@ -33,40 +28,14 @@ class Sessions:
         self.cookie = cookies.SealedCookie(site.cookie, path, seconds, keys)
         self._flash = cookies.SealedCookie(f"{site.cookie}_flash", path, FLASH_SECONDS, keys)
         self._refusals = cookies.SealedCookie(f"{site.cookie}_refusals", path, seconds, keys)
-        self._failures = FailedLogins()
 
-    async def sign_in(self, ctx: Context) -> Response:
-        if ctx.request.method != "POST":
-            return ctx.render("sign_in.html")
-        client = client_address(ctx.request)
-        if throttled := self._failures.excess(client) > 0:
-            await asyncio.sleep(THROTTLE_SECONDS)
-        key = ctx.field("key")
-        try:
-            if not (key and key.isascii() and key.isprintable() and len(key) <= 1000):
-                raise unknown_key()
-            user = await self._site.identify(key)
-        except SendyError as error:
-            ctx.error = error
-            if error.name == "unauthenticated":
-                self._failures.add(client)
-                ctx.error = self._wrong_key(throttled)
-            return ctx.render("sign_in.html")
-        wanted = ctx.query("next")
-        response = redirect(wanted if is_own_path(wanted) else self._site.home)
-        self.cookie.write(ctx.request, response, key=key, name=user.name, form_token=secrets.token_urlsafe(24))
-        return response
+    def begin(self, ctx: Context, response: Response, key: str, signed_in: SignedIn) -> None:
+        name, form_token = signed_in.owner.account_name or "Operator", secrets.token_urlsafe(24)
+        self.cookie.write(ctx.request, response, key=key, sign_in=signed_in.secret, name=name, form_token=form_token)
 
-    async def sign_out(self, ctx: Context) -> Response:
-        if ctx.request.method != "POST":
-            return redirect(self._site.home)
-        # An older tab has an earlier sign-in's token, and must work too. The origin has been checked.
-        if ctx.key and not ctx.form.token:
-            raise SendyError("permission_denied", "That was not the Sign out button, so you are still signed in.")
-        response = redirect(ctx.url("/sign-in"))
+    def forget(self, ctx: Context, response: Response) -> None:
         for cookie in (self.cookie, self._flash, self._refusals):
             cookie.clear(ctx.request, response)
-        return response
 
     def ask_to_sign_in(self, ctx: Context, page: Page) -> Response:
         """Says what was not done, both on the sign-in form and on the page that follows it."""
@@ -80,20 +49,28 @@ class Sessions:
         self.cookie.clear(ctx.request, response)
         if undone:
             flash = Flash(f"You had been signed out, {advice}", then, warning=True)
-            self.put_flash(ctx, response, flash, ctx.form.typed)
+            self._write_flash(ctx, response, flash, "", ctx.form.typed)
         else:
             self._flash.clear(ctx.request, response)  # it may hold a secret of the last sign-in's
         return response
 
-    def put_flash(self, ctx: Context, response: Response, flash: Flash, typed: Sequence[tuple[str, str]] = ()) -> None:
-        content = {"flash": flash._replace(message=flash.message[:600], redirect=flash.redirect.partition("?")[0])}
+    def put_flash(self, ctx: Context, response: Response, flash: Flash) -> None:
+        """It may hold a secret, so only this sign-in is shown it."""
+        self._write_flash(ctx, response, flash, ctx.session_secret, ())
+
+    def _write_flash(
+        self, ctx: Context, response: Response, flash: Flash, only_for: str, typed: Sequence[tuple[str, str]]
+    ) -> None:
+        short = flash._replace(message=flash.message[:600], redirect=flash.redirect.partition("?")[0])
+        content = {"flash": short, "only_for": only_for}
         with_typed = {**content, "typed": typed}
         self._flash.write(ctx.request, response, **(with_typed if cookies.fits(with_typed) else content))
 
     async def show_with_flash(self, ctx: Context, page: Page) -> Response:
         """A flash waits for the page that it was meant for, since a dashboard may be refreshing in another window."""
         content = self._flash.read(ctx.request)
-        if not content or (flash := Flash(*content["flash"])).redirect != ctx.current_url().partition("?")[0]:
+        is_ours = content.get("only_for") in ("", ctx.session_secret)
+        if not is_ours or (flash := Flash(*content["flash"])).redirect != ctx.current_url().partition("?")[0]:
             return await page.show(ctx)
         ctx.flash, ctx.form = flash, Form(FormData([tuple(each) for each in content.get("typed", ())]))
         response = await page.show(ctx)
@@ -107,10 +84,3 @@ class Sessions:
         """A refused form stays on screen with all that was typed, so a reload posts it again."""
         ids = [*self._refusals.read(ctx.request).get("ids", ()), ctx.form.request_id]
         self._refusals.write(ctx.request, response, ids=list(dict.fromkeys(ids))[-REFUSALS_KEPT:])
-
-    def _wrong_key(self, throttled: bool) -> SendyError:
-        if throttled:
-            return SendyError("rate_limited", "That key is wrong too. After so many, each try takes a moment longer.")
-        if self._site.for_operator:
-            return SendyError("unauthenticated", "That is not the admin key. Use the value of SENDY_ADMIN_KEY.")
-        return unknown_key()
