@@ -8,11 +8,11 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 class AccountEvent(TypedDict):
     id: 'str'  # The same on every copy of the event. Drop an event whose id you have seen.
-    type: "Literal['credits.granted', 'credits.low', 'account.paused', 'account.resumed', 'domain.verified', 'domain.unverified', 'domain.transferred', 'api_key.created', 'api_key.revoked', 'address.erased']"
+    type: "Literal['credits.granted', 'credits.low', 'account.paused', 'account.resumed', 'domain.verified', 'domain.unverified', 'domain.transferred', 'api_key.created', 'api_key.revoked', 'address.erased']"  # The topic also has `account.closed`, which no webhook gets.
     account_id: 'str'
     time: NotRequired['str']  # When the change was made.
     actor: 'str'  # Who acted: `operator`, `api_key`, or `system` for what Sendy did by itself.
-    actor_api_key_id: NotRequired['str']  # The key that acted, when `actor` is `api_key`.
+    actor_api_key_id: NotRequired['str']  # The key or the member that acted, when `actor` is `api_key`.
     reason: NotRequired['str']  # Why, in words, such as the `pause_reason`.
     amount: NotRequired['int']  # For `credits.granted`. Negative when credits were taken back.
     reference: NotRequired['str']  # For `credits.granted`: the grant's reference.
@@ -27,6 +27,7 @@ class AccountEvent(TypedDict):
     scope: NotRequired['str']  # For `api_key.*`: its scope.
     leaked: NotRequired['bool']  # For `api_key.revoked`: whether it, or a key that it came from, was reported as leaked.
     grant_id: NotRequired['str']  # For `credits.granted`: the grant's id.
+    erase: NotRequired['bool']  # For `account.closed`: whether all its personal data is being erased.
     suppression_changes: 'list[SuppressionChange]'  # For `suppressions.changed`.
 
 
@@ -39,14 +40,14 @@ class AccountEventPost(TypedDict):
 class ApiKey(TypedDict):
     id: 'str'
     name: 'str'
-    scope: "Literal['full', 'send', 'read']"  # `send` may send, cancel and look up by id. `read` may use every GET. `full` may do all that an account can.
+    scope: "Literal['full', 'send', 'read', 'support']"  # `send` may send, cancel and look up by id. `read` may use every GET. `support` may also resend a job, cancel an email, and add or remove a suppression. `full` may do all that an account can.
     secret: NotRequired['str']  # Present only when the key is made.
     created_at: NotRequired['str']
     expires_at: NotRequired['str']  # When it stops working. Absent if it never does.
     domains: 'list[str]'  # The only domains that it may send from. Empty means all of the account's.
     hint: 'str'  # The last four characters of its secret. Empty for a key from the first release.
     last_used_at: NotRequired['str']  # Correct to a few seconds. Absent until it is used.
-    created_by: 'str'  # The id of the key that made it, or `operator`. Empty for a key from the first release.
+    created_by: 'str'  # The id of the key or the member that made it, or `operator`. Empty for a key from the first release.
     warnings: 'list[str]'  # Always empty.
 
 
@@ -70,6 +71,26 @@ class AttachmentSummary(TypedDict):
     size: 'int'  # In bytes, once decoded.
 
 
+class AuditEntry(TypedDict):
+    id: 'str'
+    time: NotRequired['str']
+    actor: 'str'  # A person's email address, a key's id, `operator` for `SENDY_ADMIN_KEY`, or `unknown`.
+    actor_type: "Literal['member', 'api_key', 'operator', 'admin_key', 'unknown']"
+    actor_name: 'str'  # The name of the key, if a key acted.
+    action: 'str'  # The gRPC method, such as `DeleteTemplate` or `SignIn`.
+    target: 'str'  # The id or name of what was acted on, or else its kind, such as `suppressions`.
+    detail: 'str'  # The fields that the request gave, such as `viewable=true`. Free text is left out.
+    ip: 'str'  # The address that connected to Envoy.
+    outcome: "Literal['done', 'unknown', 'refused']"  # `unknown` means that the call was cut short or is still running, so it may have taken effect. Only a sign-in is listed when it is `refused`.
+    count: 'int'  # Refused sign-ins from one address in one hour are one entry, with the time of the latest. Otherwise 1.
+    account_ids: 'list[str]'  # The accounts that it concerns. An account sees only its own id.
+
+
+class AuditEntryList(TypedDict):
+    data: 'list[AuditEntry]'
+    next_cursor: 'str'
+
+
 class CheckTemplatesRequest(TypedDict):
     templates: 'list[CreateTemplateRequest]'  # Up to 10, each after its layout if that is among them.
 
@@ -80,7 +101,7 @@ class CheckedTemplates(TypedDict):
 
 class CreateApiKeyRequest(TypedDict):
     name: NotRequired['str']
-    scope: "Literal['full', 'send', 'read']"
+    scope: "Literal['full', 'send', 'read', 'support']"
     expires_at: NotRequired['str | datetime']  # When it stops working. A key that expires must give this, no later than its own.
     domains: NotRequired['str | list[str]']  # The only domains that it may send from. A key that has `domains` must give some of its own.
 
@@ -97,6 +118,11 @@ class CreateErasureRequest(TypedDict):
     account_id: NotRequired['str']  # Erases in this account only. The operator gives either this or `all_accounts`. An account erases in its own.
     all_accounts: NotRequired['bool']  # Erases in every account.
     cursor: NotRequired['str']  # The `next_cursor` of the call before.
+
+
+class CreateMemberRequest(TypedDict):
+    email: 'str'
+    role: "Literal['admin', 'support', 'viewer']"
 
 
 class CreateStreamRequest(TypedDict):
@@ -425,6 +451,17 @@ class ListApiKeysQuery(TypedDict):
     cursor: NotRequired['str']
 
 
+class ListAuditEntriesQuery(TypedDict):
+    limit: NotRequired['int']
+    cursor: NotRequired['str']
+    actor: NotRequired['str']
+    action: NotRequired['str']
+    target: NotRequired['str']
+    after: NotRequired['str']
+    before: NotRequired['str | datetime']
+    account_id: NotRequired['str']
+
+
 class ListDeliveriesQuery(TypedDict):
     limit: NotRequired['int']
     cursor: NotRequired['str']
@@ -482,6 +519,11 @@ ListJobsQuery = TypedDict("ListJobsQuery", {
 })
 
 
+class ListMembersQuery(TypedDict):
+    limit: NotRequired['int']
+    cursor: NotRequired['str']
+
+
 class ListRevokedKeysQuery(TypedDict):
     limit: NotRequired['int']
     cursor: NotRequired['str']
@@ -529,6 +571,19 @@ class ListWebhooksQuery(TypedDict):
     cursor: NotRequired['str']
 
 
+class Member(TypedDict):
+    id: 'str'  # It stands where a key's id would, in the `api_key_id` and `created_by` of what they make.
+    email: 'str'  # In lower case. The sign-in provider must have verified it.
+    role: "Literal['admin', 'support', 'viewer']"  # These can do what keys of scope `full`, `support` and `read` can.
+    created_at: NotRequired['str']
+    last_signed_in_at: NotRequired['str']  # Absent until they sign in.
+
+
+class MemberList(TypedDict):
+    data: 'list[Member]'
+    next_cursor: 'str'
+
+
 class NewSuppressionInput(TypedDict):
     address: 'str'
     reason: NotRequired["Literal['hard_bounce', 'complaint', 'manual', 'unsubscribe']"]  # The default is `manual`. `unsubscribe` needs a `stream`, and `hard_bounce` and `complaint` cannot have one.
@@ -562,6 +617,7 @@ class Revocation(TypedDict):
     deleted: 'bool'
     revoked: 'list[str]'  # The key's id and, if it leaked, those of all that descend from it.
     canceled: 'int'  # How many jobs were queued when the leak was reported.
+    changes: 'list[AuditEntry]'  # If it leaked, the newest 100 things that these keys did, from the audit log. None of them is undone.
 
 
 class RevokedKey(TypedDict):

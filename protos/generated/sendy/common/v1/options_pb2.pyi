@@ -55,7 +55,9 @@ class _Audit:
 class _AuditEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Audit.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     AUDIT_UNSPECIFIED: _Audit.ValueType  # 0
-    """It lists every method of an account or the operator that is not a GET and does not take mail."""
+    """It lists every method of an account or the operator that is not a GET, is not `NO_SIDE_EFFECTS`, and does not
+    take mail.
+    """
     AUDIT_ALWAYS: _Audit.ValueType  # 1
     """The method shows an email's content, or sends a stored one again."""
     AUDIT_NEVER: _Audit.ValueType  # 2
@@ -65,7 +67,9 @@ class Audit(_Audit, metaclass=_AuditEnumTypeWrapper):
     """Whether the audit log lists a method's calls."""
 
 AUDIT_UNSPECIFIED: Audit.ValueType  # 0
-"""It lists every method of an account or the operator that is not a GET and does not take mail."""
+"""It lists every method of an account or the operator that is not a GET, is not `NO_SIDE_EFFECTS`, and does not
+take mail.
+"""
 AUDIT_ALWAYS: Audit.ValueType  # 1
 """The method shows an email's content, or sends a stored one again."""
 AUDIT_NEVER: Audit.ValueType  # 2

@@ -266,15 +266,17 @@ class AccountEvent(_message.Message):
     SCOPE_FIELD_NUMBER: _builtins.int
     LEAKED_FIELD_NUMBER: _builtins.int
     GRANT_ID_FIELD_NUMBER: _builtins.int
+    ERASE_FIELD_NUMBER: _builtins.int
     SUPPRESSION_CHANGES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The same on every copy of the event. Drop an event whose id you have seen."""
     type: _builtins.str
+    """The topic also has `account.closed`, which no webhook gets."""
     account_id: _builtins.str
     actor: _builtins.str
     """Who acted: `operator`, `api_key`, or `system` for what Sendy did by itself."""
     actor_api_key_id: _builtins.str
-    """The key that acted, when `actor` is `api_key`."""
+    """The key or the member that acted, when `actor` is `api_key`."""
     reason: _builtins.str
     """Why, in words, such as the `pause_reason`."""
     amount: _builtins.int
@@ -299,6 +301,8 @@ class AccountEvent(_message.Message):
     """For `api_key.revoked`: whether it, or a key that it came from, was reported as leaked."""
     grant_id: _builtins.str
     """For `credits.granted`: the grant's id."""
+    erase: _builtins.bool
+    """For `account.closed`: whether all its personal data is being erased."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """When the change was made."""
@@ -338,11 +342,12 @@ class AccountEvent(_message.Message):
         scope: _builtins.str | None = ...,
         leaked: _builtins.bool | None = ...,
         grant_id: _builtins.str | None = ...,
+        erase: _builtins.bool | None = ...,
         suppression_changes: _abc.Iterable[Global___SuppressionChange] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_grant_id", b"_grant_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_scope", b"_scope", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "grant_id", b"grant_id", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "scope", b"scope", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_erase", b"_erase", "_grant_id", b"_grant_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_scope", b"_scope", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "erase", b"erase", "grant_id", b"grant_id", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "scope", b"scope", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_grant_id", b"_grant_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_scope", b"_scope", "account_id", b"account_id", "actor", b"actor", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "grant_id", b"grant_id", "id", b"id", "job_ids", b"job_ids", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "related_job_ids", b"related_job_ids", "scope", b"scope", "suppression_changes", b"suppression_changes", "time", b"time", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_erase", b"_erase", "_grant_id", b"_grant_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_scope", b"_scope", "account_id", b"account_id", "actor", b"actor", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "erase", b"erase", "grant_id", b"grant_id", "id", b"id", "job_ids", b"job_ids", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "related_job_ids", b"related_job_ids", "scope", b"scope", "suppression_changes", b"suppression_changes", "time", b"time", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__actor_api_key_id: _TypeAlias = _typing.Literal["actor_api_key_id"]  # noqa: Y015
     _WhichOneofArgType__actor_api_key_id: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id"]  # noqa: Y015
@@ -358,6 +363,8 @@ class AccountEvent(_message.Message):
     _WhichOneofArgType__domain: _TypeAlias = _typing.Literal["_domain", b"_domain"]  # noqa: Y015
     _WhichOneofReturnType__domain_id: _TypeAlias = _typing.Literal["domain_id"]  # noqa: Y015
     _WhichOneofArgType__domain_id: _TypeAlias = _typing.Literal["_domain_id", b"_domain_id"]  # noqa: Y015
+    _WhichOneofReturnType__erase: _TypeAlias = _typing.Literal["erase"]  # noqa: Y015
+    _WhichOneofArgType__erase: _TypeAlias = _typing.Literal["_erase", b"_erase"]  # noqa: Y015
     _WhichOneofReturnType__grant_id: _TypeAlias = _typing.Literal["grant_id"]  # noqa: Y015
     _WhichOneofArgType__grant_id: _TypeAlias = _typing.Literal["_grant_id", b"_grant_id"]  # noqa: Y015
     _WhichOneofReturnType__leaked: _TypeAlias = _typing.Literal["leaked"]  # noqa: Y015
@@ -384,6 +391,8 @@ class AccountEvent(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__domain) -> _WhichOneofReturnType__domain | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__domain_id) -> _WhichOneofReturnType__domain_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__erase) -> _WhichOneofReturnType__erase | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__grant_id) -> _WhichOneofReturnType__grant_id | None: ...
     @_typing.overload

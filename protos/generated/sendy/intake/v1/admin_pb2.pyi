@@ -36,6 +36,8 @@ class Account(_message.Message):
     PAUSE_REASON_FIELD_NUMBER: _builtins.int
     CLOSED_AT_FIELD_NUMBER: _builtins.int
     PAUSED_AT_FIELD_NUMBER: _builtins.int
+    RETENTION_DAYS_FIELD_NUMBER: _builtins.int
+    ERASED_AT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
     paused: _builtins.bool
@@ -44,6 +46,8 @@ class Account(_message.Message):
     """Jobs a second. 0 is no limit."""
     pause_reason: _builtins.str
     """Why it is paused, as the operator or the automatic pause gave it. Resuming clears it."""
+    retention_days: _builtins.int
+    """Jobs that ended more than this many days ago are erased. 0 keeps all."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -62,6 +66,10 @@ class Account(_message.Message):
     def paused_at(self) -> _timestamp_pb2.Timestamp:
         """When the present pause began."""
 
+    @_builtins.property
+    def erased_at(self) -> _timestamp_pb2.Timestamp:
+        """When the erasing of a closed account was complete. Absent until then."""
+
     def __init__(
         self,
         *,
@@ -75,10 +83,12 @@ class Account(_message.Message):
         pause_reason: _builtins.str = ...,
         closed_at: _timestamp_pb2.Timestamp | None = ...,
         paused_at: _timestamp_pb2.Timestamp | None = ...,
+        retention_days: _builtins.int = ...,
+        erased_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["closed_at", b"closed_at", "created_at", b"created_at", "paused_at", b"paused_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["closed_at", b"closed_at", "created_at", b"created_at", "erased_at", b"erased_at", "paused_at", b"paused_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bulk_providers", b"bulk_providers", "closed_at", b"closed_at", "created_at", b"created_at", "id", b"id", "name", b"name", "pause_reason", b"pause_reason", "paused", b"paused", "paused_at", b"paused_at", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bulk_providers", b"bulk_providers", "closed_at", b"closed_at", "created_at", b"created_at", "erased_at", b"erased_at", "id", b"id", "name", b"name", "pause_reason", b"pause_reason", "paused", b"paused", "paused_at", b"paused_at", "providers", b"providers", "rate_limit", b"rate_limit", "retention_days", b"retention_days"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -118,12 +128,15 @@ class UpdateAccountRequest(_message.Message):
     PROVIDERS_FIELD_NUMBER: _builtins.int
     BULK_PROVIDERS_FIELD_NUMBER: _builtins.int
     PAUSE_REASON_FIELD_NUMBER: _builtins.int
+    RETENTION_DAYS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     paused: _builtins.bool
     rate_limit: _builtins.int
     name: _builtins.str
     pause_reason: _builtins.str
     """Why, given together with `paused: true`."""
+    retention_days: _builtins.int
+    """Erases, for good, the personal data of jobs that ended more than this many days ago. 0 keeps all."""
     @_builtins.property
     def providers(self) -> _struct_pb2.ListValue:
         """Providers' names, in order of preference. An empty list returns to the default providers."""
@@ -142,10 +155,11 @@ class UpdateAccountRequest(_message.Message):
         providers: _struct_pb2.ListValue | None = ...,
         bulk_providers: _struct_pb2.ListValue | None = ...,
         pause_reason: _builtins.str | None = ...,
+        retention_days: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_pause_reason", b"_pause_reason", "_paused", b"_paused", "_rate_limit", b"_rate_limit", "bulk_providers", b"bulk_providers", "name", b"name", "pause_reason", b"pause_reason", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_pause_reason", b"_pause_reason", "_paused", b"_paused", "_rate_limit", b"_rate_limit", "_retention_days", b"_retention_days", "bulk_providers", b"bulk_providers", "name", b"name", "pause_reason", b"pause_reason", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit", "retention_days", b"retention_days"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_pause_reason", b"_pause_reason", "_paused", b"_paused", "_rate_limit", b"_rate_limit", "bulk_providers", b"bulk_providers", "id", b"id", "name", b"name", "pause_reason", b"pause_reason", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_pause_reason", b"_pause_reason", "_paused", b"_paused", "_rate_limit", b"_rate_limit", "_retention_days", b"_retention_days", "bulk_providers", b"bulk_providers", "id", b"id", "name", b"name", "pause_reason", b"pause_reason", "paused", b"paused", "providers", b"providers", "rate_limit", b"rate_limit", "retention_days", b"retention_days"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
     _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
@@ -155,6 +169,8 @@ class UpdateAccountRequest(_message.Message):
     _WhichOneofArgType__paused: _TypeAlias = _typing.Literal["_paused", b"_paused"]  # noqa: Y015
     _WhichOneofReturnType__rate_limit: _TypeAlias = _typing.Literal["rate_limit"]  # noqa: Y015
     _WhichOneofArgType__rate_limit: _TypeAlias = _typing.Literal["_rate_limit", b"_rate_limit"]  # noqa: Y015
+    _WhichOneofReturnType__retention_days: _TypeAlias = _typing.Literal["retention_days"]  # noqa: Y015
+    _WhichOneofArgType__retention_days: _TypeAlias = _typing.Literal["_retention_days", b"_retention_days"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
     @_typing.overload
@@ -163,8 +179,37 @@ class UpdateAccountRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__paused) -> _WhichOneofReturnType__paused | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__rate_limit) -> _WhichOneofReturnType__rate_limit | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__retention_days) -> _WhichOneofReturnType__retention_days | None: ...
 
 Global___UpdateAccountRequest: _TypeAlias = UpdateAccountRequest  # noqa: Y015
+
+@_typing.final
+class CloseAccountRequest(_message.Message):
+    """Names an account to close."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    ERASE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    erase: _builtins.bool
+    """Also erases all its jobs, and deletes its templates, members, suppressions, blocks and webhooks. That goes on in
+    the background until the account has `erased_at`. It works on an account that is closed already.
+    """
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        erase: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["erase", b"erase", "id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CloseAccountRequest: _TypeAlias = CloseAccountRequest  # noqa: Y015
 
 @_typing.final
 class SearchAccountsRequest(_message.Message):

@@ -64,6 +64,11 @@ class AccountAdminServiceStub:
                 request_serializer=sendy_dot_intake_dot_v1_dot_admin__pb2.UpdateAccountRequest.SerializeToString,
                 response_deserializer=sendy_dot_intake_dot_v1_dot_admin__pb2.Account.FromString,
                 _registered_method=True)
+        self.CloseAccount = channel.unary_unary(
+                '/sendy.intake.v1.AccountAdminService/CloseAccount',
+                request_serializer=sendy_dot_intake_dot_v1_dot_admin__pb2.CloseAccountRequest.SerializeToString,
+                response_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.Deleted.FromString,
+                _registered_method=True)
         self.DeleteAccount = channel.unary_unary(
                 '/sendy.intake.v1.AccountAdminService/DeleteAccount',
                 request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
@@ -140,9 +145,16 @@ class AccountAdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CloseAccount(self, request, context):
+        """Closes an account: its keys, sign-ins and webhooks stop, its queued jobs are canceled, and its domains are freed,
+        also for the accounts that share them. Its usage stays, and without `erase` so does all else.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteAccount(self, request, context):
-        """Closes an account: its keys stop, its domains are freed and its queued jobs are canceled. Its past
-        jobs and usage stay.
+        """`CloseAccount` without `erase`, over gRPC only.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -218,6 +230,11 @@ def add_AccountAdminServiceServicer_to_server(servicer, server):
                     servicer.UpdateAccount,
                     request_deserializer=sendy_dot_intake_dot_v1_dot_admin__pb2.UpdateAccountRequest.FromString,
                     response_serializer=sendy_dot_intake_dot_v1_dot_admin__pb2.Account.SerializeToString,
+            ),
+            'CloseAccount': grpc.unary_unary_rpc_method_handler(
+                    servicer.CloseAccount,
+                    request_deserializer=sendy_dot_intake_dot_v1_dot_admin__pb2.CloseAccountRequest.FromString,
+                    response_serializer=sendy_dot_common_dot_v1_dot_types__pb2.Deleted.SerializeToString,
             ),
             'DeleteAccount': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteAccount,
@@ -391,6 +408,33 @@ class AccountAdminService:
             '/sendy.intake.v1.AccountAdminService/UpdateAccount',
             sendy_dot_intake_dot_v1_dot_admin__pb2.UpdateAccountRequest.SerializeToString,
             sendy_dot_intake_dot_v1_dot_admin__pb2.Account.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CloseAccount(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.AccountAdminService/CloseAccount',
+            sendy_dot_intake_dot_v1_dot_admin__pb2.CloseAccountRequest.SerializeToString,
+            sendy_dot_common_dot_v1_dot_types__pb2.Deleted.FromString,
             options,
             channel_credentials,
             insecure,

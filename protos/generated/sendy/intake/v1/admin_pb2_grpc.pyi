@@ -30,10 +30,12 @@ class AccountAdminServiceStub:
     """Looks up an account."""
     UpdateAccount: _aio.UnaryUnaryMultiCallable[_admin_pb2.UpdateAccountRequest, _admin_pb2.Account]
     """Changes the fields given. At least one is required."""
-    DeleteAccount: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _types_pb2.Deleted]
-    """Closes an account: its keys stop, its domains are freed and its queued jobs are canceled. Its past
-    jobs and usage stay.
+    CloseAccount: _aio.UnaryUnaryMultiCallable[_admin_pb2.CloseAccountRequest, _types_pb2.Deleted]
+    """Closes an account: its keys, sign-ins and webhooks stop, its queued jobs are canceled, and its domains are freed,
+    also for the accounts that share them. Its usage stays, and without `erase` so does all else.
     """
+    DeleteAccount: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _types_pb2.Deleted]
+    """`CloseAccount` without `erase`, over gRPC only."""
     PurgeAccount: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _admin_pb2.Purge]
     """Cancels all the account's queued jobs. They stop at once, and a long queue is failed in batches. A job in
     mid-attempt may still be accepted, but is not tried again.
@@ -93,14 +95,22 @@ class AccountAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         """Changes the fields given. At least one is required."""
 
     @_abc_1.abstractmethod
+    def CloseAccount(
+        self,
+        request: _admin_pb2.CloseAccountRequest,
+        context: _aio.ServicerContext[_admin_pb2.CloseAccountRequest, _abc.Awaitable[_types_pb2.Deleted]],
+    ) -> _abc.Awaitable[_types_pb2.Deleted]:
+        """Closes an account: its keys, sign-ins and webhooks stop, its queued jobs are canceled, and its domains are freed,
+        also for the accounts that share them. Its usage stays, and without `erase` so does all else.
+        """
+
+    @_abc_1.abstractmethod
     def DeleteAccount(
         self,
         request: _types_pb2.IdRequest,
         context: _aio.ServicerContext[_types_pb2.IdRequest, _abc.Awaitable[_types_pb2.Deleted]],
     ) -> _abc.Awaitable[_types_pb2.Deleted]:
-        """Closes an account: its keys stop, its domains are freed and its queued jobs are canceled. Its past
-        jobs and usage stay.
-        """
+        """`CloseAccount` without `erase`, over gRPC only."""
 
     @_abc_1.abstractmethod
     def PurgeAccount(

@@ -26,9 +26,10 @@ from google.api import annotations_pb2 as google_dot_api_dot_annotations__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__pb2
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
+from sendy.intake.v1 import audit_log_pb2 as sendy_dot_intake_dot_v1_dot_audit__log__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esendy/intake/v1/api_keys.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\xbc\x02\n\x06\x41piKey\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12!\n\x05scope\x18\x03 \x01(\tB\x12\xe2\xf3\x18\x0e\x66ull send read\x12\x13\n\x06secret\x18\x04 \x01(\tH\x00\x88\x01\x01\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x64omains\x18\x07 \x03(\t\x12\x0c\n\x04hint\x18\x08 \x01(\t\x12\x30\n\x0clast_used_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\ncreated_by\x18\n \x01(\t\x12\x10\n\x08warnings\x18\x0b \x03(\tB\t\n\x07_secret\"\xba\x01\n\x13\x43reateApiKeyRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x05scope\x18\x02 \x01(\tB\x16\xe2\xf3\x18\x0e\x66ull send read\xe8\xf3\x18\x01\x12H\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x18\xfa\xf3\x18\x14\x32\x30\x39\x39-01-01T00:00:00Z\x12$\n\x07\x64omains\x18\x04 \x03(\tB\x13\xf0\xf3\x18\x01\xfa\xf3\x18\x0b\x65xample.com\"1\n\x13RevokeApiKeyRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06leaked\x18\x02 \x01(\x08\"@\n\nRevocation\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\x08\x12\x0f\n\x07revoked\x18\x02 \x03(\t\x12\x10\n\x08\x63\x61nceled\x18\x03 \x01(\x05\"H\n\nApiKeyList\x12%\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x17.sendy.intake.v1.ApiKey\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t2\xee\x03\n\rApiKeyService\x12\x66\n\x0c\x43reateApiKey\x12$.sendy.intake.v1.CreateApiKeyRequest\x1a\x17.sendy.intake.v1.ApiKey\"\x17\x82\xd3\xe4\x93\x02\x11\"\x0c/v1/api-keys:\x01*\x12^\n\x0bListApiKeys\x12\x1c.sendy.common.v1.PageRequest\x1a\x1b.sendy.intake.v1.ApiKeyList\"\x14\x82\xd3\xe4\x93\x02\x0e\x12\x0c/v1/api-keys\x12[\n\tGetApiKey\x12\x1a.sendy.common.v1.IdRequest\x1a\x17.sendy.intake.v1.ApiKey\"\x19\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/api-keys/{id}\x12l\n\x0cRevokeApiKey\x12$.sendy.intake.v1.RevokeApiKeyRequest\x1a\x1b.sendy.intake.v1.Revocation\"\x19\x82\xd3\xe4\x93\x02\x13*\x11/v1/api-keys/{id}\x12\x44\n\x0c\x44\x65leteApiKey\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\x1a\x04\xc8\xf3\x18\x01\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esendy/intake/v1/api_keys.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\x1a\x1fsendy/intake/v1/audit_log.proto\"\xc4\x02\n\x06\x41piKey\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12)\n\x05scope\x18\x03 \x01(\tB\x1a\xe2\xf3\x18\x16\x66ull send read support\x12\x13\n\x06secret\x18\x04 \x01(\tH\x00\x88\x01\x01\x12.\n\ncreated_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x64omains\x18\x07 \x03(\t\x12\x0c\n\x04hint\x18\x08 \x01(\t\x12\x30\n\x0clast_used_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\ncreated_by\x18\n \x01(\t\x12\x10\n\x08warnings\x18\x0b \x03(\tB\t\n\x07_secret\"\xc2\x01\n\x13\x43reateApiKeyRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\x05scope\x18\x02 \x01(\tB\x1e\xe2\xf3\x18\x16\x66ull send read support\xe8\xf3\x18\x01\x12H\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x18\xfa\xf3\x18\x14\x32\x30\x39\x39-01-01T00:00:00Z\x12$\n\x07\x64omains\x18\x04 \x03(\tB\x13\xf0\xf3\x18\x01\xfa\xf3\x18\x0b\x65xample.com\"1\n\x13RevokeApiKeyRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06leaked\x18\x02 \x01(\x08\"n\n\nRevocation\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\x08\x12\x0f\n\x07revoked\x18\x02 \x03(\t\x12\x10\n\x08\x63\x61nceled\x18\x03 \x01(\x05\x12,\n\x07\x63hanges\x18\x04 \x03(\x0b\x32\x1b.sendy.intake.v1.AuditEntry\"H\n\nApiKeyList\x12%\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x17.sendy.intake.v1.ApiKey\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t2\xee\x03\n\rApiKeyService\x12\x66\n\x0c\x43reateApiKey\x12$.sendy.intake.v1.CreateApiKeyRequest\x1a\x17.sendy.intake.v1.ApiKey\"\x17\x82\xd3\xe4\x93\x02\x11\"\x0c/v1/api-keys:\x01*\x12^\n\x0bListApiKeys\x12\x1c.sendy.common.v1.PageRequest\x1a\x1b.sendy.intake.v1.ApiKeyList\"\x14\x82\xd3\xe4\x93\x02\x0e\x12\x0c/v1/api-keys\x12[\n\tGetApiKey\x12\x1a.sendy.common.v1.IdRequest\x1a\x17.sendy.intake.v1.ApiKey\"\x19\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/api-keys/{id}\x12l\n\x0cRevokeApiKey\x12$.sendy.intake.v1.RevokeApiKeyRequest\x1a\x1b.sendy.intake.v1.Revocation\"\x19\x82\xd3\xe4\x93\x02\x13*\x11/v1/api-keys/{id}\x12\x44\n\x0c\x44\x65leteApiKey\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\x1a\x04\xc8\xf3\x18\x01\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,9 +38,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z\030sendy/intake/v1;intakev1'
   _globals['_APIKEY'].fields_by_name['scope']._loaded_options = None
-  _globals['_APIKEY'].fields_by_name['scope']._serialized_options = b'\342\363\030\016full send read'
+  _globals['_APIKEY'].fields_by_name['scope']._serialized_options = b'\342\363\030\026full send read support'
   _globals['_CREATEAPIKEYREQUEST'].fields_by_name['scope']._loaded_options = None
-  _globals['_CREATEAPIKEYREQUEST'].fields_by_name['scope']._serialized_options = b'\342\363\030\016full send read\350\363\030\001'
+  _globals['_CREATEAPIKEYREQUEST'].fields_by_name['scope']._serialized_options = b'\342\363\030\026full send read support\350\363\030\001'
   _globals['_CREATEAPIKEYREQUEST'].fields_by_name['expires_at']._loaded_options = None
   _globals['_CREATEAPIKEYREQUEST'].fields_by_name['expires_at']._serialized_options = b'\372\363\030\0242099-01-01T00:00:00Z'
   _globals['_CREATEAPIKEYREQUEST'].fields_by_name['domains']._loaded_options = None
@@ -54,16 +55,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_APIKEYSERVICE'].methods_by_name['GetApiKey']._serialized_options = b'\202\323\344\223\002\023\022\021/v1/api-keys/{id}'
   _globals['_APIKEYSERVICE'].methods_by_name['RevokeApiKey']._loaded_options = None
   _globals['_APIKEYSERVICE'].methods_by_name['RevokeApiKey']._serialized_options = b'\202\323\344\223\002\023*\021/v1/api-keys/{id}'
-  _globals['_APIKEY']._serialized_start=175
-  _globals['_APIKEY']._serialized_end=491
-  _globals['_CREATEAPIKEYREQUEST']._serialized_start=494
-  _globals['_CREATEAPIKEYREQUEST']._serialized_end=680
-  _globals['_REVOKEAPIKEYREQUEST']._serialized_start=682
-  _globals['_REVOKEAPIKEYREQUEST']._serialized_end=731
-  _globals['_REVOCATION']._serialized_start=733
-  _globals['_REVOCATION']._serialized_end=797
-  _globals['_APIKEYLIST']._serialized_start=799
-  _globals['_APIKEYLIST']._serialized_end=871
-  _globals['_APIKEYSERVICE']._serialized_start=874
-  _globals['_APIKEYSERVICE']._serialized_end=1368
+  _globals['_APIKEY']._serialized_start=208
+  _globals['_APIKEY']._serialized_end=532
+  _globals['_CREATEAPIKEYREQUEST']._serialized_start=535
+  _globals['_CREATEAPIKEYREQUEST']._serialized_end=729
+  _globals['_REVOKEAPIKEYREQUEST']._serialized_start=731
+  _globals['_REVOKEAPIKEYREQUEST']._serialized_end=780
+  _globals['_REVOCATION']._serialized_start=782
+  _globals['_REVOCATION']._serialized_end=892
+  _globals['_APIKEYLIST']._serialized_start=894
+  _globals['_APIKEYLIST']._serialized_end=966
+  _globals['_APIKEYSERVICE']._serialized_start=969
+  _globals['_APIKEYSERVICE']._serialized_end=1463
 # @@protoc_insertion_point(module_scope)

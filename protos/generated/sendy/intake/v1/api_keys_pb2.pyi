@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from sendy.intake.v1 import audit_log_pb2 as _audit_log_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -39,13 +40,15 @@ class ApiKey(_message.Message):
     id: _builtins.str
     name: _builtins.str
     scope: _builtins.str
-    """`send` may send, cancel and look up by id. `read` may use every GET. `full` may do all that an account can."""
+    """`send` may send, cancel and look up by id. `read` may use every GET. `support` may also resend
+    a job, cancel an email, and add or remove a suppression. `full` may do all that an account can.
+    """
     secret: _builtins.str
     """Present only when the key is made."""
     hint: _builtins.str
     """The last four characters of its secret. Empty for a key from the first release."""
     created_by: _builtins.str
-    """The id of the key that made it, or `operator`. Empty for a key from the first release."""
+    """The id of the key or the member that made it, or `operator`. Empty for a key from the first release."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -161,6 +164,7 @@ class Revocation(_message.Message):
     DELETED_FIELD_NUMBER: _builtins.int
     REVOKED_FIELD_NUMBER: _builtins.int
     CANCELED_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
     deleted: _builtins.bool
     canceled: _builtins.int
     """How many jobs were queued when the leak was reported."""
@@ -168,16 +172,21 @@ class Revocation(_message.Message):
     def revoked(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The key's id and, if it leaked, those of all that descend from it."""
 
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedCompositeFieldContainer[_audit_log_pb2.AuditEntry]:
+        """If it leaked, the newest 100 things that these keys did, from the audit log. None of them is undone."""
+
     def __init__(
         self,
         *,
         deleted: _builtins.bool = ...,
         revoked: _abc.Iterable[_builtins.str] | None = ...,
         canceled: _builtins.int = ...,
+        changes: _abc.Iterable[_audit_log_pb2.AuditEntry] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["canceled", b"canceled", "deleted", b"deleted", "revoked", b"revoked"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["canceled", b"canceled", "changes", b"changes", "deleted", b"deleted", "revoked", b"revoked"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

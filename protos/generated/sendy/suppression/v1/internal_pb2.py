@@ -23,9 +23,10 @@ _sym_db = _symbol_database.Default()
 
 
 from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__pb2
+from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#sendy/suppression/v1/internal.proto\x12\x14sendy.suppression.v1\x1a\x1dsendy/common/v1/options.proto\"@\n\tRecipient\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0e\n\x06stream\x18\x03 \x01(\t\"C\n\x0c\x43heckRequest\x12\x33\n\nrecipients\x18\x01 \x03(\x0b\x32\x1f.sendy.suppression.v1.Recipient\" \n\rCheckResponse\x12\x0f\n\x07reasons\x18\x01 \x03(\t\"e\n\x0fSuppressRequest\x12\x32\n\trecipient\x18\x01 \x01(\x0b\x32\x1f.sendy.suppression.v1.Recipient\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\"\x12\n\x10SuppressResponse\"X\n\x12StreamEntryRequest\x12\x32\n\trecipient\x18\x01 \x01(\x0b\x32\x1f.sendy.suppression.v1.Recipient\x12\x0e\n\x06job_id\x18\x02 \x01(\t\"9\n\x0bStreamEntry\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t2\xe1\x03\n\x0c\x43heckService\x12P\n\x05\x43heck\x12\".sendy.suppression.v1.CheckRequest\x1a#.sendy.suppression.v1.CheckResponse\x12Y\n\x08Suppress\x12%.sendy.suppression.v1.SuppressRequest\x1a&.sendy.suppression.v1.SuppressResponse\x12]\n\x0eGetStreamEntry\x12(.sendy.suppression.v1.StreamEntryRequest\x1a!.sendy.suppression.v1.StreamEntry\x12]\n\x0e\x41\x64\x64Unsubscribe\x12(.sendy.suppression.v1.StreamEntryRequest\x1a!.sendy.suppression.v1.StreamEntry\x12`\n\x11RemoveUnsubscribe\x12(.sendy.suppression.v1.StreamEntryRequest\x1a!.sendy.suppression.v1.StreamEntry\x1a\x04\xc8\xf3\x18\x03\x42$Z\"sendy/suppression/v1;suppressionv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#sendy/suppression/v1/internal.proto\x12\x14sendy.suppression.v1\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"@\n\tRecipient\x12\x12\n\naccount_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0e\n\x06stream\x18\x03 \x01(\t\"C\n\x0c\x43heckRequest\x12\x33\n\nrecipients\x18\x01 \x03(\x0b\x32\x1f.sendy.suppression.v1.Recipient\" \n\rCheckResponse\x12\x0f\n\x07reasons\x18\x01 \x03(\t\"e\n\x0fSuppressRequest\x12\x32\n\trecipient\x18\x01 \x01(\x0b\x32\x1f.sendy.suppression.v1.Recipient\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\"\x12\n\x10SuppressResponse\"X\n\x12StreamEntryRequest\x12\x32\n\trecipient\x18\x01 \x01(\x0b\x32\x1f.sendy.suppression.v1.Recipient\x12\x0e\n\x06job_id\x18\x02 \x01(\t\"9\n\x0bStreamEntry\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\"(\n\x14\x45raseAccountResponse\x12\x10\n\x08has_more\x18\x01 \x01(\x08\x32\xb9\x04\n\x0c\x43heckService\x12P\n\x05\x43heck\x12\".sendy.suppression.v1.CheckRequest\x1a#.sendy.suppression.v1.CheckResponse\x12Y\n\x08Suppress\x12%.sendy.suppression.v1.SuppressRequest\x1a&.sendy.suppression.v1.SuppressResponse\x12]\n\x0eGetStreamEntry\x12(.sendy.suppression.v1.StreamEntryRequest\x1a!.sendy.suppression.v1.StreamEntry\x12]\n\x0e\x41\x64\x64Unsubscribe\x12(.sendy.suppression.v1.StreamEntryRequest\x1a!.sendy.suppression.v1.StreamEntry\x12`\n\x11RemoveUnsubscribe\x12(.sendy.suppression.v1.StreamEntryRequest\x1a!.sendy.suppression.v1.StreamEntry\x12V\n\x0c\x45raseAccount\x12\x1a.sendy.common.v1.IdRequest\x1a*.sendy.suppression.v1.EraseAccountResponse\x1a\x04\xc8\xf3\x18\x03\x42$Z\"sendy/suppression/v1;suppressionv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,20 +36,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'Z\"sendy/suppression/v1;suppressionv1'
   _globals['_CHECKSERVICE']._loaded_options = None
   _globals['_CHECKSERVICE']._serialized_options = b'\310\363\030\003'
-  _globals['_RECIPIENT']._serialized_start=92
-  _globals['_RECIPIENT']._serialized_end=156
-  _globals['_CHECKREQUEST']._serialized_start=158
-  _globals['_CHECKREQUEST']._serialized_end=225
-  _globals['_CHECKRESPONSE']._serialized_start=227
-  _globals['_CHECKRESPONSE']._serialized_end=259
-  _globals['_SUPPRESSREQUEST']._serialized_start=261
-  _globals['_SUPPRESSREQUEST']._serialized_end=362
-  _globals['_SUPPRESSRESPONSE']._serialized_start=364
-  _globals['_SUPPRESSRESPONSE']._serialized_end=382
-  _globals['_STREAMENTRYREQUEST']._serialized_start=384
-  _globals['_STREAMENTRYREQUEST']._serialized_end=472
-  _globals['_STREAMENTRY']._serialized_start=474
-  _globals['_STREAMENTRY']._serialized_end=531
-  _globals['_CHECKSERVICE']._serialized_start=534
-  _globals['_CHECKSERVICE']._serialized_end=1015
+  _globals['_RECIPIENT']._serialized_start=121
+  _globals['_RECIPIENT']._serialized_end=185
+  _globals['_CHECKREQUEST']._serialized_start=187
+  _globals['_CHECKREQUEST']._serialized_end=254
+  _globals['_CHECKRESPONSE']._serialized_start=256
+  _globals['_CHECKRESPONSE']._serialized_end=288
+  _globals['_SUPPRESSREQUEST']._serialized_start=290
+  _globals['_SUPPRESSREQUEST']._serialized_end=391
+  _globals['_SUPPRESSRESPONSE']._serialized_start=393
+  _globals['_SUPPRESSRESPONSE']._serialized_end=411
+  _globals['_STREAMENTRYREQUEST']._serialized_start=413
+  _globals['_STREAMENTRYREQUEST']._serialized_end=501
+  _globals['_STREAMENTRY']._serialized_start=503
+  _globals['_STREAMENTRY']._serialized_end=560
+  _globals['_ERASEACCOUNTRESPONSE']._serialized_start=562
+  _globals['_ERASEACCOUNTRESPONSE']._serialized_end=602
+  _globals['_CHECKSERVICE']._serialized_start=605
+  _globals['_CHECKSERVICE']._serialized_end=1174
 # @@protoc_insertion_point(module_scope)

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 from sendy.suppression.v1 import internal_pb2 as sendy_dot_suppression_dot_v1_dot_internal__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -60,6 +61,11 @@ class CheckServiceStub:
                 request_serializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntryRequest.SerializeToString,
                 response_deserializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntry.FromString,
                 _registered_method=True)
+        self.EraseAccount = channel.unary_unary(
+                '/sendy.suppression.v1.CheckService/EraseAccount',
+                request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
+                response_deserializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.EraseAccountResponse.FromString,
+                _registered_method=True)
 
 
 class CheckServiceServicer:
@@ -101,6 +107,13 @@ class CheckServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def EraseAccount(self, request, context):
+        """Deletes a batch of an account's entries, and of the blocks that are for it alone.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_CheckServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -128,6 +141,11 @@ def add_CheckServiceServicer_to_server(servicer, server):
                     servicer.RemoveUnsubscribe,
                     request_deserializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntryRequest.FromString,
                     response_serializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntry.SerializeToString,
+            ),
+            'EraseAccount': grpc.unary_unary_rpc_method_handler(
+                    servicer.EraseAccount,
+                    request_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.FromString,
+                    response_serializer=sendy_dot_suppression_dot_v1_dot_internal__pb2.EraseAccountResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -266,6 +284,33 @@ class CheckService:
             '/sendy.suppression.v1.CheckService/RemoveUnsubscribe',
             sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntryRequest.SerializeToString,
             sendy_dot_suppression_dot_v1_dot_internal__pb2.StreamEntry.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EraseAccount(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.suppression.v1.CheckService/EraseAccount',
+            sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
+            sendy_dot_suppression_dot_v1_dot_internal__pb2.EraseAccountResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from sendy.common.v1 import types_pb2 as _types_pb2
 from sendy.suppression.v1 import internal_pb2 as _internal_pb2
 import abc as _abc_1
 
@@ -26,6 +27,8 @@ class CheckServiceStub:
     """Lists a recipient on a stream. If there is an entry already, returns it unchanged."""
     RemoveUnsubscribe: _aio.UnaryUnaryMultiCallable[_internal_pb2.StreamEntryRequest, _internal_pb2.StreamEntry]
     """Removes a recipient's entry on a stream if its reason is `unsubscribe`, and returns what is left."""
+    EraseAccount: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _internal_pb2.EraseAccountResponse]
+    """Deletes a batch of an account's entries, and of the blocks that are for it alone."""
 
 class CheckServiceServicer(metaclass=_abc_1.ABCMeta):
     """Answers whether mail may go, and hears of bounces, complaints and unsubscribes."""
@@ -69,5 +72,13 @@ class CheckServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_internal_pb2.StreamEntryRequest, _abc.Awaitable[_internal_pb2.StreamEntry]],
     ) -> _abc.Awaitable[_internal_pb2.StreamEntry]:
         """Removes a recipient's entry on a stream if its reason is `unsubscribe`, and returns what is left."""
+
+    @_abc_1.abstractmethod
+    def EraseAccount(
+        self,
+        request: _types_pb2.IdRequest,
+        context: _aio.ServicerContext[_types_pb2.IdRequest, _abc.Awaitable[_internal_pb2.EraseAccountResponse]],
+    ) -> _abc.Awaitable[_internal_pb2.EraseAccountResponse]:
+        """Deletes a batch of an account's entries, and of the blocks that are for it alone."""
 
 def add_CheckServiceServicer_to_server(servicer: CheckServiceServicer, server: _aio.Server) -> None: ...
