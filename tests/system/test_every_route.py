@@ -19,6 +19,8 @@ METHODS = [method for service in api.services(AUDIENCE_ACCOUNT) for method in se
 # Written out, and not read from the protos' options, so that a wrong option fails here.
 OF_SCOPE_SEND = {"SendEmail", "SendBatch", "UpdateEmail", "CancelEmail", "GetEmail", "GetJob", "ListJobEvents"}
 FROM_A_DOMAIN = {"SendEmail", "SendBatch", "UpdateEmail", "ResendJob"}
+FROM_A_DOMAIN |= {"CreateDomain", "UpdateDomain", "DeleteDomain", "VerifyDomain", "ClaimDomain", "CreateDkimKey"}
+FROM_A_DOMAIN |= {"DeleteNextDkimKey", "RevokeApiKey"}
 ALSO_OF_SCOPE_SUPPORT = {"ResendJob", "CancelEmail", "CreateSuppression", "DeleteSuppression"}
 NOT_WITH_DOMAINS = {"CreateMember", "UpdateMember", "DeleteMember"}
 OPERATORS_METHODS = [method for service in api.services(AUDIENCE_OPERATOR) for method in service.methods]

@@ -38,7 +38,8 @@ RPC_SECONDS = Histogram(
 RPC_ERRORS = Counter("sendy_rpc_errors", "Calls that were refused or failed.", ["method", "name"])
 
 
-_REQUEST_ID = re.compile(r"[!-~]{1,64}")
+# With no `@`, since it goes into the log, and an erasure cannot take an address out of that.
+_REQUEST_ID = re.compile(r"[!-?A-~]{1,64}")
 _NO_KEY = KeyOwner()
 
 Context = grpc.aio.ServicerContext[bytes, bytes]

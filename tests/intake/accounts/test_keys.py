@@ -138,6 +138,24 @@ def test_a_key_sends_from_its_own_domains_only(stack, account):
 
 
 @pytest.mark.slow
+def test_a_key_with_domains_changes_only_those_and_only_its_own_line_of_keys(account):
+    own = f"team.{account.domain}"
+    key = account.with_new_key(domains=[own])
+    grandchild = key.with_new_key(domains=[own]).with_new_key(domains=[own])
+    [others] = ok(account.api.get("/domains"))["data"]
+
+    refused(key.api.delete(f"/domains/{others['id']}"), 403, "permission_denied")
+    refused(key.api.post("/domains", json={"name": f"sub.{own}"}), 403, "permission_denied")
+    for path in (f"/api-keys/{account.key_id}", f"/api-keys/{account.key_id}?leaked=true"):
+        refused(key.api.delete(path), 403, "permission_denied")
+    refused(grandchild.api.delete(f"/api-keys/{key.key_id}"), 403, "permission_denied")
+
+    added = ok(key.api.post("/domains", json={"name": own.upper()}))
+    ok(key.api.delete(f"/domains/{added['id']}"))
+    for revoked in (grandchild, key):
+        ok(key.api.delete(f"/api-keys/{revoked.key_id}"))
+
+
 def test_a_key_stops_at_its_expiry_in_every_service(account):
     key = account.with_new_key(expires_at=(datetime.now(UTC) + timedelta(seconds=3)).isoformat())
     paths = ("/jobs", "/credits", "/suppressions", "/webhooks")

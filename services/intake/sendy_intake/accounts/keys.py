@@ -85,19 +85,28 @@ class ApiKeys:
         return pb.ApiKeyList(data=[pb.ApiKey(**row) for row in rows], next_cursor=cursor)
 
     async def delete_api_key(self, request: IdRequest | admin_pb2.AccountItemRequest, caller: Caller) -> Deleted:
-        await self._revoke(path_id(request.id, "API key"), caller)
+        await self._revoke(await self._to_revoke(request.id, caller), caller)
         return Deleted(deleted=True)
 
     async def revoke_api_key(
         self, request: pb.RevokeApiKeyRequest | admin_pb2.RevokeAccountKeyRequest, caller: Caller
     ) -> pb.Revocation:
-        key_id = path_id(request.id, "API key")
+        key_id = await self._to_revoke(request.id, caller)
         if not request.leaked:
             await self._revoke(key_id, caller)
             return pb.Revocation(deleted=True, revoked=[key_id])
         key_ids, canceled = await report_leak(self.queue, key_id, caller)
         changes = await what_keys_did(self.db, caller.account_id, key_ids)
         return pb.Revocation(deleted=True, revoked=key_ids, canceled=canceled, changes=changes)
+
+    async def _to_revoke(self, given_id: str, caller: Caller) -> str:
+        key_id = path_id(given_id, "API key")
+        if caller.domains:
+            async with self.db.search(caller.account_id) as tx:
+                if key_id not in await key_store.with_descendants(tx, caller.account_id, caller.key_id):
+                    message = "A key with `domains` can revoke only itself and the keys that came from it."
+                    raise SendyError("permission_denied", message)
+        return key_id
 
     async def _revoke(self, key_id: str, caller: Caller) -> None:
         async with self.db.search(caller.account_id) as tx:

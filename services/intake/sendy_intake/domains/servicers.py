@@ -9,7 +9,7 @@ from sendy.common.v1.types_pb2 import Deleted, IdRequest
 from sendy.intake.v1 import admin_pb2
 from sendy.intake.v1 import domains_pb2 as pb
 from sendy_common.db.database import Database, Row
-from sendy_common.errors import invalid
+from sendy_common.errors import SendyError, invalid
 from sendy_common.fields import Page, PagedRequest, field_id
 from sendy_common.fields.addresses import parse_domain
 from sendy_common.rpc.auth import Caller
@@ -26,6 +26,11 @@ Named = IdRequest | admin_pb2.AccountItemRequest | pb.AccountDomainRequest
 MAX_DOMAINS_IN_A_PAGE = 250  # with its problems, one can take several KB
 
 
+def _require_may_change(caller: Caller, name: str) -> None:
+    if caller.domains and name not in caller.domains:
+        raise SendyError("permission_denied", f"This API key may not change {name}, which is not in its `domains`.")
+
+
 @dataclass
 class Domains:
     db: Database
@@ -34,6 +39,7 @@ class Domains:
 
     async def create_domain(self, request: pb.CreateDomainRequest, caller: Caller) -> pb.Domain:
         name = parse_domain("name", request.name)
+        _require_may_change(caller, name)
         key = brought_key(name, request.dkim_selector, request.dkim_private_key, "dkim_")
         await check_fits_routes(self.db, caller.account_id, key)
         return self.view(await self.ownership.add(caller.account_id, name, key, request.subdomains))
@@ -53,29 +59,39 @@ class Domains:
     ) -> pb.Domain:
         if not request.HasField("subdomains"):
             raise invalid("There is nothing to change. Give `subdomains`, as true or false.")
+        await self._to_change(request.id, caller)
         return self.view(await self.ownership.cover_subdomains(caller.account_id, request.id, request.subdomains))
 
     async def delete_domain(self, request: Named, caller: Caller) -> Deleted:
+        await self._to_change(request.id, caller)
         await store.delete(self.db, caller.account_id, request.id)
         return Deleted(deleted=True)
 
     async def verify_domain(self, request: Named, caller: Caller) -> pb.Domain:
+        await self._to_change(request.id, caller)
         return self.view(await self.ownership.verify(caller, request.id))
 
     async def claim_domain(self, request: IdRequest, caller: Caller) -> pb.Domain:
+        await self._to_change(request.id, caller)
         return self.view(await self.ownership.verify(caller, request.id, claim=True))
 
     async def create_dkim_key(
         self, request: pb.CreateDkimKeyRequest | pb.CreateAccountDkimKeyRequest, caller: Caller
     ) -> pb.Domain:
-        domain = await store.get(self.db, caller.account_id, request.id)
+        domain = await self._to_change(request.id, caller)
         key = brought_key(domain["name"], request.selector, request.private_key)
         await check_fits_routes(self.db, caller.account_id, key)
         return self.view(await self.ownership.add_next_key(domain, key))
 
     async def delete_next_dkim_key(self, request: Named, caller: Caller) -> Deleted:
+        await self._to_change(request.id, caller)
         await self.ownership.discard_next_key(caller.account_id, request.id)
         return Deleted(deleted=True)
+
+    async def _to_change(self, domain_id: str, caller: Caller) -> Row:
+        domain = await store.get(self.db, caller.account_id, domain_id)
+        _require_may_change(caller, domain["name"])
+        return domain
 
     def view(self, domain: Row) -> pb.Domain:
         problems = defaultdict(lambda: {"kind": "", "text": ""}, domain["problems"])
