@@ -2,6 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
+from standardwebhooks import Webhook
 
 from tests.support.account import ok, tomorrow, unique_address
 from tests.support.browser import follow, post_twice, press, row_of, sign_in
@@ -82,12 +83,19 @@ def test_a_stream_is_paused_and_tracked(page, account):
 @pytest.mark.browser
 def test_an_endpoint_is_changed_and_tested(page, account):
     with Receiver() as receiver:
-        path = "/webhooks/" + ok(account.api.post("/webhooks", json={"url": "http://127.0.0.1:9/"}))["id"]
+        added = ok(account.api.post("/webhooks", json={"url": "http://127.0.0.1:9/"}))
+        path = f"/webhooks/{added['id']}"
         open_page(page, account, path)
         page.get_by_label("URL").fill(receiver.url)
         page.get_by_label("job.opened").check()
         post_twice(page, "Save changes")
         webhook = ok(account.api.get(path))
         assert (webhook["url"], webhook["events"]) == (receiver.url, ["job.opened"])
-        press(page, "Send a test")
-        assert len(eventually(lambda: receiver.posts)) == 1
+        post_twice(page, "Send a test")
+        [post] = eventually(lambda: receiver.posts)
+        assert Webhook(added["secret"]).verify(post.body, post.headers)["type"] == "webhook.test"
+        assert len(ok(account.api.get(f"{path}/deliveries"))["data"]) == 1
+        for wrong in ({"url": "hooks"}, {"events": ["job.lost"]}, {"events": [1]}):
+            assert ok(account.api.patch(path, json=wrong), 400)["field"] in wrong
+        assert ok(account.api.patch(path, json={"events": []}))["events"] == []
+        ok(account.api.delete(path))

@@ -147,7 +147,7 @@ def test_an_import_takes_a_file_as_a_spreadsheet_saves_it_and_names_the_bad_rows
     saved = "Email;Reason\r\nAda@example.org;complaint\r\nnobody\r\nbob@bücher.example;\r\n".encode(encoding)
     form = {"action": "import", "form_token": console.hidden("/suppressions/import", "form_token")}
     page = text_of(console.post("/suppressions/import", data=form, files={"file": saved}))
-    assert "Imported 2 addresses. Could not take 1 row. Line 3:" in page
+    assert "Imported 2 addresses. Could not take 1 row." in page and "Line 3:" in page
     assert account.suppressed() == {"ada@example.org": "complaint", "bob@xn--bcher-kva.example": "manual"}
 
 

@@ -52,6 +52,27 @@ def show(webhook: WebhookId, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def update(
+    webhook: WebhookId,
+    url: Annotated[str | None, typer.Option(help="Its new address.")] = None,
+    event: Annotated[list[str] | None, typer.Option(metavar="TYPE,...", help="Replaces its event types.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change an endpoint. It keeps its secret."""
+    events = None if event is None else ",".join(event).replace(",", " ").split()
+    changes = {name: value for name, value in (("url", url), ("events", events)) if value is not None}
+    with as_account() as api:
+        _show(api.call("PATCH", f"/webhooks/{webhook}", json=changes), as_json)
+
+
+@app.command()
+def test(webhook: WebhookId, as_json: AsJson = False) -> None:
+    """Post a test event to an endpoint."""
+    with as_account() as api:
+        output.report(api.post(f"/webhooks/{webhook}/test"), as_json, "It is queued. `deliveries` shows the answer.")
+
+
+@app.command()
 def enable(webhook: WebhookId, as_json: AsJson = False) -> None:
     """Turn an endpoint on."""
     with as_account() as api:

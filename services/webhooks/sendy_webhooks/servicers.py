@@ -1,20 +1,22 @@
 """The webhook service's gRPC methods."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from operator import itemgetter
 
 from sendy.common.v1.types_pb2 import Deleted, IdRequest, PageRequest
+from sendy.events.v1.events_pb2 import AccountEvent
 from sendy.webhooks.v1 import webhooks_pb2 as pb
 from sendy_common.db.database import Database, Row
 from sendy_common.errors import SendyError, bad_field, invalid, not_found
 from sendy_common.events.topics import ACCOUNT_EVENT_TYPES, EVENT_TYPES
-from sendy_common.fields import Page, path_id, quoted
+from sendy_common.fields import Page, new_id, path_id, quoted
 from sendy_common.rpc.auth import Caller
 from sendy_common.rpc.creations import creation
 from sendy_common.secrets.sealing import Sealer
-from sendy_webhooks.deliveries import delivery_store
-from sendy_webhooks.deliveries.messages import new_secret
+from sendy_webhooks.deliveries import delivery_store, queue_store
+from sendy_webhooks.deliveries.messages import TEST_TYPE, new_secret
+from sendy_webhooks.deliveries.queue_store import Fanout, Target
 from sendy_webhooks.endpoints import endpoint_store, rotation
 from sendy_webhooks.endpoints.destinations import Networks, checked_url
 
@@ -32,10 +34,7 @@ class Webhooks:
 
     async def create_webhook(self, request: pb.CreateWebhookRequest, caller: Caller) -> pb.Webhook:
         url = checked_url(request.url, self.allowed)
-        for name in request.events:
-            if name not in EVERY_TYPE:
-                raise bad_field("events", f"holds {quoted(name)}. Choose from {', '.join(EVERY_TYPE)}.")
-        events, new = list(dict.fromkeys(request.events)), creation(request, caller)
+        events, new = _event_types(request.events), creation(request, caller)
         secret = new_secret(new.secret)
         # As a search, since one account's calls wait here for each other.
         async with self.db.search(caller.account_id) as tx:
@@ -61,11 +60,29 @@ class Webhooks:
 
     async def update_webhook(self, request: pb.UpdateWebhookRequest, caller: Caller) -> pb.Webhook:
         webhook_id = path_id(request.id, "webhook")
-        if not request.HasField("enabled"):
-            raise bad_field("enabled", "is required. To change anything else, add a new webhook and delete this one.")
-        row = await endpoint_store.set_enabled(self.db, caller.account_id, webhook_id, request.enabled)
+        url = checked_url(request.url, self.allowed) if request.HasField("url") else None
+        events = _event_types(map(str, request.events.items())) if request.HasField("events") else None
+        if url is None and events is None and not request.HasField("enabled"):
+            raise invalid("The update is empty. Give `enabled`, `url` or `events`.")
+        async with self.db.search(caller.account_id) as tx:
+            if url is not None or events is not None:
+                await endpoint_store.change(tx, caller.account_id, webhook_id, url, events)
+            if request.HasField("enabled"):
+                await endpoint_store.set_enabled(tx, caller.account_id, webhook_id, request.enabled)
+            row = await endpoint_store.get(tx, caller.account_id, webhook_id)
         self.wake_worker()
         return _webhook(row)
+
+    async def test_webhook(self, request: IdRequest, caller: Caller) -> pb.Delivery:
+        webhook = await self._turned_on(request.id, caller)
+        event = AccountEvent(id=creation(request, caller).id, type=TEST_TYPE, account_id=caller.account_id)
+        event.time.GetCurrentTime()
+        fanout = Fanout(event.id, event.type, None, event.SerializeToString(), [Target(new_id(), webhook.id)])
+        await queue_store.add(self.db.send_path, [fanout])
+        if (row := await delivery_store.get_for_event(self.db, webhook.id, event.id)) is None:
+            raise not_found("webhook")
+        self.wake_worker()
+        return pb.Delivery(**row)
 
     async def delete_webhook(self, request: IdRequest, caller: Caller) -> Deleted:
         if not await endpoint_store.mark_deleted(self.db, caller.account_id, path_id(request.id, "webhook")):
@@ -90,9 +107,7 @@ class Webhooks:
         return pb.DeliveryList(data=[pb.Delivery(**row) for row in rows], next_cursor=cursor)
 
     async def replay_delivery(self, request: pb.ReplayDeliveryRequest, caller: Caller) -> pb.Delivery:
-        webhook = await self._own(request.webhook_id, caller)
-        if not webhook.enabled:
-            raise invalid("This webhook is turned off. Set its `enabled` to true first.")
+        webhook = await self._turned_on(request.webhook_id, caller)
         seen = request.attempts if request.HasField("attempts") else None
         row = await delivery_store.make_due(self.db, webhook.id, path_id(request.id, "delivery"), seen)
         if row is None:
@@ -102,8 +117,22 @@ class Webhooks:
         self.wake_worker()
         return pb.Delivery(**row)
 
+    async def _turned_on(self, webhook_id: str, caller: Caller) -> pb.Webhook:
+        webhook = await self._own(webhook_id, caller)
+        if not webhook.enabled:
+            raise invalid("This webhook is turned off. Set its `enabled` to true first.")
+        return webhook
+
     async def _own(self, webhook_id: str, caller: Caller) -> pb.Webhook:
         return _webhook(await endpoint_store.get(self.db, caller.account_id, path_id(webhook_id, "webhook")))
+
+
+def _event_types(given: Iterable[str]) -> list[str]:
+    names = list(dict.fromkeys(given))
+    for name in names:
+        if name not in EVERY_TYPE:
+            raise bad_field("events", f"holds {quoted(name)}. Choose from {', '.join(EVERY_TYPE)}.")
+    return names
 
 
 def _webhook(row: Row | None, secret: str | None = None) -> pb.Webhook:

@@ -101,7 +101,8 @@ async def _run(ctx: Context, filters: job_search.Filters, until: datetime, curso
         method = getattr(ctx.api.all_job_actions, kind.admin_method)
     else:
         method = getattr(ctx.api.job_actions, kind.method)
-    wanted = JobFilter(**filters | {"created_before": min(until, filters.get("created_before", until))})
+    bounded: job_search.Filters = filters | {"created_before": min(until, filters.get("created_before", until))}
+    wanted = JobFilter(**bounded)
     while True:
         try:
             step = await ctx.call(method, JobActionRequest(filter=wanted, dry_run=dry_run, cursor=tally.cursor))

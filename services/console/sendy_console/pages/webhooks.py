@@ -1,5 +1,6 @@
 """An account's webhook endpoints and their deliveries."""
 
+from google.protobuf.struct_pb2 import ListValue, Value
 from starlette.responses import Response
 
 from sendy.webhooks.v1 import webhooks_pb2 as pb
@@ -9,25 +10,43 @@ from sendy_common.rpc import api
 from sendy_console.web.context import Context, Flash, Page
 
 STATUSES = api.allowed_values(pb.Delivery.DESCRIPTOR.fields_by_name["status"])
+EVENT_GROUPS = {"Job events": EVENT_TYPES, "Account events": ACCOUNT_EVENT_TYPES}
 CHANGED = "the endpoint has changed, and is shown below as it is now"
 
 
 async def show_webhooks(ctx: Context) -> Response:
     webhooks = await ctx.call(ctx.api.webhooks.ListWebhooks, ctx.paging)
-    return ctx.render("webhooks.html", webhooks=webhooks, job_events=EVENT_TYPES, account_events=ACCOUNT_EVENT_TYPES)
+    return ctx.render("webhooks.html", webhooks=webhooks, event_groups=EVENT_GROUPS)
 
 
 async def show_webhook(ctx: Context) -> Response:
     webhook = await ctx.call(ctx.api.webhooks.GetWebhook, ctx.by_id)
     status = ctx.query("status")
     deliveries = await (_failures(ctx) if status == "failed" else _deliveries(ctx, status))
-    return ctx.render("webhook.html", webhook=webhook, deliveries=deliveries, statuses=STATUSES)
+    return ctx.render(
+        "webhook.html", webhook=webhook, deliveries=deliveries, statuses=STATUSES, event_groups=EVENT_GROUPS
+    )
 
 
 async def add(ctx: Context) -> Flash:
     request = pb.CreateWebhookRequest(url=ctx.required("url", "The URL"), events=ctx.fields("events"))
     webhook = await ctx.call(ctx.api.webhooks.CreateWebhook, request)
     return Flash("Here is the endpoint's signing secret.", ctx.url(f"/webhooks/{webhook.id}"), webhook.secret)
+
+
+async def change(ctx: Context) -> Flash:
+    url, events = ctx.required("url", "The URL"), ctx.fields("events")
+    webhook = await ctx.call(ctx.api.webhooks.GetWebhook, ctx.by_id)
+    if (webhook.url, sorted(webhook.events)) != (url, sorted(events)):
+        ctx.require_seen(webhook.url, list(webhook.events), change=CHANGED)
+    types = ListValue(values=[Value(string_value=name) for name in events])
+    await ctx.call(ctx.api.webhooks.UpdateWebhook, pb.UpdateWebhookRequest(id=ctx.id, url=url, events=types))
+    return Flash("The endpoint is changed. Its secret is the same.")
+
+
+async def send_test(ctx: Context) -> Flash:
+    await ctx.call(ctx.api.webhooks.TestWebhook, ctx.by_id)
+    return Flash("A test event is queued. Reload this page to see the answer.", ctx.current_url(status="", cursor=""))
 
 
 async def switch(ctx: Context) -> Flash:
@@ -77,7 +96,8 @@ async def _failures(ctx: Context) -> pb.DeliveryList:
     return pb.DeliveryList(data=[merged[each] for each in sorted(merged, reverse=True)], next_cursor=end)
 
 
+ACTIONS = {"change": change, "test": send_test, "switch": switch, "rotate": rotate, "replay": replay, "delete": delete}
 PAGES = (
     Page("/webhooks", show_webhooks, {"add": add}, menu="Webhooks"),
-    Page("/webhooks/{id}", show_webhook, {"switch": switch, "rotate": rotate, "replay": replay, "delete": delete}),
+    Page("/webhooks/{id}", show_webhook, ACTIONS),
 )

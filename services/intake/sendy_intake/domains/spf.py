@@ -63,7 +63,7 @@ async def _lack(resolver: Resolver, provider: str, allowed: list[Network]) -> st
         await theirs.reaches_provider(await resolver.txt(provider))
     except Flaw:
         return left_out
-    joined = [
+    joined: list[Network] = [
         *ipaddress.collapse_addresses(each for each in allowed if isinstance(each, ipaddress.IPv4Network)),
         *ipaddress.collapse_addresses(each for each in allowed if isinstance(each, ipaddress.IPv6Network)),
     ]

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from email.utils import parseaddr
 from typing import TypeVar
 
+from google.protobuf.timestamp_pb2 import Timestamp
+
 from sendy.intake.v1 import jobs_pb2 as pb
 from sendy.intake.v1.emails_pb2 import Email
 from sendy.intake.v1.job_actions_pb2 import JobFilter
@@ -137,7 +139,7 @@ def read_filters(request: pb.ListJobsRequest | JobFilter) -> Filters:
         if not colon:
             raise bad_field("tag", "must be written as name:value.")
         filters.tag = (name, value)
-    for name in ("created_after", "created_before", "ended_after", "ended_before"):
-        if request.HasField(name):
-            setattr(filters, name, min(max(moment(name, getattr(request, name)), _EARLIEST), _LATEST))
+    for field, value in request.ListFields():
+        if isinstance(value, Timestamp):
+            setattr(filters, field.name, min(max(moment(field.name, value), _EARLIEST), _LATEST))
     return filters

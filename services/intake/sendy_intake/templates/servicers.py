@@ -75,7 +75,9 @@ class Templates:
     async def list_template_variables(self, request: pb.GetTemplateRequest, caller: Caller) -> pb.TemplateVariables:
         template = await editing.get(self.db, caller.account_id, request.id, request.version)
         names, samples = await self.renderer.variables(caller.account_id, template)
-        return pb.TemplateVariables(data=names, samples=samples)
+        variables = pb.TemplateVariables(data=names)
+        variables.samples.update(samples)
+        return variables
 
     async def preview_template(self, request: pb.PreviewTemplateRequest, caller: Caller) -> pb.TemplatePreview:
         template = await editing.get(self.db, caller.account_id, request.id, request.version)

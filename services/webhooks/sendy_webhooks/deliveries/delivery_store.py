@@ -37,6 +37,12 @@ async def make_due(db: Queries, webhook_id: str, delivery_id: str, attempts: int
     return changed or await db.fetchrow(select(*_SHOWN).where(*this_one))
 
 
+async def get_for_event(db: Queries, webhook_id: str, event_id: str) -> Row | None:
+    return await db.fetchrow(
+        select(*_SHOWN).where(deliveries.c.event_id == event_id, deliveries.c.webhook_id == webhook_id)
+    )
+
+
 async def give_back_attempt(db: Queries, leased: Row, error: str, delay: timedelta) -> None:
     await db.execute(
         update(deliveries)

@@ -11,6 +11,8 @@ from standardwebhooks.webhooks import Webhook
 
 from sendy_common.events.topics import Event
 
+TEST_TYPE = "webhook.test"  # has the shape of an account event, and is never on Kafka
+
 
 def new_secret(random: bytes = b"") -> str:
     return "whsec_" + base64.b64encode(random or secrets.token_bytes(32)).decode()

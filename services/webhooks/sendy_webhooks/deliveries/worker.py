@@ -124,7 +124,7 @@ class DeliveryWorker:
             await self._record(delivery, await self._post(lane, delivery, body, headers))
 
     def _signed(self, delivery: Row) -> tuple[bytes, dict[str, str]]:
-        kind = AccountEvent if delivery["event_type"] in ACCOUNT_EVENT_TYPES else JobEvent
+        kind = AccountEvent if delivery["event_type"] in (*ACCOUNT_EVENT_TYPES, messages.TEST_TYPE) else JobEvent
         payload, keeps_recipient = delivery["event"], delivery["keeps_recipient"]  # None unless it was erased
         event = kind.FromString(
             payload if keeps_recipient is None else blanked(payload, keeps_recipient=keeps_recipient)

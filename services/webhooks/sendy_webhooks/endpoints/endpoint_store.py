@@ -63,6 +63,14 @@ async def set_enabled(db: Queries, account_id: str, endpoint_id: str, enabled: b
     )
 
 
+async def change(db: Queries, account_id: str, endpoint_id: str, url: str | None, events: list[str] | None) -> None:
+    """None leaves a part as it is. The failures of one URL do not count against the next."""
+    values: Row = {} if events is None else {"events": events}
+    if url is not None:
+        values |= {"url": url, "failing_since": case((endpoints.c.url == url, endpoints.c.failing_since))}
+    await _change(db, account_id, endpoint_id, **values)
+
+
 async def mark_deleted(db: Queries, account_id: str, endpoint_id: str) -> bool:
     return await _change(db, account_id, endpoint_id, deleted=True, enabled=False) is not None
 

@@ -23,12 +23,13 @@ _sym_db = _symbol_database.Default()
 
 
 from google.api import annotations_pb2 as google_dot_api_dot_annotations__pb2
+from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__pb2
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n sendy/webhooks/v1/webhooks.proto\x12\x11sendy.webhooks.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\xf1\x01\n\x07Webhook\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x0e\n\x06\x65vents\x18\x03 \x03(\t\x12\x13\n\x06secret\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x65nabled\x18\x05 \x01(\x08\x12\x17\n\x0f\x64isabled_reason\x18\x06 \x01(\t\x12.\n\ncreated_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rfailing_since\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08warnings\x18\t \x03(\tB\t\n\x07_secret\"g\n\x14\x43reateWebhookRequest\x12.\n\x03url\x18\x01 \x01(\tB!\xe8\xf3\x18\x01\xfa\xf3\x18\x19https://example.com/hooks\x12\x1f\n\x06\x65vents\x18\x02 \x03(\tB\x0f\xfa\xf3\x18\x0bjob.bounced\"J\n\x14UpdateWebhookRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1a\n\x07\x65nabled\x18\x02 \x01(\x08\x42\x04\xe8\xf3\x18\x01H\x00\x88\x01\x01\x42\n\n\x08_enabled\"L\n\x0bWebhookList\x12(\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x1a.sendy.webhooks.v1.Webhook\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"\xe2\x02\n\x08\x44\x65livery\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nwebhook_id\x18\x02 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x03 \x01(\t\x12\x12\n\nevent_type\x18\x04 \x01(\t\x12\x0e\n\x06job_id\x18\x05 \x01(\t\x12,\n\x06status\x18\x06 \x01(\tB\x1c\xe2\xf3\x18\x18pending succeeded failed\x12\x10\n\x08\x61ttempts\x18\x07 \x01(\x05\x12\x17\n\x0fresponse_status\x18\x08 \x01(\x05\x12\r\n\x05\x65rror\x18\t \x01(\t\x12\x33\n\x0flast_attempt_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x33\n\x0fnext_attempt_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\ncreated_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"x\n\x15ListDeliveriesRequest\x12\x12\n\nwebhook_id\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\x12,\n\x06status\x18\x04 \x01(\tB\x1c\xe2\xf3\x18\x18pending succeeded failed\"N\n\x0c\x44\x65liveryList\x12)\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x1b.sendy.webhooks.v1.Delivery\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"[\n\x15ReplayDeliveryRequest\x12\x12\n\nwebhook_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x15\n\x08\x61ttempts\x18\x03 \x01(\x05H\x00\x88\x01\x01\x42\x0b\n\t_attempts2\xbe\x07\n\x0eWebhookService\x12m\n\rCreateWebhook\x12\'.sendy.webhooks.v1.CreateWebhookRequest\x1a\x1a.sendy.webhooks.v1.Webhook\"\x17\x82\xd3\xe4\x93\x02\x11\"\x0c/v1/webhooks:\x01*\x12\x62\n\x0cListWebhooks\x12\x1c.sendy.common.v1.PageRequest\x1a\x1e.sendy.webhooks.v1.WebhookList\"\x14\x82\xd3\xe4\x93\x02\x0e\x12\x0c/v1/webhooks\x12_\n\nGetWebhook\x12\x1a.sendy.common.v1.IdRequest\x1a\x1a.sendy.webhooks.v1.Webhook\"\x19\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/webhooks/{id}\x12r\n\rUpdateWebhook\x12\'.sendy.webhooks.v1.UpdateWebhookRequest\x1a\x1a.sendy.webhooks.v1.Webhook\"\x1c\x82\xd3\xe4\x93\x02\x16\x32\x11/v1/webhooks/{id}:\x01*\x12`\n\rDeleteWebhook\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\"\x19\x82\xd3\xe4\x93\x02\x13*\x11/v1/webhooks/{id}\x12y\n\x13RotateWebhookSecret\x12\x1a.sendy.common.v1.IdRequest\x1a\x1a.sendy.webhooks.v1.Webhook\"*\x82\xd3\xe4\x93\x02$\"\x1f/v1/webhooks/{id}/rotate-secret:\x01*\x12\x89\x01\n\x0eListDeliveries\x12(.sendy.webhooks.v1.ListDeliveriesRequest\x1a\x1f.sendy.webhooks.v1.DeliveryList\",\x82\xd3\xe4\x93\x02&\x12$/v1/webhooks/{webhook_id}/deliveries\x12\x94\x01\n\x0eReplayDelivery\x12(.sendy.webhooks.v1.ReplayDeliveryRequest\x1a\x1b.sendy.webhooks.v1.Delivery\";\x82\xd3\xe4\x93\x02\x35\"0/v1/webhooks/{webhook_id}/deliveries/{id}/replay:\x01*\x1a\x04\xc8\xf3\x18\x01\x42\x1eZ\x1csendy/webhooks/v1;webhooksv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n sendy/webhooks/v1/webhooks.proto\x12\x11sendy.webhooks.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\xf1\x01\n\x07Webhook\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x0e\n\x06\x65vents\x18\x03 \x03(\t\x12\x13\n\x06secret\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x65nabled\x18\x05 \x01(\x08\x12\x17\n\x0f\x64isabled_reason\x18\x06 \x01(\t\x12.\n\ncreated_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rfailing_since\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08warnings\x18\t \x03(\tB\t\n\x07_secret\"g\n\x14\x43reateWebhookRequest\x12.\n\x03url\x18\x01 \x01(\tB!\xe8\xf3\x18\x01\xfa\xf3\x18\x19https://example.com/hooks\x12\x1f\n\x06\x65vents\x18\x02 \x03(\tB\x0f\xfa\xf3\x18\x0bjob.bounced\"\xa9\x01\n\x14UpdateWebhookRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x07\x65nabled\x18\x02 \x01(\x08H\x00\x88\x01\x01\x12/\n\x03url\x18\x03 \x01(\tB\x1d\xfa\xf3\x18\x19https://example.com/hooksH\x01\x88\x01\x01\x12*\n\x06\x65vents\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.ListValueB\n\n\x08_enabledB\x06\n\x04_url\"L\n\x0bWebhookList\x12(\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x1a.sendy.webhooks.v1.Webhook\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"\xe2\x02\n\x08\x44\x65livery\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nwebhook_id\x18\x02 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x03 \x01(\t\x12\x12\n\nevent_type\x18\x04 \x01(\t\x12\x0e\n\x06job_id\x18\x05 \x01(\t\x12,\n\x06status\x18\x06 \x01(\tB\x1c\xe2\xf3\x18\x18pending succeeded failed\x12\x10\n\x08\x61ttempts\x18\x07 \x01(\x05\x12\x17\n\x0fresponse_status\x18\x08 \x01(\x05\x12\r\n\x05\x65rror\x18\t \x01(\t\x12\x33\n\x0flast_attempt_at\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x33\n\x0fnext_attempt_at\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\ncreated_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"x\n\x15ListDeliveriesRequest\x12\x12\n\nwebhook_id\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\x12,\n\x06status\x18\x04 \x01(\tB\x1c\xe2\xf3\x18\x18pending succeeded failed\"N\n\x0c\x44\x65liveryList\x12)\n\x04\x64\x61ta\x18\x01 \x03(\x0b\x32\x1b.sendy.webhooks.v1.Delivery\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\"[\n\x15ReplayDeliveryRequest\x12\x12\n\nwebhook_id\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x15\n\x08\x61ttempts\x18\x03 \x01(\x05H\x00\x88\x01\x01\x42\x0b\n\t_attempts2\xa9\x08\n\x0eWebhookService\x12m\n\rCreateWebhook\x12\'.sendy.webhooks.v1.CreateWebhookRequest\x1a\x1a.sendy.webhooks.v1.Webhook\"\x17\x82\xd3\xe4\x93\x02\x11\"\x0c/v1/webhooks:\x01*\x12\x62\n\x0cListWebhooks\x12\x1c.sendy.common.v1.PageRequest\x1a\x1e.sendy.webhooks.v1.WebhookList\"\x14\x82\xd3\xe4\x93\x02\x0e\x12\x0c/v1/webhooks\x12_\n\nGetWebhook\x12\x1a.sendy.common.v1.IdRequest\x1a\x1a.sendy.webhooks.v1.Webhook\"\x19\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/webhooks/{id}\x12r\n\rUpdateWebhook\x12\'.sendy.webhooks.v1.UpdateWebhookRequest\x1a\x1a.sendy.webhooks.v1.Webhook\"\x1c\x82\xd3\xe4\x93\x02\x16\x32\x11/v1/webhooks/{id}:\x01*\x12`\n\rDeleteWebhook\x12\x1a.sendy.common.v1.IdRequest\x1a\x18.sendy.common.v1.Deleted\"\x19\x82\xd3\xe4\x93\x02\x13*\x11/v1/webhooks/{id}\x12y\n\x13RotateWebhookSecret\x12\x1a.sendy.common.v1.IdRequest\x1a\x1a.sendy.webhooks.v1.Webhook\"*\x82\xd3\xe4\x93\x02$\"\x1f/v1/webhooks/{id}/rotate-secret:\x01*\x12i\n\x0bTestWebhook\x12\x1a.sendy.common.v1.IdRequest\x1a\x1b.sendy.webhooks.v1.Delivery\"!\x82\xd3\xe4\x93\x02\x1b\"\x16/v1/webhooks/{id}/test:\x01*\x12\x89\x01\n\x0eListDeliveries\x12(.sendy.webhooks.v1.ListDeliveriesRequest\x1a\x1f.sendy.webhooks.v1.DeliveryList\",\x82\xd3\xe4\x93\x02&\x12$/v1/webhooks/{webhook_id}/deliveries\x12\x94\x01\n\x0eReplayDelivery\x12(.sendy.webhooks.v1.ReplayDeliveryRequest\x1a\x1b.sendy.webhooks.v1.Delivery\";\x82\xd3\xe4\x93\x02\x35\"0/v1/webhooks/{webhook_id}/deliveries/{id}/replay:\x01*\x1a\x04\xc8\xf3\x18\x01\x42\x1eZ\x1csendy/webhooks/v1;webhooksv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,8 +41,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CREATEWEBHOOKREQUEST'].fields_by_name['url']._serialized_options = b'\350\363\030\001\372\363\030\031https://example.com/hooks'
   _globals['_CREATEWEBHOOKREQUEST'].fields_by_name['events']._loaded_options = None
   _globals['_CREATEWEBHOOKREQUEST'].fields_by_name['events']._serialized_options = b'\372\363\030\013job.bounced'
-  _globals['_UPDATEWEBHOOKREQUEST'].fields_by_name['enabled']._loaded_options = None
-  _globals['_UPDATEWEBHOOKREQUEST'].fields_by_name['enabled']._serialized_options = b'\350\363\030\001'
+  _globals['_UPDATEWEBHOOKREQUEST'].fields_by_name['url']._loaded_options = None
+  _globals['_UPDATEWEBHOOKREQUEST'].fields_by_name['url']._serialized_options = b'\372\363\030\031https://example.com/hooks'
   _globals['_DELIVERY'].fields_by_name['status']._loaded_options = None
   _globals['_DELIVERY'].fields_by_name['status']._serialized_options = b'\342\363\030\030pending succeeded failed'
   _globals['_LISTDELIVERIESREQUEST'].fields_by_name['status']._loaded_options = None
@@ -60,26 +61,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WEBHOOKSERVICE'].methods_by_name['DeleteWebhook']._serialized_options = b'\202\323\344\223\002\023*\021/v1/webhooks/{id}'
   _globals['_WEBHOOKSERVICE'].methods_by_name['RotateWebhookSecret']._loaded_options = None
   _globals['_WEBHOOKSERVICE'].methods_by_name['RotateWebhookSecret']._serialized_options = b'\202\323\344\223\002$\"\037/v1/webhooks/{id}/rotate-secret:\001*'
+  _globals['_WEBHOOKSERVICE'].methods_by_name['TestWebhook']._loaded_options = None
+  _globals['_WEBHOOKSERVICE'].methods_by_name['TestWebhook']._serialized_options = b'\202\323\344\223\002\033\"\026/v1/webhooks/{id}/test:\001*'
   _globals['_WEBHOOKSERVICE'].methods_by_name['ListDeliveries']._loaded_options = None
   _globals['_WEBHOOKSERVICE'].methods_by_name['ListDeliveries']._serialized_options = b'\202\323\344\223\002&\022$/v1/webhooks/{webhook_id}/deliveries'
   _globals['_WEBHOOKSERVICE'].methods_by_name['ReplayDelivery']._loaded_options = None
   _globals['_WEBHOOKSERVICE'].methods_by_name['ReplayDelivery']._serialized_options = b'\202\323\344\223\0025\"0/v1/webhooks/{webhook_id}/deliveries/{id}/replay:\001*'
-  _globals['_WEBHOOK']._serialized_start=179
-  _globals['_WEBHOOK']._serialized_end=420
-  _globals['_CREATEWEBHOOKREQUEST']._serialized_start=422
-  _globals['_CREATEWEBHOOKREQUEST']._serialized_end=525
-  _globals['_UPDATEWEBHOOKREQUEST']._serialized_start=527
-  _globals['_UPDATEWEBHOOKREQUEST']._serialized_end=601
-  _globals['_WEBHOOKLIST']._serialized_start=603
-  _globals['_WEBHOOKLIST']._serialized_end=679
-  _globals['_DELIVERY']._serialized_start=682
-  _globals['_DELIVERY']._serialized_end=1036
-  _globals['_LISTDELIVERIESREQUEST']._serialized_start=1038
-  _globals['_LISTDELIVERIESREQUEST']._serialized_end=1158
-  _globals['_DELIVERYLIST']._serialized_start=1160
-  _globals['_DELIVERYLIST']._serialized_end=1238
-  _globals['_REPLAYDELIVERYREQUEST']._serialized_start=1240
-  _globals['_REPLAYDELIVERYREQUEST']._serialized_end=1331
-  _globals['_WEBHOOKSERVICE']._serialized_start=1334
-  _globals['_WEBHOOKSERVICE']._serialized_end=2292
+  _globals['_WEBHOOK']._serialized_start=209
+  _globals['_WEBHOOK']._serialized_end=450
+  _globals['_CREATEWEBHOOKREQUEST']._serialized_start=452
+  _globals['_CREATEWEBHOOKREQUEST']._serialized_end=555
+  _globals['_UPDATEWEBHOOKREQUEST']._serialized_start=558
+  _globals['_UPDATEWEBHOOKREQUEST']._serialized_end=727
+  _globals['_WEBHOOKLIST']._serialized_start=729
+  _globals['_WEBHOOKLIST']._serialized_end=805
+  _globals['_DELIVERY']._serialized_start=808
+  _globals['_DELIVERY']._serialized_end=1162
+  _globals['_LISTDELIVERIESREQUEST']._serialized_start=1164
+  _globals['_LISTDELIVERIESREQUEST']._serialized_end=1284
+  _globals['_DELIVERYLIST']._serialized_start=1286
+  _globals['_DELIVERYLIST']._serialized_end=1364
+  _globals['_REPLAYDELIVERYREQUEST']._serialized_start=1366
+  _globals['_REPLAYDELIVERYREQUEST']._serialized_end=1457
+  _globals['_WEBHOOKSERVICE']._serialized_start=1460
+  _globals['_WEBHOOKSERVICE']._serialized_end=2525
 # @@protoc_insertion_point(module_scope)

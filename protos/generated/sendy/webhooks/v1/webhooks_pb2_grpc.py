@@ -66,6 +66,11 @@ class WebhookServiceStub:
                 request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
                 response_deserializer=sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.Webhook.FromString,
                 _registered_method=True)
+        self.TestWebhook = channel.unary_unary(
+                '/sendy.webhooks.v1.WebhookService/TestWebhook',
+                request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
+                response_deserializer=sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.Delivery.FromString,
+                _registered_method=True)
         self.ListDeliveries = channel.unary_unary(
                 '/sendy.webhooks.v1.WebhookService/ListDeliveries',
                 request_serializer=sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.ListDeliveriesRequest.SerializeToString,
@@ -104,7 +109,7 @@ class WebhookServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UpdateWebhook(self, request, context):
-        """Turns an endpoint on or off.
+        """Changes an endpoint's URL or events, or turns it on or off. It keeps its secret and its deliveries.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -119,6 +124,13 @@ class WebhookServiceServicer:
 
     def RotateWebhookSecret(self, request, context):
         """Makes a new secret, shown in this reply only. The one that it replaces goes on signing for 24 hours.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def TestWebhook(self, request, context):
+        """Queues an event of type `webhook.test` for this endpoint, whatever its `events`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -170,6 +182,11 @@ def add_WebhookServiceServicer_to_server(servicer, server):
                     servicer.RotateWebhookSecret,
                     request_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.FromString,
                     response_serializer=sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.Webhook.SerializeToString,
+            ),
+            'TestWebhook': grpc.unary_unary_rpc_method_handler(
+                    servicer.TestWebhook,
+                    request_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.FromString,
+                    response_serializer=sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.Delivery.SerializeToString,
             ),
             'ListDeliveries': grpc.unary_unary_rpc_method_handler(
                     servicer.ListDeliveries,
@@ -345,6 +362,33 @@ class WebhookService:
             '/sendy.webhooks.v1.WebhookService/RotateWebhookSecret',
             sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
             sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.Webhook.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TestWebhook(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.webhooks.v1.WebhookService/TestWebhook',
+            sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
+            sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.Delivery.FromString,
             options,
             channel_credentials,
             insecure,

@@ -24,11 +24,13 @@ class WebhookServiceStub:
     GetWebhook: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _webhooks_pb2.Webhook]
     """Looks up an endpoint."""
     UpdateWebhook: _aio.UnaryUnaryMultiCallable[_webhooks_pb2.UpdateWebhookRequest, _webhooks_pb2.Webhook]
-    """Turns an endpoint on or off."""
+    """Changes an endpoint's URL or events, or turns it on or off. It keeps its secret and its deliveries."""
     DeleteWebhook: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _types_pb2.Deleted]
     """Deletes an endpoint with its deliveries."""
     RotateWebhookSecret: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _webhooks_pb2.Webhook]
     """Makes a new secret, shown in this reply only. The one that it replaces goes on signing for 24 hours."""
+    TestWebhook: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _webhooks_pb2.Delivery]
+    """Queues an event of type `webhook.test` for this endpoint, whatever its `events`."""
     ListDeliveries: _aio.UnaryUnaryMultiCallable[_webhooks_pb2.ListDeliveriesRequest, _webhooks_pb2.DeliveryList]
     """Lists an endpoint's deliveries, newest first."""
     ReplayDelivery: _aio.UnaryUnaryMultiCallable[_webhooks_pb2.ReplayDeliveryRequest, _webhooks_pb2.Delivery]
@@ -67,7 +69,7 @@ class WebhookServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _webhooks_pb2.UpdateWebhookRequest,
         context: _aio.ServicerContext[_webhooks_pb2.UpdateWebhookRequest, _abc.Awaitable[_webhooks_pb2.Webhook]],
     ) -> _abc.Awaitable[_webhooks_pb2.Webhook]:
-        """Turns an endpoint on or off."""
+        """Changes an endpoint's URL or events, or turns it on or off. It keeps its secret and its deliveries."""
 
     @_abc_1.abstractmethod
     def DeleteWebhook(
@@ -84,6 +86,14 @@ class WebhookServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_types_pb2.IdRequest, _abc.Awaitable[_webhooks_pb2.Webhook]],
     ) -> _abc.Awaitable[_webhooks_pb2.Webhook]:
         """Makes a new secret, shown in this reply only. The one that it replaces goes on signing for 24 hours."""
+
+    @_abc_1.abstractmethod
+    def TestWebhook(
+        self,
+        request: _types_pb2.IdRequest,
+        context: _aio.ServicerContext[_types_pb2.IdRequest, _abc.Awaitable[_webhooks_pb2.Delivery]],
+    ) -> _abc.Awaitable[_webhooks_pb2.Delivery]:
+        """Queues an event of type `webhook.test` for this endpoint, whatever its `events`."""
 
     @_abc_1.abstractmethod
     def ListDeliveries(
