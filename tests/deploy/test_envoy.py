@@ -50,8 +50,9 @@ def test_a_large_post_to_a_feedback_route_never_reaches_the_dispatcher(stack):
     url, before, megabyte = stack.env["SENDY_API_URL"], heard(), b"x" * 2**20
     refused(post("ses", megabyte * 29), 413, "message_too_large")
     refused(post("sendgrid?from=us", iter([megabyte] * 3)), 413, "message_too_large")  # of no stated length
-    with grpc.insecure_channel(url.removeprefix("http://")) as channel, pytest.raises(grpc.RpcError):
-        FeedbackServiceStub(channel).ReceiveSns(HttpBody(data=megabyte * 3), timeout=60)
+    for compression in (None, grpc.Compression.Gzip):
+        with grpc.insecure_channel(url.removeprefix("http://")) as channel, pytest.raises(grpc.RpcError):
+            FeedbackServiceStub(channel).ReceiveSns(HttpBody(data=megabyte * 3), timeout=60, compression=compression)
     assert heard() == before
 
     refused(post("sendgrid", megabyte), 401, "unauthenticated")
