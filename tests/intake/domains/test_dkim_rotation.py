@@ -102,4 +102,4 @@ def test_a_bad_key_is_refused_and_is_neither_shown_nor_logged(stack, account, te
 
 def test_a_key_under_a_wrong_name_is_refused_and_not_replaced_by_a_new_one(owner):
     response = owner.api.post("/domains", json={"name": owner.domain, "selector": "mine", "private_key": pem(KEY)})
-    assert "`dkim_private_key`" in refused(response, 400, "invalid_request")
+    assert "`dkim_selector`" in refused(response, 400, "invalid_request")
