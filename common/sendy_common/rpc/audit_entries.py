@@ -56,7 +56,8 @@ class Describer:
         self._account_field = found[1] if (found := _ACCOUNT_IN_PATH.match(path)) else "account_id"
 
     def before(self, request: Message, owner: KeyOwner, headers: Mapping[str, str]) -> AuditEntry:
-        named = [text for name in self._in_path if _PLAIN_NAME.fullmatch(text := _text(request, name))]
+        fields = [name for name in self._in_path if name != self._account_field] or self._in_path
+        named = [text for name in fields if _PLAIN_NAME.fullmatch(text := _text(request, name))]
         entry = entry_by(owner, headers, self._action, named[-1] if named else self._kind)
         entry.detail = " ".join(_facts(request, self._in_path))[:MAX_DETAIL_LENGTH]
         account_id = _text(request, self._account_field) or _text(getattr(request, "filter", None), "account_id")

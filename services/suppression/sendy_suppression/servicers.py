@@ -16,6 +16,7 @@ from sendy_common.fairness.quotas import Quota, Turns
 from sendy_common.fields import MAX_PAGE_SIZE, Page, field_id, one_line, path_id
 from sendy_common.fields.addresses import address_key, parse_address
 from sendy_common.fields.streams import ALL_STREAMS, stream_name
+from sendy_common.rpc import auditing
 from sendy_common.rpc.auth import Caller
 from sendy_suppression import new_entries, store
 
@@ -106,8 +107,11 @@ class BlockAdmin:
         return _block(row)
 
     async def delete_block(self, request: IdRequest, _: Caller) -> Deleted:
-        if not await store.delete_block(self.db, path_id(request.id, "block")):
+        block = await store.get_block(self.db, path_id(request.id, "block"))
+        if not (block and await store.delete_block(self.db, block["id"])):
             raise not_found("block")
+        if block["account_id"]:
+            auditing.concerns(block["account_id"])
         return Deleted(deleted=True)
 
 

@@ -73,6 +73,20 @@ def test_what_the_operator_does_to_several_accounts_shows_in_each_without_naming
     assert log_of(bystander, account_id=account.id) == log_of(bystander)
 
 
+def test_ending_a_share_and_lifting_a_block_show_in_the_log_of_the_account_that_no_request_names(stack, account):
+    other = stack.new_account()
+    ok(stack.admin.post(f"/domains/{account.domain}/shares", json={"account_id": other.id}))
+    ok(stack.admin.delete(f"/domains/{account.domain}/shares/{other.id}"))
+    block = ok(stack.admin.post("/blocks", json={"address": unique_address(), "account_id": account.id}))
+    ok(stack.admin.delete(f"/blocks/{block['id']}"))
+    assert [(entry["action"], entry["target"]) for entry in log_of(account, limit=4)] == [
+        ("DeleteBlock", block["id"]),
+        ("CreateBlock", block["id"]),
+        ("DeleteDomainShare", account.domain),
+        ("CreateDomainShare", account.domain),
+    ]
+
+
 def test_a_change_is_refused_while_its_entry_cannot_be_stored(stack, account):
     def refusing(operation):
         return f"""

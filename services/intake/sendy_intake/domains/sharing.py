@@ -10,6 +10,7 @@ from sendy_common.db.database import Database, Queries, Row
 from sendy_common.errors import SendyError, invalid, not_found
 from sendy_common.fields import Page, PagedRequest, field_id, path_id
 from sendy_common.fields.addresses import parse_domain
+from sendy_common.rpc import auditing
 from sendy_common.rpc.auth import Caller
 from sendy_intake.accounts.servicers import as_account
 from sendy_intake.domains import shares_store, store
@@ -37,8 +38,10 @@ class Sharing:
     async def delete_domain_share(self, request: pb.DomainShareRequest, _: Caller) -> Deleted:
         account_id = path_id(request.account_id, "share")
         async with self.db.transaction() as tx:
-            if not await shares_store.end(tx, (await _lock_owner(tx, request.name))["id"], account_id):
+            domain = await _lock_owner(tx, request.name)
+            if not await shares_store.end(tx, domain["id"], account_id):
                 raise not_found("share")
+        auditing.concerns(domain["account_id"])
         return Deleted(deleted=True)
 
     async def list_shares_of_domain(self, request: pb.ListSharesOfDomainRequest, _: Caller) -> pb.DomainShareList:
