@@ -79,7 +79,7 @@ def after_the_backup(site, provider, day):
     ok(api.post("/suppressions", json={"address": day.by_hand}))
     ok(api.delete(f"/suppressions/{day.lifted}"))
     ok(site.admin.post("/blocks", json={"address": day.blocked, "all_accounts": True}))
-    ok(api.post(f"/api-keys/{day.leaked.key_id}/revoke", json={"leaked": True}))
+    ok(api.delete(f"/api-keys/{day.leaked.key_id}", params={"leaked": "true"}))
     ok(api.post("/erasures", json={"address": day.erased["recipient"]}))
     ok(site.admin.delete(f"/accounts/{day.closed.id}"))
     day.paused.update(paused=True)
@@ -129,7 +129,7 @@ def assert_nothing_is_undone(site, provider, day):
 def test_after_a_restore_of_everything_by_the_runbook_nothing_is_undone(site, provider, day):
     site.env |= site.servers.empty_databases()
     said = follow("operations.md", "Restore", env=site.env | {"folder": str(day.folder)})
-    assert re.search(r"^ +1  API keys revoked again$", said, re.MULTILINE)
+    assert re.search(r"^ +2  API keys revoked again$", said, re.MULTILINE)
     assert "Their owners need new ones" in said
     assert "outcome_unknown" not in said
     with site.running():
