@@ -94,8 +94,9 @@ def cancel(queue: Queue) -> Action:
     return Action(store.NOT_TO_CANCEL, CHANGE_JOBS, partial(_cancel, queue))
 
 
-def retry_now(queue: Queue) -> Action:
-    return Action(store.NOT_TO_RETRY, CHANGE_JOBS, partial(_retry_now, queue))
+def retry_now(queue: Queue, filters: Filters) -> Action:
+    """A job that a repair held back may arrive twice, so it goes only if the filter names its error."""
+    return Action(store.not_to_retry(spare_unknown=not filters.error_code), CHANGE_JOBS, partial(_retry_now, queue))
 
 
 def resend(resender: Resender, filters: Filters) -> Action:

@@ -46,7 +46,7 @@ class JobActions:
         return await self._step("cancel", bulk.cancel(self.queue), request, caller)
 
     async def retry_jobs_now(self, request: JobActionRequest, caller: Caller) -> JobActionResult:
-        return await self._step("retry-now", bulk.retry_now(self.queue), request, caller)
+        return await self._step("retry-now", bulk.retry_now(self.queue, _filters(request.filter)), request, caller)
 
     async def resend_jobs(self, request: JobActionRequest, caller: Caller) -> JobActionResult:
         return await self._step("resend", bulk.resend(self.resender, _filters(request.filter)), request, caller)

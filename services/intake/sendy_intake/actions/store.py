@@ -8,6 +8,7 @@ from sqlalchemy.dialects.postgresql import ARRAY
 
 from sendy_common.db.column_types import Id
 from sendy_common.db.database import Queries, Row
+from sendy_intake.jobs.lifecycle import OUTCOME_UNKNOWN
 from sendy_intake.tables import bodies, emails, jobs, revoked_keys, stops
 
 Reason = ColumnElement[Any]
@@ -23,11 +24,15 @@ _KEY_LEAKED = exists().where(revoked_keys.c.id == jobs.c.api_key_id, revoked_key
 NOT_TO_CANCEL = case(
     (jobs.c.ended_at.is_not(None), "ended"), ((jobs.c.status == "processing") & _RETRY_IS_STOPPED, "already_canceled")
 )
-NOT_TO_RETRY = case(
-    (jobs.c.ended_at.is_not(None), "ended"),
-    ((jobs.c.status == "processing") | (jobs.c.next_attempt_at <= func.now()), "already_due"),
-    (jobs.c.error_code == "", "scheduled"),
-)
+
+
+def not_to_retry(*, spare_unknown: bool) -> Reason:
+    return case(
+        (jobs.c.ended_at.is_not(None), "ended"),
+        ((jobs.c.status == "processing") | (jobs.c.next_attempt_at <= func.now()), "already_due"),
+        (jobs.c.error_code == "", "scheduled"),
+        *([(jobs.c.error_code == OUTCOME_UNKNOWN, OUTCOME_UNKNOWN)] if spare_unknown else []),
+    )
 
 
 def not_to_resend(*, spare_leaked: bool) -> Reason:
