@@ -95,5 +95,8 @@ async def last_day_before(db: Queries, day: date) -> date | None:
 
 async def list_missing(db: Queries, day: date) -> list[Row]:
     """Reads every job that ended on that day."""
-    columns = ", ".join(("account_id", "stream", "template", *FIGURES))
-    return await db.fetch(f"SELECT {columns} FROM missing_figures($1, $1) LIMIT {MAX_PAGE_SIZE}", day)
+    return await db.fetch(
+        f"""SELECT account_id, stream, template, {", ".join(FIGURES)}
+        FROM missing_figures($1, $1) LIMIT {MAX_PAGE_SIZE}""",
+        day,
+    )
