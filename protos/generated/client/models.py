@@ -374,7 +374,7 @@ class JobActionResult(TypedDict):
 
 
 class JobError(TypedDict):
-    code: "Literal['provider_unavailable', 'attempt_interrupted', 'suppression_check_unavailable', 'provider_rejected', 'attempts_exhausted', 'recipient_suppressed', 'sender_identity_unavailable', 'domain_transferred', 'canceled', 'expired']"  # A stable name, for programs.
+    code: "Literal['provider_unavailable', 'attempt_interrupted', 'suppression_check_unavailable', 'provider_rejected', 'attempts_exhausted', 'recipient_suppressed', 'sender_identity_unavailable', 'domain_transferred', 'canceled', 'expired', 'outcome_unknown', 'body_lost']"  # A stable name, for programs.
     message: 'str'
     cause: NotRequired['str']  # On a job that is `recipient_suppressed`: `block` if the operator blocks the address, and not the account's list.
 

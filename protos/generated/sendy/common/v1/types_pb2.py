@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsendy/common/v1/types.proto\x12\x0fsendy.common.v1\x1a\x1dsendy/common/v1/options.proto\"\"\n\x03Tag\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\"\x90\x02\n\x08JobError\x12\xd4\x01\n\x04\x63ode\x18\x01 \x01(\tB\xc5\x01\xe2\xf3\x18\xc0\x01provider_unavailable attempt_interrupted suppression_check_unavailable provider_rejected attempts_exhausted recipient_suppressed sender_identity_unavailable domain_transferred canceled expired\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x12\n\x05\x63\x61use\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_cause\",\n\x0bPageRequest\x12\r\n\x05limit\x18\x01 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\x17\n\tIdRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x1a\n\x07\x44\x65leted\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\x08\x42\x1aZ\x18sendy/common/v1;commonv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsendy/common/v1/types.proto\x12\x0fsendy.common.v1\x1a\x1dsendy/common/v1/options.proto\"\"\n\x03Tag\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\"\xaa\x02\n\x08JobError\x12\xee\x01\n\x04\x63ode\x18\x01 \x01(\tB\xdf\x01\xe2\xf3\x18\xda\x01provider_unavailable attempt_interrupted suppression_check_unavailable provider_rejected attempts_exhausted recipient_suppressed sender_identity_unavailable domain_transferred canceled expired outcome_unknown body_lost\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x12\n\x05\x63\x61use\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_cause\",\n\x0bPageRequest\x12\r\n\x05limit\x18\x01 \x01(\x05\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\x17\n\tIdRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x1a\n\x07\x44\x65leted\x12\x0f\n\x07\x64\x65leted\x18\x01 \x01(\x08\x42\x1aZ\x18sendy/common/v1;commonv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,15 +34,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z\030sendy/common/v1;commonv1'
   _globals['_JOBERROR'].fields_by_name['code']._loaded_options = None
-  _globals['_JOBERROR'].fields_by_name['code']._serialized_options = b'\342\363\030\300\001provider_unavailable attempt_interrupted suppression_check_unavailable provider_rejected attempts_exhausted recipient_suppressed sender_identity_unavailable domain_transferred canceled expired'
+  _globals['_JOBERROR'].fields_by_name['code']._serialized_options = b'\342\363\030\332\001provider_unavailable attempt_interrupted suppression_check_unavailable provider_rejected attempts_exhausted recipient_suppressed sender_identity_unavailable domain_transferred canceled expired outcome_unknown body_lost'
   _globals['_TAG']._serialized_start=79
   _globals['_TAG']._serialized_end=113
   _globals['_JOBERROR']._serialized_start=116
-  _globals['_JOBERROR']._serialized_end=388
-  _globals['_PAGEREQUEST']._serialized_start=390
-  _globals['_PAGEREQUEST']._serialized_end=434
-  _globals['_IDREQUEST']._serialized_start=436
-  _globals['_IDREQUEST']._serialized_end=459
-  _globals['_DELETED']._serialized_start=461
-  _globals['_DELETED']._serialized_end=487
+  _globals['_JOBERROR']._serialized_end=414
+  _globals['_PAGEREQUEST']._serialized_start=416
+  _globals['_PAGEREQUEST']._serialized_end=460
+  _globals['_IDREQUEST']._serialized_start=462
+  _globals['_IDREQUEST']._serialized_end=485
+  _globals['_DELETED']._serialized_start=487
+  _globals['_DELETED']._serialized_end=513
 # @@protoc_insertion_point(module_scope)
