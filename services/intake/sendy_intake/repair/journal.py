@@ -7,7 +7,7 @@ from sendy.intake.v1 import internal_journal_pb2 as pb
 from sendy_common.db.database import Database
 from sendy_common.fields import LOWEST_ID
 from sendy_common.rpc.auth import Caller
-from sendy_intake.accounts import journal
+from sendy_intake import account_events
 
 
 @dataclass
@@ -22,7 +22,5 @@ class Journal:
             by_account[change.account_id or LOWEST_ID].append(change)
         async with self.db.transaction() as tx:
             for account_id, changes in by_account.items():
-                await journal.record(
-                    tx, "suppressions.changed", account_id, actor="system", suppression_changes=changes
-                )
+                await account_events.record(tx, "suppressions.changed", account_id, None, suppression_changes=changes)
         return pb.RecordSuppressionChangesResponse()
