@@ -115,8 +115,9 @@ def _sha256(path: Path) -> str:
 @contextmanager
 def _connect(name: str, url: str) -> Iterator[psycopg.Connection[Any]]:
     address, options, settings = read_url(url)
+    options["application_name"] = _OWN_NAME
     try:
-        with psycopg.connect(address, autocommit=True, **options | {"application_name": _OWN_NAME}) as connection:
+        with psycopg.connect(address, autocommit=True, **options) as connection:
             for setting in settings.items():
                 connection.execute("SELECT set_config(%s, %s, false)", setting)
             yield connection

@@ -30,7 +30,6 @@ _CHANGES = {
     "revocations": "API keys revoked again",
     "pauses": "Accounts paused or resumed again",
     "closings": "Accounts closed again",
-    "accounts_erased": "Accounts to be erased again",
     "transfers": "Domains taken from their old owner again",
     "erasures": "Emails erased again",
     "entries_added": "Suppressions and blocks added again",

@@ -25,7 +25,6 @@ class AccountRepair:
         self._domains: dict[str, AccountEvent] = {}
         self._closed: set[str] = set()
         self._erased: set[str] = set()
-        self._erased: set[str] = set()  # accounts
         self._keys_made: set[str] = set()
         self._keys_revoked: set[str] = set()
 
@@ -44,7 +43,6 @@ class AccountRepair:
                 _keep_latest(self._domains, event.domain_id, event)
             elif event.type == "account.closed":
                 self._closed.add(event.account_id)
-                self._erased.update([event.account_id] if event.erase else [])
                 if event.erase:
                     self._erased.add(event.account_id)
 
@@ -61,11 +59,7 @@ class AccountRepair:
             await key_store.revoke(tx, account_id, None)
             await account_store.close_account(tx, account_id)
             await clearance_store.add_stops(tx, [account_id], "purge")
-            await account_store.note_closure(tx, account_id, erase=False)
             done["closings"] += 1
-        for account_id in await store.never_erased(tx, self._erased):
-            await account_store.note_closure(tx, account_id, erase=True)  # which retention then carries out
-            done["accounts_erased"] += 1
         for account_id in self._erased:  # again, since any of the databases may have got something back
             await account_store.note_closure(tx, account_id, erase=True)
 

@@ -210,11 +210,6 @@ async def still_open(tx: Queries, account_ids: Iterable[str]) -> list[str]:
     return [row["id"] for row in rows]
 
 
-async def never_erased(tx: Queries, account_ids: Iterable[str]) -> list[str]:
-    untouched = "SELECT id FROM accounts WHERE id = ANY($1::uuid[]) AND NOT erasing AND erased_at IS NULL"
-    return [row["id"] for row in await tx.fetch(untouched, list(account_ids))]
-
-
 async def count_unknown_keys(tx: Queries, key_ids: Iterable[str]) -> int:
     unknown = """SELECT count(*) FROM unnest($1::uuid[]) made WHERE NOT EXISTS (SELECT FROM api_keys WHERE id = made)
         AND NOT EXISTS (SELECT FROM revoked_keys WHERE id = made)"""
