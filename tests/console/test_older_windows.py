@@ -108,6 +108,7 @@ def test_no_form_of_the_operator_does_either(page, stack, account):
     refuses(page, url, "Purge the queue", update({"paused": False}), read)
     refuses(page, f"{url}/settings", "Rename", update({"name": "Theirs"}), read, ("Account name", "Mine"))
     refuses(page, f"{url}/settings", "Save limit", update({"rate_limit": 5}), read, ("Jobs a second", "9"))
+    refuses(page, f"{url}/settings", "Save retention", update({"retention_days": 900}), read, ("Days to keep", "30"))
     refuses(page, f"{url}/settings", "Save routes", update({"providers": [provider["name"]]}), read)
 
     [domain] = ok(account.api.get("/domains"))["data"]

@@ -60,6 +60,9 @@ async def route(ctx: Context) -> Flash:
 
 async def retain(ctx: Context) -> Flash:
     days = ctx.number("retention_days", "The number of days")
+    saved = (await ctx.call(ctx.api.accounts.GetAccount, ctx.by_id)).retention_days
+    if saved != days:
+        ctx.require_seen(saved, change=f"the retention has been set to {saved:,} days")
     await ctx.call(ctx.api.accounts.UpdateAccount, UpdateAccountRequest(id=ctx.id, retention_days=days))
     return Flash(f"Jobs are erased {days:,} days after they end." if days else "Jobs are kept from now on.")
 
