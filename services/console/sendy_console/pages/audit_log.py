@@ -4,12 +4,13 @@ from collections.abc import AsyncIterator
 from datetime import UTC, date, datetime, time
 
 import grpc
+from google.protobuf.timestamp_pb2 import Timestamp
 from starlette.responses import Response
 
 from sendy.common.v1.options_pb2 import AUDIENCE_ACCOUNT, AUDIENCE_OPERATOR
 from sendy.intake.v1.audit_log_pb2 import AuditEntry, AuditEntryList, ListAuditEntriesRequest
 from sendy_common.errors import SendyError, invalid
-from sendy_common.fields import MAX_PAGE_SIZE, quoted
+from sendy_common.fields import MAX_PAGE_SIZE, quoted, timestamp
 from sendy_common.rpc import api
 from sendy_console.parts.lookups import account_names
 from sendy_console.parts.paging import all_pages
@@ -70,9 +71,9 @@ def _wanted(ctx: Context, cursor: str = "", limit: int = 0) -> ListAuditEntriesR
     )
 
 
-def _on_day(day: str, at: time) -> datetime | None:
+def _on_day(day: str, at: time) -> Timestamp | None:
     try:
-        return datetime.combine(date.fromisoformat(day), at, UTC) if day else None
+        return timestamp(datetime.combine(date.fromisoformat(day), at, UTC)) if day else None
     except ValueError:
         raise invalid(f"A day must be written as YYYY-MM-DD, not {quoted(day)}.") from None
 

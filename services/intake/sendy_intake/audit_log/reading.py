@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from sendy.intake.v1 import audit_log_pb2 as pb
-from sendy_common.db.database import Database
+from sendy_common.db.database import Database, Row
 from sendy_common.fields import HIGHEST_ID, Page, field_id, moment, one_line
 from sendy_common.rpc.auth import Caller
 from sendy_intake.audit_log import store
@@ -41,7 +41,7 @@ class AuditLog:
                 before=moment("before", request.before) if request.HasField("before") else None,
             )
         rows, cursor = page.cut(found, itemgetter("id"))
-        own = {"account_ids": [caller.account_id]} if caller.account_id else {}
+        own: Row = {"account_ids": [caller.account_id]} if caller.account_id else {}
         return pb.AuditEntryList(data=[pb.AuditEntry(**row | own) for row in rows], next_cursor=cursor)
 
     list_all_audit_entries = list_audit_entries
