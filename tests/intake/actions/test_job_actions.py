@@ -191,6 +191,7 @@ def test_retry_now_moves_the_jobs_that_wait_for_a_retry_and_no_scheduled_one(acc
     account.stack.sql(
         "intake", "UPDATE jobs SET attempts = 1, error_code = 'provider_unavailable' WHERE id = $1", waiting
     )
+    account.stack.sql("intake", "UPDATE emails SET scheduled_at = NULL WHERE id = $1", account.job(waiting)["email_id"])
     assert act(account.api, "retry-now", status="queued") == (1, {"scheduled": 1})
     account.wait(waiting, attempts=2)
     assert account.job(scheduled)["status"] == "queued"
