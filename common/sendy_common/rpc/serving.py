@@ -195,6 +195,8 @@ def _parser(method: MethodDescriptor, *, from_json: bool) -> Parser:
     choices = {each.name: values for each in method.input_type.fields if (values := api.allowed_values(each))}
 
     async def parse(raw: bytes, caller: Caller) -> tuple[Message, Caller]:
+        if "sendy-unread-body" in caller.headers:
+            raise invalid("This route takes no body. Give its parameters in the URL's query.")
         try:
             if from_json:
                 request, faults = await read_request(method, raw, caller.account_id)

@@ -146,7 +146,8 @@ def test_a_key_with_domains_changes_only_those_and_only_its_own_line_of_keys(acc
 
     refused(key.api.delete(f"/domains/{others['id']}"), 403, "permission_denied")
     refused(key.api.post("/domains", json={"name": f"sub.{own}"}), 403, "permission_denied")
-    for path in (f"/api-keys/{account.key_id}", f"/api-keys/{account.key_id}?leaked=true"):
+    sibling = account.with_new_key(domains=[own]).key_id
+    for path in (f"/api-keys/{sibling}", f"/api-keys/{sibling}?leaked=true"):
         refused(key.api.delete(path), 403, "permission_denied")
     refused(grandchild.api.delete(f"/api-keys/{key.key_id}"), 403, "permission_denied")
 

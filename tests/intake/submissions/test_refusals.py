@@ -51,11 +51,25 @@ def test_a_key_is_not_made_without_a_limit_that_has_another_name(account, limit)
     assert len(ok(account.api.get("/api-keys"))["data"]) == 1
 
 
+def test_a_route_that_takes_no_body_refuses_one(account):
+    path = f"/api-keys/{account.with_new_key().key_id}"
+    refused(account.api.request("DELETE", path, json={"leaked": True}), 400, "invalid_request")
+    refused(account.api.request("GET", "/jobs", json={"status": "failed"}), 400, "invalid_request")
+    ok(account.api.request("DELETE", path, json={}))
+
+
 def test_an_erasure_with_an_unknown_member_erases_nothing(stack, account):
     job = account.wait(account.send_job())
     for extra in ({"acount_id": account.id}, {"ticket": "T-1", "account_id": account.id}):
         refused(stack.admin.post("/erasures", json={"address": job["recipient"], **extra}), 400, "invalid_request")
     assert account.job(job["id"])["recipient"] == job["recipient"]
+
+
+@pytest.mark.parametrize("twice", ['"cc": "a@example.org", "cc"', '"reply_to": "a@example.org", "replyTo"'])
+def test_a_member_that_is_given_twice_is_refused(account, twice):
+    body = f'{{"from": "{account.sender}", "to": "b@example.org", "text": "Hi", {twice}: "c@example.org"}}'
+    response = account.api.post("/emails", content=body, headers={"Idempotency-Key": "k"})
+    assert "is given twice" in refused(response, 400, "invalid_request")
 
 
 def test_a_refused_batch_lists_every_bad_email(account):

@@ -106,8 +106,13 @@ class _Reader:
 
     def _members(self, message: Any, prefix: str, value: memoryview) -> None:
         fields, media_type = _fields_by_spelling(message.DESCRIPTOR), ""
+        given = set()
         for name, member in syntax.members(value, self._budget):
             field = fields.get(name)
+            if field and not syntax.is_empty(member):
+                if field.name in given:
+                    self._refuse_unless_replayed(bad_field(prefix + name, "is given twice. Keep one."))
+                given.add(field.name)
             if not field:
                 self._unknown_member(message.DESCRIPTOR, prefix, name, member)
             elif syntax.is_empty(member) and not _tells_empty_from_absent(field, member):
@@ -165,10 +170,12 @@ class _Reader:
         if syntax.holds_nothing(value) or self._position in self.faults:
             return
         self._budget.spend(_GUESS_STEPS)
-        refusal = bad_field(prefix + _shown(name), f"is not a field. {_cure(message, name)}")
+        self._refuse_unless_replayed(bad_field(prefix + _shown(name), f"is not a field. {_cure(message, name)}"))
+
+    def _refuse_unless_replayed(self, refusal: SendyError) -> None:
         if not self._submits:
             raise refusal
-        self.faults[self._position] = refusal
+        self.faults.setdefault(self._position, refusal)
 
 
 def _cure(message: Descriptor, unknown: str) -> str:
