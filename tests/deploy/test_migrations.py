@@ -172,6 +172,8 @@ def evaluated(expression, names):
 def test_postgres_accepts_every_text_statement_and_each_names_its_columns(postgres, service):
     found = dict(text_statements(service))
     with psycopg.connect(postgres.url(service), autocommit=True) as connection:
+        for text in (each for each in found.values() if "CREATE TEMPORARY TABLE" in each):
+            connection.execute(text.replace("ON COMMIT DROP", ""))
         refusals = {place: connection.pgconn.prepare(b"", text.encode()).error_message for place, text in found.items()}
 
     assert found

@@ -39,7 +39,7 @@ def as_variables(settings):
     return {f"SENDY_{name.upper()}": str(value) for name, value in settings.items()}
 
 
-def total(metrics, name, **labels):
+def total(metrics, name, /, **labels):
     """The sum of a metric's samples that have these labels."""
     samples = (sample for family in text_string_to_metric_families(metrics) for sample in family.samples)
     return sum(each.value for each in samples if each.name == name and each.labels | labels == each.labels)

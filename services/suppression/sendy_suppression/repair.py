@@ -5,7 +5,7 @@ however often the changes come.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from sendy.events.v1.events_pb2 import SuppressionChange
@@ -14,6 +14,7 @@ from sendy_common.delivery import SUPPRESSION_REASONS
 from sendy_suppression.journal import AS_CHANGE, ENTRY
 
 _COLUMNS = "id, account_id, address, stream, reason, job_id, created_at, removed, time"
+_NOTE = f"INSERT INTO journal ({_COLUMNS}) SELECT {_COLUMNS} FROM json_populate_recordset(NULL::journal, $1) given"
 _STILL_LISTED = "NOT removed AND NOT EXISTS (SELECT FROM journal gone WHERE gone.removed AND gone.id = journal.id)"
 
 
@@ -36,16 +37,20 @@ class SuppressionRepair:
 
     async def take_changes(self, changes: Sequence[SuppressionChange]) -> None:
         self.has_history |= bool(changes)
-        await self._note(map(_as_row, changes), "true")
+        await self._tx.execute(_NOTE, records(map(_as_row, changes)))
 
     async def take_opt_outs(self, events: Sequence[Row]) -> None:
         """From jobs' timelines, for those that were never published here. A later removal still counts."""
-        unknown = """
-            NOT EXISTS (SELECT FROM causes WHERE (job_id, reason) = (given.job_id, given.reason))
-            AND NOT EXISTS (SELECT FROM journal WHERE (address, account_id, stream) = (given.address, given.account_id,
-                given.stream) AND (removed AND time >= given.time OR (job_id, reason) = (given.job_id, given.reason)))
-        """
-        await self._note(map(_from_timeline, events), unknown)
+        await self._tx.execute(
+            f"""
+            {_NOTE} WHERE NOT EXISTS (SELECT FROM causes WHERE (job_id, reason) = (given.job_id, given.reason))
+                AND NOT EXISTS (
+                    SELECT FROM journal
+                    WHERE (address, account_id, stream) = (given.address, given.account_id, given.stream)
+                        AND (removed AND time >= given.time OR (job_id, reason) = (given.job_id, given.reason)))
+            """,
+            records(map(_from_timeline, events)),
+        )
 
     async def apply(self) -> None:
         tx = self._tx
@@ -76,15 +81,6 @@ class SuppressionRepair:
             INSERT INTO causes (job_id, reason) SELECT job_id, reason FROM journal
             WHERE job_id IS NOT NULL AND stream = '' ON CONFLICT DO NOTHING
             """
-        )
-
-    async def _note(self, rows: Iterable[Row], condition: str) -> None:
-        await self._tx.execute(
-            f"""
-            INSERT INTO journal ({_COLUMNS})
-            SELECT {_COLUMNS} FROM json_populate_recordset(NULL::journal, $1) given WHERE {condition}
-            """,
-            records(rows),
         )
 
 
