@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run test test-slow test-external test-browser test-long lint format protos check-protos chaos bench fuzz pins test-typescript
+.PHONY: install run test test-slow test-external test-browser test-long test-containers lint format protos check-protos chaos bench fuzz pins test-typescript
 
 install: $(INSTALLED)
 
@@ -34,6 +34,10 @@ test-long: install
 
 test-typescript:
 	cd clients/typescript && npm ci --ignore-scripts && npm run lint && npm test
+
+# Outside CI, and as root: docs/deployment.md says what it needs.
+test-containers: install
+	$(BIN)/pytest tests/containers/check_*.py $(ARGS)
 
 lint: install check-protos
 	$(BIN)/ruff check

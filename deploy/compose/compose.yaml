@@ -51,7 +51,8 @@ x-service: &service
   depends_on:
     migrate: {condition: service_completed_successfully}
   healthcheck:
-    test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 50051))"]
+    # With no space in it, where Podman would split it.
+    test: [CMD, python, -c, "__import__('socket').create_connection(('127.0.0.1',50051))"]
     interval: 10s
     start_period: 60s
 
