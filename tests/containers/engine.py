@@ -113,7 +113,9 @@ class Engine:
                 if self.inside:
                     checker.join()
                     self.run("podman", "rm", "--all", "--force", "--time=1")
-                service.terminate()
+                    # Podman at times leaves its DNS server running, and at times does not stop when asked.
+                    self.run("sh", "-c", "kill $(cat /run/containers/networks/aardvark-dns/aardvark.pid) || true")
+                service.kill()
 
     def _tend(self, stopping):
         """Podman leaves health checks to systemd's timers, and here does not see by itself that a command is done."""
