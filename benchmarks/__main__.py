@@ -5,11 +5,24 @@ import sys
 import time
 from functools import partial
 
-from benchmarks import endurance, history, latency, neighbours, release, storage, streams, templates, throughput, usage
+from benchmarks import (
+    endurance,
+    history,
+    latency,
+    neighbours,
+    real_mail,
+    release,
+    storage,
+    streams,
+    templates,
+    throughput,
+    usage,
+)
 from benchmarks.sink import Sink
 
 BENCHMARKS = {
     "throughput": throughput.against_postfix,
+    "html": real_mail.against_postfix,
     "release": release.against_release,
     "cost": throughput.steady_cost,
     "webhook": throughput.with_webhook,

@@ -21,6 +21,7 @@ class Target:
     key: str = ""
     recipient: str = "r{}@example.org"
     text: str = TEXT
+    headers: str = ""  # more of them, for SMTP
 
 
 class Refused(Exception):
@@ -49,7 +50,7 @@ class Smtp:
             self.writer.write(f"{command}\r\n".encode())
             await self.expect(code)
         head = f"From: Shop <{sender}>\r\nTo: {recipient}\r\nSubject: Order {numbers[0]}\r\n"
-        self.writer.write(f"{head}\r\n{self.target.text}.\r\n".encode())
+        self.writer.write(f"{head}{self.target.headers}\r\n{self.target.text}.\r\n".encode())
         await self.expect(b"250")
 
     async def expect(self, code):

@@ -11,6 +11,7 @@ from sendy.intake.v1 import internal_pb2 as pb
 from sendy_common.db.database import Database
 from sendy_common.fields import new_id
 from sendy_common.fields.addresses import parse_address
+from sendy_common.secrets.sealing import sealer
 from sendy_common.secrets.tracking_links import TrackingLinks
 from sendy_intake.accounts import store as account_store
 from sendy_intake.jobs import leases
@@ -63,7 +64,7 @@ def draft_of(
 class QueueRig:
     def __init__(self, db):
         self.db = db
-        self.queue = Queue(db, lambda: None)
+        self.queue = Queue(db, lambda: None, sealer(SecretStr("key")))
         self.submitter = Submitter(
             db.send_path,
             Enqueuer(self.queue),

@@ -2,6 +2,10 @@
 
 import psycopg
 from psycopg import sql
+from pydantic import SecretStr
+
+from sendy_common.secrets.sealing import sealer
+from sendy_intake.jobs.body_cipher import unseal
 
 _COLUMNS = """
     SELECT table_name, column_name, udt_name = 'bytea' FROM information_schema.columns
@@ -27,7 +31,15 @@ def traces_in_tables(stack, *sought):
                 query = sql.SQL("SELECT EXISTS (SELECT FROM {} WHERE {})").format(sql.Identifier(table), holds)
                 if connection.execute(query).fetchone()[0]:
                     found.add(f"{database}.{table}.{column}")
-    return found
+    return found | _traces_in_bodies(stack, *sought)
+
+
+def _traces_in_bodies(stack, *sought):
+    """They are encrypted, so SQL cannot search them. Large ones are left to the tests that store them."""
+    keys = sealer(SecretStr(stack.recall("secret_key")))
+    rows = stack.sql("intake", "SELECT sealed_key, content FROM bodies WHERE octet_length(content) < 100000")
+    found = any(_as_bytes(each) in unseal(keys, *row) for row in rows for each in sought)
+    return {"intake.bodies.content"} if found else set()
 
 
 def traces_in_logs(stack, *sought):

@@ -15,7 +15,8 @@ app = typer.Typer()
 def reseal(as_json: AsJson = False) -> None:
     """Encrypt the stored secrets again, under the services' current SENDY_SECRET_KEY. Safe to run again."""
     with as_operator() as api, output.waiting("Resealing"):
-        results = [_reseal_all(api, secrets) for secrets in ("dkim-keys", "webhook-secrets")]
+        # Intake checks the DKIM keys at its start. They go after the bodies, so a run that was cut short is noticed.
+        results = [_reseal_all(api, secrets) for secrets in ("bodies", "dkim-keys", "webhook-secrets")]
     output.show_list(results, as_json, ["secrets", "resealed", "current", "unreadable_ids"])
     if any(result["unreadable_ids"] for result in results):
         fail(Exit.FELL_SHORT, "No key opens some secrets. List their key in SENDY_SECRET_KEY_OLD, or replace them.")

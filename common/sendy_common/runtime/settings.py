@@ -172,7 +172,7 @@ class AdminKeySettings(OldAdminKeySettings):
 
 class SecretKeySettings(Settings):
     secret_key: Secret = Field(
-        description="Encrypts DKIM keys and webhook secrets, and signs return addresses, unsubscribe links and cookies."
+        description="Encrypts bodies, DKIM keys and webhook secrets. Signs return addresses, links and cookies."
     )
     secret_key_old: Secrets = Field(
         [], description="Other secret keys, comma-separated. What they encrypted or signed is still honoured."

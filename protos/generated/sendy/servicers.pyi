@@ -143,6 +143,9 @@ class JobAdminService(Protocol):
 class ContentService(Protocol):
     async def get_email_content(self, request: sendy.common.v1.types_pb2.IdRequest, caller: Caller, /) -> sendy.intake.v1.content_pb2.EmailContent: ...
 
+class BodyResealService(Protocol):
+    async def reseal_bodies(self, request: sendy.common.v1.reseal_pb2.ResealRequest, caller: Caller, /) -> sendy.common.v1.reseal_pb2.ResealResult: ...
+
 class EmailService(Protocol):
     async def send_email(self, request: sendy.intake.v1.emails_pb2.SendEmailRequest, caller: Caller, /) -> sendy.intake.v1.emails_pb2.Email: ...
     async def send_batch(self, request: sendy.intake.v1.emails_pb2.SendBatchRequest, caller: Caller, /) -> sendy.intake.v1.emails_pb2.EmailList: ...
@@ -354,6 +357,7 @@ class Servicers(TypedDict, total=False):
     DomainAdminService: DomainAdminService
     JobAdminService: JobAdminService
     ContentService: ContentService
+    BodyResealService: BodyResealService
     EmailService: EmailService
     ErasureService: ErasureService
     HealthService: HealthService

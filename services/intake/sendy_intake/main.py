@@ -60,6 +60,7 @@ from sendy_intake.figures.servicers import Stats
 from sendy_intake.health import Health
 from sendy_intake.job_servicers import JobAdmin, Jobs
 from sendy_intake.jobs import stops
+from sendy_intake.jobs.body_resealing import BodyResealing
 from sendy_intake.jobs.leases import LeaseExpiry
 from sendy_intake.jobs.lifecycle import RetryPolicy
 from sendy_intake.jobs.outcomes import Outcomes
@@ -104,7 +105,7 @@ async def start(process: Process, settings: Settings) -> None:
     relay = Relay(db.send_path, settings, set_aside, JOB_OUTBOX)
     process.exits.push_async_callback(relay.close)
     account_events.start_relay(process, db, settings, set_aside)
-    queue = Queue(db, process.chore("relay", relay.run_once, every_seconds=2).wake)
+    queue = Queue(db, process.chore("relay", relay.run_once, every_seconds=2).wake, cipher)
     policy = RetryPolicy(settings.retry_base_seconds, settings.max_attempts)
     outcomes = Outcomes(queue, suppression, policy)
     sandbox = Sandbox()
@@ -122,7 +123,7 @@ async def start(process: Process, settings: Settings) -> None:
     people.start(process, settings, db, identity)
     process.serve(emails_pb2.DESCRIPTOR, EmailService=Emails(queue, intake))
     process.serve(jobs_pb2.DESCRIPTOR, JobService=Jobs(db))
-    actions = JobActions(queue, Resender(db, intake))
+    actions = JobActions(queue, Resender(db, cipher, intake))
     process.serve(job_actions_pb2.DESCRIPTOR, JobActionService=actions, JobActionAdminService=actions)
     process.serve(api_keys_pb2.DESCRIPTOR, ApiKeyService=keys)
     history = KeyHistory(db)
@@ -139,7 +140,9 @@ async def start(process: Process, settings: Settings) -> None:
         DomainUpkeepService=DomainUpkeep(db, domains),
     )
     process.serve(streams_pb2.DESCRIPTOR, StreamService=Streams(db, bool(settings.public_url)))
-    process.serve(content_pb2.DESCRIPTOR, ContentService=Content(db))
+    process.serve(
+        content_pb2.DESCRIPTOR, ContentService=Content(db, cipher), BodyResealService=BodyResealing(db, cipher)
+    )
     process.serve(subscriptions_pb2.DESCRIPTOR, SubscriptionService=Subscriptions(queue, suppression))
     process.serve(tracking_pb2.DESCRIPTOR, TrackingService=Visits(queue))
     process.serve(templates_pb2.DESCRIPTOR, TemplateService=Templates(db, Editor(db, sandbox), renderer))

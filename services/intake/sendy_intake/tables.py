@@ -277,6 +277,7 @@ bodies = Table(
     metadata,
     Column("email_id", Id, primary_key=True),
     Column("content", LargeBinary, nullable=False),
+    Column("sealed_key", LargeBinary),  # null if release 0.1.0 stored it, in the clear
 )
 
 jobs = Table(

@@ -232,4 +232,4 @@ async def test_rescheduling_changes_the_date_and_does_not_write_the_body_again(r
 
     assert await rig.db.fetchrow(stored) == before
     moved = f"Subject: Hi\r\nDate: {format_datetime(TOMORROW + timedelta(hours=3))}\r\nTo: a\r\n".encode()
-    assert (await bodies.read_chunk(rig.db, before["email_id"], 0)).startswith(moved)
+    assert (await bodies.read_chunk(rig.db, rig.queue.sealer, before["email_id"], 0)).startswith(moved)

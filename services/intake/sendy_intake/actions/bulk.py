@@ -138,9 +138,11 @@ async def _resend(resender: Resender, step: Step, wanted: list[Row]) -> Sequence
         together = _that_fit(jobs)
         jobs = jobs[len(together) :]
         if (first := together[0]).size_bytes > LARGE_MESSAGE_BYTES:
-            contents = {first.email_id: await bodies.read(resender.db, first.email_id, first.size_bytes)}
+            contents = {
+                first.email_id: await bodies.read(resender.db, resender.sealer, first.email_id, first.size_bytes)
+            }
         else:
-            contents = await bodies.read_whole(resender.db, (job.email_id for job in together))
+            contents = await bodies.read_whole(resender.db, resender.sealer, (job.email_id for job in together))
         each = (_resend_one(resender, step, job, contents.get(job.email_id, b"")) for job in together)
         refused = [job for job, done in zip(together, await asyncio.gather(*each), strict=True) if not done]
         if refused or step.is_over:

@@ -6,6 +6,7 @@ from sendy_common.db.database import Database
 from sendy_common.errors import SendyError, invalid
 from sendy_common.rpc.auth import Caller, domain_refusal
 from sendy_common.runtime import logs
+from sendy_common.secrets.sealing import Sealer
 from sendy_intake.actions import store
 from sendy_intake.jobs import bodies
 from sendy_intake.jobs.lifecycle import Job
@@ -19,6 +20,7 @@ from sendy_intake.submissions.submit import Receipt
 @dataclass
 class Resender:
     db: Database
+    sealer: Sealer
     intake: Intake
 
     async def resend(self, job: Job, caller: Caller, key: str) -> Receipt:
@@ -27,7 +29,7 @@ class Resender:
         if not job.ended_at:
             refusal = refusal or invalid(f"The job is still {job.status}. Only one that has ended can be resent.")
         elif not refusal and await store.has_content(self.db, job.id):
-            content = await bodies.read(self.db, job.email_id, job.size_bytes)
+            content = await bodies.read(self.db, self.sealer, job.email_id, job.size_bytes)
         return await self._submit(job, content, caller, "api", key, refusal)
 
     async def resend_once(self, job: Job, content: bytes, caller: Caller) -> Receipt:

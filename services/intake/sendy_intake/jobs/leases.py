@@ -34,7 +34,8 @@ async def lease(queue: Queue, request: pb.LeaseRequest, period: timedelta) -> pb
         started = [job for job in jobs if clearance.clear(job, known.of(job))]
         for job in started:
             lifecycle.start_attempt(job, token, period)
-        small = await bodies.read_whole(tx, (job.email_id for job in started if job.size_bytes <= LARGE_MESSAGE_BYTES))
+        small_ids = (job.email_id for job in started if job.size_bytes <= LARGE_MESSAGE_BYTES)
+        small = await bodies.read_whole(tx, queue.sealer, small_ids)
         await store.save(tx, jobs)
     queue.wake_relay()
     return pb.LeaseResponse(

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from sendy_common.db.database import Database, Pool, Queries
+from sendy_common.secrets.sealing import Sealer
 from sendy_intake.jobs import store
 from sendy_intake.jobs.lifecycle import Job
 
@@ -15,6 +16,7 @@ Rule = Callable[[Job], None]
 class Queue:
     db: Database
     wake_relay: Callable[[], None]
+    sealer: Sealer  # opens the bodies
 
     async def change(self, job_ids: Sequence[str], rule: Rule) -> list[Job]:
         return await self._change(self.db, lambda tx: store.lock(tx, job_ids), rule)

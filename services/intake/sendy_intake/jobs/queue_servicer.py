@@ -21,7 +21,7 @@ class Dispatching:
         return await leases.lease(self.queue, request, self.lease_period)
 
     async def read_body(self, request: pb.ReadBodyRequest, _: Caller) -> pb.BodyChunk:
-        chunk = await bodies.read_chunk(self.queue.db.send_path, request.email_id, request.offset)
+        chunk = await bodies.read_chunk(self.queue.db.send_path, self.queue.sealer, request.email_id, request.offset)
         if not chunk:
             raise not_found("message body")
         return pb.BodyChunk(content=chunk)

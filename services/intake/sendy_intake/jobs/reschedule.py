@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from email.utils import parsedate_to_datetime
 
 from sendy_common.db.database import Queries
+from sendy_common.secrets.sealing import Sealer
 from sendy_intake.jobs import bodies, lifecycle, store
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.queue import Queue
@@ -16,7 +17,7 @@ async def reschedule(queue: Queue, job_ids: Sequence[str], at: datetime) -> None
     """Takes the jobs of one email."""
     async with queue.db.transaction() as tx:
         jobs = await store.lock(tx, job_ids)
-        date = max(at, jobs[0].read_at) if await _date_may_move(tx, jobs) else None
+        date = max(at, jobs[0].read_at) if await _date_may_move(tx, queue.sealer, jobs) else None
         for job in jobs:
             lifecycle.reschedule(job, at)
         if any(job.unsaved_events for job in jobs):
@@ -25,14 +26,14 @@ async def reschedule(queue: Queue, job_ids: Sequence[str], at: datetime) -> None
     queue.wake_relay()
 
 
-async def _date_may_move(tx: Queries, jobs: Sequence[Job]) -> bool:
+async def _date_may_move(tx: Queries, sealer: Sealer, jobs: Sequence[Job]) -> bool:
     """Not once it has been sent, nor if it came by SMTP, nor if the sender's own date is not the time of sending."""
     first = jobs[0]
     may_be_smtp = first.to_count is None and not first.scheduled_at
     if may_be_smtp or any(job.attempts for job in jobs):
         return False
     found = bodies.DATE_AS_WE_WRITE_IT.search(
-        (await bodies.read_chunk(tx, first.email_id, 0)).partition(b"\r\n\r\n")[0]
+        (await bodies.read_chunk(tx, sealer, first.email_id, 0)).partition(b"\r\n\r\n")[0]
     )
     times_of_sending = (first.scheduled_at or first.created_at, first.created_at, first.updated_at)
     try:

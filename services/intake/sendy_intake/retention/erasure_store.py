@@ -6,6 +6,8 @@ from datetime import datetime
 from sqlalchemy import func, select
 
 from sendy_common.db.database import Blobs, Queries, Row
+from sendy_common.secrets.sealing import Sealer
+from sendy_intake.jobs import bodies
 from sendy_intake.tables import jobs
 
 SEARCHED_BODY_BYTES = 8 * 1024
@@ -28,18 +30,21 @@ async def older_jobs(db: Queries, account_id: str, before_id: str, limit: int) -
     return await db.fetch(query.where(jobs.c.account_id == account_id) if account_id else query)
 
 
-async def find_by_text(db: Queries, email_ids: Collection[str], pattern: str) -> list[str]:
+async def find_by_text(db: Queries, sealer: Sealer, email_ids: Collection[str], pattern: str) -> list[str]:
     """The first job of each of these emails that matches and is not erased yet."""
+    starts = await bodies.read_starts(db, sealer, email_ids, SEARCHED_BODY_BYTES)
     rows = await db.fetch(
         """
-        SELECT job_ids[1] AS id FROM emails WHERE id = ANY($1::uuid[]) AND sender <> '' AND concat_ws(
+        SELECT job_ids[1] AS id FROM emails LEFT JOIN unnest($3::uuid[], $4::bytea[]) AS starts (id, content) USING (id)
+        WHERE id = ANY($1::uuid[]) AND sender <> '' AND concat_ws(
             ' ', sender, envelope_sender, subject, message_id, idempotency_key, request_id, tags::text,
-            (SELECT encode(substring(content FOR $3::integer), 'escape') FROM bodies WHERE email_id = id)
+            encode(content, 'escape')
         ) ~* $2::text
         """,
         list(email_ids),
         pattern,
-        SEARCHED_BODY_BYTES,
+        list(starts),
+        Blobs(starts.values()),
     )
     return [row["id"] for row in rows]
 

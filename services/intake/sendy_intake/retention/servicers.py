@@ -22,7 +22,7 @@ from sendy_intake.jobs.queue import Queue
 from sendy_intake.retention import erasure_store
 from sendy_intake.retention.erasure import BATCH_JOBS, erase_jobs
 
-SEARCHED_JOBS = 2000
+SEARCHED_JOBS = 500
 SEARCH_SECONDS = 5  # well within a caller's deadline; the cursor carries on from there
 LISTED_EMAILS = 200
 SETTLED_AFTER = timedelta(seconds=30)  # longer than a transaction may take
@@ -44,7 +44,8 @@ class Erasures:
             # No index finds an address inside a text, so the emails to other people are read one by one.
             while page := await erasure_store.older_jobs(db, account_id, cursor, SEARCHED_JOBS):
                 async with db.search(caller.account_id) as tx:
-                    found = await erasure_store.find_by_text(tx, {job["email_id"] for job in page}, _pattern(address))
+                    email_ids = {job["email_id"] for job in page}
+                    found = await erasure_store.find_by_text(tx, self.queue.sealer, email_ids, _pattern(address))
                 if found:
                     await erase_jobs(self.queue, (), caller, related_job_ids=found)
                     result.other_emails += len(found)

@@ -10,6 +10,7 @@ from sendy_common.errors import SendyError
 from sendy_common.fairness.off_loop import THREADS, OffLoop
 from sendy_common.fairness.quotas import Turns
 from sendy_common.rpc.auth import Caller
+from sendy_common.secrets.sealing import Sealer
 from sendy_intake.jobs import bodies
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.search import lookup
@@ -20,8 +21,9 @@ from sendy_intake.streams.content_view import content_view
 class Content:
     """A body can be 40 MB, so few are in memory at once, and only one of each account."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, sealer: Sealer) -> None:
         self._db = db
+        self._sealer = sealer
         self._turns = Turns(1)
         self._room = asyncio.Semaphore(THREADS)
         self._off_loop = OffLoop("content")
@@ -42,6 +44,6 @@ class Content:
             return await self._off_loop.run(caller.account_id, partial(content_view, await self._body(jobs[0])))
 
     async def _body(self, job: Job) -> bytes:
-        if body := await bodies.read(self._db, job.email_id, job.size_bytes):
+        if body := await bodies.read(self._db, self._sealer, job.email_id, job.size_bytes):
             return body
         raise bodies.gone()

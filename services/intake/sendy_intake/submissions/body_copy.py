@@ -1,4 +1,4 @@
-"""Stores large values in slices. As an argument, each would be copied whole, into a buffer that libpq never shrinks."""
+"""Stores large bodies in slices. As an argument, each would be copied whole, into a buffer that libpq never shrinks."""
 
 import asyncio
 import struct
@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterable
 
 from sendy_common.db.database import Connection
+from sendy_intake.jobs.body_cipher import SealedBody
 
 _SLICE_BYTES = 128 * 1024
 _PAUSE_SECONDS = 0.001
@@ -14,14 +15,17 @@ _START = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _END = b"\xff\xff"
 
 
-async def copy_blobs(tx: Connection, target: str, rows: Iterable[tuple[str, bytes]]) -> None:
-    """`target` is a table with two of its columns, a uuid and a bytea, such as `bodies (email_id, content)`."""
-    async with tx.driver.cursor().copy(f"COPY {target} FROM STDIN (FORMAT BINARY)".encode()) as copy:
+async def copy_bodies(tx: Connection, bodies: Iterable[tuple[str, SealedBody]]) -> None:
+    """Takes each with its email's id."""
+    async with tx.driver.cursor().copy(
+        "COPY bodies (email_id, sealed_key, content) FROM STDIN (FORMAT BINARY)"
+    ) as copy:
         await copy.write(_START)
-        for row_id, blob in rows:
-            await copy.write(struct.pack("!hi16si", 2, 16, uuid.UUID(row_id).bytes, len(blob)))
-            for start in range(0, len(blob), _SLICE_BYTES):
-                await copy.write(blob[start : start + _SLICE_BYTES])
+        for email_id, body in bodies:
+            row = (3, 16, uuid.UUID(email_id).bytes, len(body.sealed_key), body.sealed_key, body.size_bytes)
+            await copy.write(struct.pack(f"!hi16si{len(body.sealed_key)}si", *row))
+            for piece in body.slices(_SLICE_BYTES):
+                await copy.write(piece)
                 await asyncio.sleep(0)
                 while tx.driver.pgconn.flush():  # libpq would queue all that Postgres is not ready for
                     await asyncio.sleep(_PAUSE_SECONDS)

@@ -17,10 +17,11 @@ from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
 from sendy_intake.credits.warning import warn_if_fallen
 from sendy_intake.jobs import lifecycle
 from sendy_intake.jobs import store as job_store
+from sendy_intake.jobs.body_cipher import SealedBody
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.submissions import policy, store
-from sendy_intake.submissions.body_copy import copy_blobs
+from sendy_intake.submissions.body_copy import copy_bodies
 from sendy_intake.submissions.draft import Draft
 
 BATCH_WORK = 500
@@ -72,7 +73,8 @@ class Enqueuer:
         jobs = [_new_jobs(draft) for draft in drafts]
         try:
             async with self._small_room:
-                facts = await store.enqueue(self._db, drafts, [job for each in jobs for job in each])
+                bodies = [SealedBody(self._queue.sealer, email.content) for draft in drafts for email in draft.emails]
+                facts = await store.enqueue(self._db, drafts, [job for each in jobs for job in each], bodies)
                 if facts["stored"]:
                     return [_as_stored(each, facts) for each in jobs]
                 refusals = [policy.refusal(draft, facts) for draft in drafts]
@@ -97,10 +99,12 @@ class Enqueuer:
             jobs, stop_count = _new_jobs(draft), facts["stop_count"]
             first = next(job_store.chunks(jobs))
             async with self._db.transaction(LARGE_SECONDS) as tx:
-                await copy_blobs(tx, "bodies (email_id, content)", ((each.id, each.content) for each in draft.emails))
+                await copy_bodies(
+                    tx, ((each.id, SealedBody(self._queue.sealer, each.content)) for each in draft.emails)
+                )
                 await job_store.insert(tx, jobs[len(first) :], stop_count)
                 # Last, since it locks the balance.
-                facts = await store.enqueue(tx, [draft], first, with_bodies=False, stop_count=stop_count)
+                facts = await store.enqueue(tx, [draft], first, (), stop_count=stop_count)
                 if not facts["stored"]:
                     raise Rollback
                 await warn_if_fallen(tx, facts, len(jobs))

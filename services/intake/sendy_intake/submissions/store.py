@@ -11,6 +11,7 @@ from sendy_common.db.database import Blobs, Queries, Row, records
 from sendy_common.fields import millisecond_of, new_id
 from sendy_intake.jobs import senders_store
 from sendy_intake.jobs import store as job_store
+from sendy_intake.jobs.body_cipher import SealedBody
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.submissions.draft import Draft
 
@@ -98,19 +99,20 @@ _ENQUEUE = f"""
             AS k (id uuid, key_space text, key_sha256 text, fingerprint text, job_ids uuid[])
         WHERE {_CLEAR}
     ), given AS MATERIALIZED (
-        SELECT {_EMAIL_COLUMNS}, stream, tagged_runs, content FROM ROWS FROM (
+        SELECT {_EMAIL_COLUMNS}, stream, tagged_runs, content, sealed_key FROM ROWS FROM (
             json_to_recordset($7) AS (id uuid, job_ids uuid[], sender text, domain text, envelope_sender text,
                 subject text, message_id text, idempotency_key text, tags jsonb, request_id text,
                 scheduled_at timestamptz, to_count smallint, template text, template_version integer,
                 resend_of uuid, stream text, tagged_runs uuid[]),
-            unnest($8::bytea[])
-        ) AS e ({_EMAIL_COLUMNS}, stream, tagged_runs, content) WHERE {_CLEAR}
+            unnest($8::bytea[]), unnest($11::bytea[])
+        ) AS e ({_EMAIL_COLUMNS}, stream, tagged_runs, content, sealed_key) WHERE {_CLEAR}
     ), described AS (
         INSERT INTO emails ({_EMAIL_COLUMNS}, viewable)
         SELECT {_EMAIL_COLUMNS}, stream = ANY(ARRAY(SELECT name FROM streams WHERE account_id = $5 AND viewable))
         FROM given
     ), stored AS (
-        INSERT INTO bodies (email_id, content) SELECT id, content FROM given WHERE content IS NOT NULL
+        INSERT INTO bodies (email_id, content, sealed_key)
+        SELECT id, content, sealed_key FROM given WHERE content IS NOT NULL
     ), tagged AS (
         INSERT INTO email_tags (tag_key, last_job_id, account_id, email_id)
         SELECT key_of_tag(tag ->> 'name', tag ->> 'value'), last_job_id, $5, id
@@ -135,11 +137,13 @@ async def enqueue(
     db: Queries,
     drafts: Sequence[Draft],
     jobs: Sequence[Job],
+    bodies: Sequence[SealedBody],
     *,
-    with_bodies: bool = True,
     stop_count: int | None = None,
 ) -> Row:
     """Stores all of one account's drafts with these jobs, or nothing. Returns the facts, and `stored`.
+
+    `bodies` has one for each email, or none if they are stored apart.
 
     A lone draft needs room in the rate for one job, and the rest become a debt. Only a caller that has a transaction
     gives `stop_count`, as a review found it. Only then may the balance fall under `low_at`, since that needs an event.
@@ -150,9 +154,10 @@ async def enqueue(
         drafts[0].account_id,
         _asked(drafts),
         records(row for draft in drafts for row in _email_rows(draft)),
-        Blobs(email.content for draft in drafts for email in draft.emails if with_bodies),
+        Blobs(body.whole() for body in bodies),
         stop_count,
         1 if len(drafts) == 1 else len(jobs),
+        Blobs(body.sealed_key for body in bodies),
     )
     return facts
 

@@ -24,10 +24,11 @@ _sym_db = _symbol_database.Default()
 
 from google.api import annotations_pb2 as google_dot_api_dot_annotations__pb2
 from sendy.common.v1 import options_pb2 as sendy_dot_common_dot_v1_dot_options__pb2
+from sendy.common.v1 import reseal_pb2 as sendy_dot_common_dot_v1_dot_reseal__pb2
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsendy/intake/v1/content.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1bsendy/common/v1/types.proto\"\xe3\x01\n\x0c\x45mailContent\x12\x0c\n\x04html\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12;\n\x07headers\x18\x03 \x03(\x0b\x32*.sendy.intake.v1.EmailContent.HeadersEntry\x12\x37\n\x0b\x61ttachments\x18\x04 \x03(\x0b\x32\".sendy.intake.v1.AttachmentSummary\x12\x11\n\ttruncated\x18\x05 \x01(\x08\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"I\n\x11\x41ttachmentSummary\x12\x10\n\x08\x66ilename\x18\x01 \x01(\t\x12\x14\n\x0c\x63ontent_type\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x05\x32\x89\x01\n\x0e\x43ontentService\x12q\n\x0fGetEmailContent\x12\x1a.sendy.common.v1.IdRequest\x1a\x1d.sendy.intake.v1.EmailContent\"#\xe8\xf4\x18\x01\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/emails/{id}/content\x1a\x04\xc8\xf3\x18\x01\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsendy/intake/v1/content.proto\x12\x0fsendy.intake.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1dsendy/common/v1/options.proto\x1a\x1csendy/common/v1/reseal.proto\x1a\x1bsendy/common/v1/types.proto\"\xe3\x01\n\x0c\x45mailContent\x12\x0c\n\x04html\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12;\n\x07headers\x18\x03 \x03(\x0b\x32*.sendy.intake.v1.EmailContent.HeadersEntry\x12\x37\n\x0b\x61ttachments\x18\x04 \x03(\x0b\x32\".sendy.intake.v1.AttachmentSummary\x12\x11\n\ttruncated\x18\x05 \x01(\x08\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"I\n\x11\x41ttachmentSummary\x12\x10\n\x08\x66ilename\x18\x01 \x01(\t\x12\x14\n\x0c\x63ontent_type\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x05\x32\x89\x01\n\x0e\x43ontentService\x12q\n\x0fGetEmailContent\x12\x1a.sendy.common.v1.IdRequest\x1a\x1d.sendy.intake.v1.EmailContent\"#\xe8\xf4\x18\x01\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/emails/{id}/content\x1a\x04\xc8\xf3\x18\x01\x32\x8c\x01\n\x11\x42odyResealService\x12q\n\x0cResealBodies\x12\x1e.sendy.common.v1.ResealRequest\x1a\x1d.sendy.common.v1.ResealResult\"\"\x82\xd3\xe4\x93\x02\x1c\"\x17/v1/admin/reseal/bodies:\x01*\x1a\x04\xc8\xf3\x18\x02\x42\x1aZ\x18sendy/intake/v1;intakev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,12 +42,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CONTENTSERVICE']._serialized_options = b'\310\363\030\001'
   _globals['_CONTENTSERVICE'].methods_by_name['GetEmailContent']._loaded_options = None
   _globals['_CONTENTSERVICE'].methods_by_name['GetEmailContent']._serialized_options = b'\350\364\030\001\202\323\344\223\002\031\022\027/v1/emails/{id}/content'
-  _globals['_EMAILCONTENT']._serialized_start=141
-  _globals['_EMAILCONTENT']._serialized_end=368
-  _globals['_EMAILCONTENT_HEADERSENTRY']._serialized_start=322
-  _globals['_EMAILCONTENT_HEADERSENTRY']._serialized_end=368
-  _globals['_ATTACHMENTSUMMARY']._serialized_start=370
-  _globals['_ATTACHMENTSUMMARY']._serialized_end=443
-  _globals['_CONTENTSERVICE']._serialized_start=446
-  _globals['_CONTENTSERVICE']._serialized_end=583
+  _globals['_BODYRESEALSERVICE']._loaded_options = None
+  _globals['_BODYRESEALSERVICE']._serialized_options = b'\310\363\030\002'
+  _globals['_BODYRESEALSERVICE'].methods_by_name['ResealBodies']._loaded_options = None
+  _globals['_BODYRESEALSERVICE'].methods_by_name['ResealBodies']._serialized_options = b'\202\323\344\223\002\034\"\027/v1/admin/reseal/bodies:\001*'
+  _globals['_EMAILCONTENT']._serialized_start=171
+  _globals['_EMAILCONTENT']._serialized_end=398
+  _globals['_EMAILCONTENT_HEADERSENTRY']._serialized_start=352
+  _globals['_EMAILCONTENT_HEADERSENTRY']._serialized_end=398
+  _globals['_ATTACHMENTSUMMARY']._serialized_start=400
+  _globals['_ATTACHMENTSUMMARY']._serialized_end=473
+  _globals['_CONTENTSERVICE']._serialized_start=476
+  _globals['_CONTENTSERVICE']._serialized_end=613
+  _globals['_BODYRESEALSERVICE']._serialized_start=616
+  _globals['_BODYRESEALSERVICE']._serialized_end=756
 # @@protoc_insertion_point(module_scope)

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from sendy.common.v1 import reseal_pb2 as sendy_dot_common_dot_v1_dot_reseal__pb2
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 from sendy.intake.v1 import content_pb2 as sendy_dot_intake_dot_v1_dot_content__pb2
 
@@ -92,6 +93,82 @@ class ContentService:
             '/sendy.intake.v1.ContentService/GetEmailContent',
             sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
             sendy_dot_intake_dot_v1_dot_content__pb2.EmailContent.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+
+class BodyResealServiceStub:
+    """Moves stored messages to a new `SENDY_SECRET_KEY`.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.ResealBodies = channel.unary_unary(
+                '/sendy.intake.v1.BodyResealService/ResealBodies',
+                request_serializer=sendy_dot_common_dot_v1_dot_reseal__pb2.ResealRequest.SerializeToString,
+                response_deserializer=sendy_dot_common_dot_v1_dot_reseal__pb2.ResealResult.FromString,
+                _registered_method=True)
+
+
+class BodyResealServiceServicer:
+    """Moves stored messages to a new `SENDY_SECRET_KEY`.
+    """
+
+    def ResealBodies(self, request, context):
+        """Encrypts the keys of one page of them again, under the current key. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_BodyResealServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'ResealBodies': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResealBodies,
+                    request_deserializer=sendy_dot_common_dot_v1_dot_reseal__pb2.ResealRequest.FromString,
+                    response_serializer=sendy_dot_common_dot_v1_dot_reseal__pb2.ResealResult.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'sendy.intake.v1.BodyResealService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('sendy.intake.v1.BodyResealService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class BodyResealService:
+    """Moves stored messages to a new `SENDY_SECRET_KEY`.
+    """
+
+    @staticmethod
+    def ResealBodies(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.BodyResealService/ResealBodies',
+            sendy_dot_common_dot_v1_dot_reseal__pb2.ResealRequest.SerializeToString,
+            sendy_dot_common_dot_v1_dot_reseal__pb2.ResealResult.FromString,
             options,
             channel_credentials,
             insecure,

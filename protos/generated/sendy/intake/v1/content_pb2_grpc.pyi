@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from sendy.common.v1 import reseal_pb2 as _reseal_pb2
 from sendy.common.v1 import types_pb2 as _types_pb2
 from sendy.intake.v1 import content_pb2 as _content_pb2
 import abc as _abc_1
@@ -36,3 +37,23 @@ class ContentServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
 def add_ContentServiceServicer_to_server(servicer: ContentServiceServicer, server: _aio.Server) -> None: ...
+
+class BodyResealServiceStub:
+    """Moves stored messages to a new `SENDY_SECRET_KEY`."""
+
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    ResealBodies: _aio.UnaryUnaryMultiCallable[_reseal_pb2.ResealRequest, _reseal_pb2.ResealResult]
+    """Encrypts the keys of one page of them again, under the current key. Safe to repeat."""
+
+class BodyResealServiceServicer(metaclass=_abc_1.ABCMeta):
+    """Moves stored messages to a new `SENDY_SECRET_KEY`."""
+
+    @_abc_1.abstractmethod
+    def ResealBodies(
+        self,
+        request: _reseal_pb2.ResealRequest,
+        context: _aio.ServicerContext[_reseal_pb2.ResealRequest, _abc.Awaitable[_reseal_pb2.ResealResult]],
+    ) -> _abc.Awaitable[_reseal_pb2.ResealResult]:
+        """Encrypts the keys of one page of them again, under the current key. Safe to repeat."""
+
+def add_BodyResealServiceServicer_to_server(servicer: BodyResealServiceServicer, server: _aio.Server) -> None: ...
