@@ -4,6 +4,7 @@ import asyncio
 import socketserver
 import ssl
 import threading
+import time
 from ipaddress import ip_network
 
 import dns.message
@@ -87,6 +88,19 @@ def test_silence_ends_at_the_deadline(post, receiver):
 def test_an_endless_reply_is_cut_off_and_its_status_counts(post, receiver):
     receiver.status, receiver.endless_body = 200, True
     assert post(receiver.url) == Reply(200)
+
+
+@pytest.mark.parametrize("spelling", ["%a, %d %b %Y %H:%M:%S GMT", "%A, %d-%b-%y %H:%M:%S GMT", "%a %b %d %H:%M:%S %Y"])
+def test_retry_after_may_be_a_date_in_any_of_the_three_forms(post, receiver, spelling):
+    date = time.strftime(spelling, time.gmtime(time.time() + 3600))
+    receiver.status, receiver.reply_headers = 503, {"Retry-After": date}
+    assert 3500 < post(receiver.url).retry_after_seconds <= 3600
+
+
+@pytest.mark.parametrize("value", ["Sun, 06 Nov 1994 08:49:37 GMT", "soon", "-5", "Sun, 99 Nov 99999999999 08:49 GMT"])
+def test_a_retry_after_that_is_past_or_unreadable_is_ignored(post, receiver, value):
+    receiver.status, receiver.reply_headers = 503, {"Retry-After": value}
+    assert post(receiver.url) == Reply(503, "The endpoint answered 503.", 0)
 
 
 def test_retries_follow_the_standard_schedule():

@@ -6,6 +6,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from sendy_common.fields import new_id
 from sendy_deploy.local.home import free_port
 from tests.support.account import ok, refused
+from tests.support.command import Command
 from tests.support.stack import SENDY, as_variables, clean_environment
 from tests.support.topic import publish
 from tests.support.waiting import eventually
@@ -185,6 +186,34 @@ def test_long_failure_ends_a_delivery_and_turns_the_endpoint_off(stack, account,
     [failed] = wait_for_deliveries(account, hook, "failed")
     assert (failed["attempts"], failed["error"]) == (10, "The endpoint answered 429.")
     assert "75 hours" in wait_until_off(account, hook)
+
+
+def test_all_that_failed_since_a_time_is_replayed_once(stack, account, receiver, subscribe):
+    hook = subscribe(account, receiver.url, "job.queued")
+    path = f"/webhooks/{hook['id']}/replay"
+    receiver.status, receiver.reply_headers = 503, {"Retry-After": "3600"}
+    old, ended, waiting = (account.send_job() for _ in range(3))
+    eventually(lambda: [entry["response_status"] for entry in deliveries(account, hook)] == [503] * 3)
+    for job_id, age in ((old, "20 years"), (ended, "1 hour")):
+        stack.sql(
+            "webhooks",
+            """
+            UPDATE deliveries SET status = 'failed', next_attempt_at = NULL, last_attempt_at = now() - $2::interval
+            WHERE job_id = $1
+            """,
+            job_id,
+            age,
+        )
+    receiver.status = 204
+    assert "since" in refused(account.api.post(path, json={}), 400, "invalid_request")
+    assert ok(account.api.post(path, json={"since": "2020-01-01T00:00:00Z", "dry_run": True}))["count"] == 2
+    refused(stack.new_account().api.post(path, json={"since": "2020-01-01T00:00:00Z"}), 404, "not_found")
+    assert len(receiver.posts) == 3
+
+    replay = ("webhooks", "replay-failed", hook["id"], "--since=2020-01-01", "--yes")
+    assert [Command.of(account).json(*replay)["count"] for _ in range(2)] == [2, 0]
+    assert {each["job_id"] for each in wait_for_deliveries(account, hook, "succeeded", 2)} == {ended, waiting}
+    assert len(receiver.posts) == 5
 
 
 def test_a_replay_has_the_same_id_and_after_rotation_both_secrets_sign_it(stack, account, receiver, subscribe):

@@ -1,5 +1,6 @@
 """`sendy webhooks`."""
 
+from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated
 from uuid import UUID
@@ -7,8 +8,8 @@ from uuid import UUID
 import typer
 
 from sendy_cli import output
-from sendy_cli.api import as_account
-from sendy_cli.options import DEFAULT_LIMIT, AsJson, Limit, Yes, confirm, group
+from sendy_cli.api import RETRIES, Api, as_account
+from sendy_cli.options import DEFAULT_LIMIT, AsJson, Limit, Yes, confirm, group, time_option
 from sendy_cli.output import Item
 
 app = group("Have events posted to your own endpoints.")
@@ -124,6 +125,35 @@ def replay(
     with as_account() as api:
         result = api.post(f"/webhooks/{webhook}/deliveries/{delivery}/replay")
     output.report(result, as_json, "It is being posted again.")
+
+
+@app.command()
+def replay_failed(
+    webhook: WebhookId,
+    since: Annotated[str, time_option("Those whose last post failed at this time or later.")],
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Post again now what has failed, or waits long for a retry."""
+    with as_account() as api:
+        planned, done = sum(_replay_steps(api, webhook, since, dry_run=True)), 0
+        if planned:
+            confirm(f"Deliveries to post again: {planned}. Go on?", yes)
+            with output.progress("Replay", planned) as advance:
+                for count in _replay_steps(api, webhook, since, dry_run=False):
+                    done += count
+                    advance(count)
+    output.report({"count": done}, as_json, f"Deliveries being posted again: {done}.")
+
+
+def _replay_steps(api: Api, webhook: UUID, since: str, *, dry_run: bool) -> Iterator[int]:
+    request = {"since": since, "dry_run": dry_run}
+    while True:
+        step = api.call("POST", f"/webhooks/{webhook}/replay", json=request, retries=RETRIES)
+        yield step["count"]
+        if not step["next_cursor"]:
+            return
+        request["cursor"] = step["next_cursor"]
 
 
 def _show(webhook: Item, as_json: bool) -> None:

@@ -10,7 +10,7 @@ from sendy.webhooks.v1 import webhooks_pb2 as pb
 from sendy_common.db.database import Database, Row
 from sendy_common.errors import SendyError, bad_field, invalid, not_found
 from sendy_common.events.topics import ACCOUNT_EVENT_TYPES, EVENT_TYPES
-from sendy_common.fields import Page, new_id, path_id, quoted
+from sendy_common.fields import HIGHEST_ID, Page, field_id, moment, new_id, path_id, quoted
 from sendy_common.rpc.auth import Caller
 from sendy_common.rpc.creations import creation
 from sendy_common.secrets.sealing import Sealer
@@ -21,6 +21,7 @@ from sendy_webhooks.endpoints import endpoint_store, rotation
 from sendy_webhooks.endpoints.destinations import Networks, checked_url
 
 MAX_ENDPOINTS = 10
+REPLAY_STEP = 1000
 EVERY_TYPE = (*EVENT_TYPES, *ACCOUNT_EVENT_TYPES)
 
 
@@ -116,6 +117,21 @@ class Webhooks:
             raise SendyError("already_exists", f"The delivery has been posted since: its `attempts` is not {seen}.")
         self.wake_worker()
         return pb.Delivery(**row)
+
+    async def replay_failed_deliveries(
+        self, request: pb.ReplayFailedDeliveriesRequest, caller: Caller
+    ) -> pb.ReplayedDeliveries:
+        if not request.HasField("since"):
+            raise bad_field("since", "is required.")
+        since = moment("since", request.since)
+        page = Page(field_id("cursor", request.cursor) if request.cursor else HIGHEST_ID, REPLAY_STEP)
+        webhook = await self._turned_on(request.webhook_id, caller)
+        async with self.db.search(caller.account_id) as tx:
+            rows, cursor = page.cut(await delivery_store.list_failed(tx, webhook.id, since, page), itemgetter("id"))
+            ids = [row["id"] for row in rows]
+            count = len(ids) if request.dry_run else await delivery_store.make_failed_due(tx, ids)
+        self.wake_worker()
+        return pb.ReplayedDeliveries(count=count, next_cursor=cursor)
 
     async def _turned_on(self, webhook_id: str, caller: Caller) -> pb.Webhook:
         webhook = await self._own(webhook_id, caller)

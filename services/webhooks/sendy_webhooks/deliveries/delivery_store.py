@@ -1,9 +1,10 @@
 """The log of deliveries: listing, replaying and pruning."""
 
-from datetime import timedelta
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Select, any_, delete, func, literal, or_, select, tuple_, union_all, update
+from sqlalchemy import ColumnElement, Select, any_, delete, func, literal, or_, select, tuple_, union_all, update
 
 from sendy_common.db.column_types import Id
 from sendy_common.db.database import Queries, Row
@@ -11,6 +12,12 @@ from sendy_common.fields import Page
 from sendy_webhooks.tables import deliveries, endpoints
 
 STATUSES = ("pending", "succeeded", "failed")
+# A delivery that is due sooner may be in mid-post, since its lease looks the same.
+_LONG_WAIT = timedelta(minutes=1)
+_AWAITS_REPLAY = or_(
+    deliveries.c.status == "failed",
+    (deliveries.c.error != "") & (deliveries.c.next_attempt_at > func.now() + _LONG_WAIT),
+)
 
 _SHOWN = (
     deliveries.c.id,
@@ -37,6 +44,17 @@ async def make_due(db: Queries, webhook_id: str, delivery_id: str, attempts: int
     return changed or await db.fetchrow(select(*_SHOWN).where(*this_one))
 
 
+async def list_failed(db: Queries, webhook_id: str, since: datetime, page: Page) -> list[Row]:
+    return await _page(
+        db, webhook_id, ("pending", "failed"), page, _AWAITS_REPLAY, deliveries.c.last_attempt_at >= since
+    )
+
+
+async def make_failed_due(db: Queries, ids: Sequence[str]) -> int:
+    still_failed = update(deliveries).where(deliveries.c.id.in_(ids), _AWAITS_REPLAY)
+    return await db.execute(still_failed.values(status="pending", next_attempt_at=func.now()))
+
+
 async def get_for_event(db: Queries, webhook_id: str, event_id: str) -> Row | None:
     return await db.fetchrow(
         select(*_SHOWN).where(deliveries.c.event_id == event_id, deliveries.c.webhook_id == webhook_id)
@@ -52,15 +70,21 @@ async def give_back_attempt(db: Queries, leased: Row, error: str, delay: timedel
 
 
 async def list_page(db: Queries, webhook_id: str, status: str, page: Page) -> list[Row]:
+    return await _page(db, webhook_id, [status] if status else STATUSES, page)
+
+
+async def _page(
+    db: Queries, webhook_id: str, statuses: Sequence[str], page: Page, *conditions: ColumnElement[bool]
+) -> list[Row]:
     newest_of_each_status = union_all(
         *(
             select(*_SHOWN)
             # A range, where `status =` would let the plan walk all endpoints' deliveries by id.
-            .where(deliveries.c.webhook_id == webhook_id, deliveries.c.status >= each)
+            .where(deliveries.c.webhook_id == webhook_id, deliveries.c.status >= each, *conditions)
             .where(tuple_(deliveries.c.status, deliveries.c.id) < tuple_(literal(each), literal(page.before, Id)))
             .order_by(deliveries.c.status.desc(), deliveries.c.id.desc())
             .limit(page.fetch)
-            for each in ([status] if status else STATUSES)
+            for each in statuses
         )
     ).subquery()
     return await db.fetch(select(newest_of_each_status).order_by(newest_of_each_status.c.id.desc()).limit(page.fetch))

@@ -2,6 +2,8 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from functools import cached_property
 from ipaddress import ip_address
 from typing import NamedTuple
@@ -120,6 +122,16 @@ def _reply(response: httpx.Response) -> Reply:
     if response.is_success:
         return Reply(response.status_code)
     advice = " Redirects are not followed." if response.is_redirect else ""
-    wait = response.headers.get("retry-after", "")
-    wait_seconds = int(wait[:9]) if wait.isdecimal() else 0
+    wait_seconds = _seconds_to_wait(response.headers.get("retry-after", ""))
     return Reply(response.status_code, f"The endpoint answered {response.status_code}.{advice}", wait_seconds)
+
+
+def _seconds_to_wait(retry_after: str) -> int:
+    """The header holds seconds or a date (RFC 9110 section 10.2.3)."""
+    if retry_after.isdecimal():
+        return int(retry_after[:9])
+    try:
+        date = parsedate_to_datetime(retry_after)
+    except (ValueError, OverflowError):
+        return 0
+    return max(0, round((date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds()))

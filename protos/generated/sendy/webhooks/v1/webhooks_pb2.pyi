@@ -317,3 +317,62 @@ class ReplayDeliveryRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__attempts) -> _WhichOneofReturnType__attempts | None: ...
 
 Global___ReplayDeliveryRequest: _TypeAlias = ReplayDeliveryRequest  # noqa: Y015
+
+@_typing.final
+class ReplayFailedDeliveriesRequest(_message.Message):
+    """Names the deliveries of an endpoint that failed for good, or that wait more than a minute for a retry."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WEBHOOK_ID_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    webhook_id: _builtins.str
+    dry_run: _builtins.bool
+    """Only counts them."""
+    cursor: _builtins.str
+    @_builtins.property
+    def since(self) -> _timestamp_pb2.Timestamp:
+        """Those whose last post was at this time or later."""
+
+    def __init__(
+        self,
+        *,
+        webhook_id: _builtins.str = ...,
+        since: _timestamp_pb2.Timestamp | None = ...,
+        dry_run: _builtins.bool = ...,
+        cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "dry_run", b"dry_run", "since", b"since", "webhook_id", b"webhook_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReplayFailedDeliveriesRequest: _TypeAlias = ReplayFailedDeliveriesRequest  # noqa: Y015
+
+@_typing.final
+class ReplayedDeliveries(_message.Message):
+    """One step of a replay."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    NEXT_CURSOR_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    next_cursor: _builtins.str
+    """Empty after the last step."""
+    def __init__(
+        self,
+        *,
+        count: _builtins.int = ...,
+        next_cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "next_cursor", b"next_cursor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReplayedDeliveries: _TypeAlias = ReplayedDeliveries  # noqa: Y015

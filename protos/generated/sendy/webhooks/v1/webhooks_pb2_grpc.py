@@ -81,6 +81,11 @@ class WebhookServiceStub:
                 request_serializer=sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.ReplayDeliveryRequest.SerializeToString,
                 response_deserializer=sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.Delivery.FromString,
                 _registered_method=True)
+        self.ReplayFailedDeliveries = channel.unary_unary(
+                '/sendy.webhooks.v1.WebhookService/ReplayFailedDeliveries',
+                request_serializer=sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.ReplayFailedDeliveriesRequest.SerializeToString,
+                response_deserializer=sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.ReplayedDeliveries.FromString,
+                _registered_method=True)
 
 
 class WebhookServiceServicer:
@@ -150,6 +155,13 @@ class WebhookServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReplayFailedDeliveries(self, request, context):
+        """Posts again now up to 1,000 deliveries whose last post failed, newest first. Follow `next_cursor` for the rest.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_WebhookServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -197,6 +209,11 @@ def add_WebhookServiceServicer_to_server(servicer, server):
                     servicer.ReplayDelivery,
                     request_deserializer=sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.ReplayDeliveryRequest.FromString,
                     response_serializer=sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.Delivery.SerializeToString,
+            ),
+            'ReplayFailedDeliveries': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReplayFailedDeliveries,
+                    request_deserializer=sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.ReplayFailedDeliveriesRequest.FromString,
+                    response_serializer=sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.ReplayedDeliveries.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -443,6 +460,33 @@ class WebhookService:
             '/sendy.webhooks.v1.WebhookService/ReplayDelivery',
             sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.ReplayDeliveryRequest.SerializeToString,
             sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.Delivery.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReplayFailedDeliveries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.webhooks.v1.WebhookService/ReplayFailedDeliveries',
+            sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.ReplayFailedDeliveriesRequest.SerializeToString,
+            sendy_dot_webhooks_dot_v1_dot_webhooks__pb2.ReplayedDeliveries.FromString,
             options,
             channel_credentials,
             insecure,

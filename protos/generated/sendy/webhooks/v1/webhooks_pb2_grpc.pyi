@@ -35,6 +35,8 @@ class WebhookServiceStub:
     """Lists an endpoint's deliveries, newest first."""
     ReplayDelivery: _aio.UnaryUnaryMultiCallable[_webhooks_pb2.ReplayDeliveryRequest, _webhooks_pb2.Delivery]
     """Posts a delivery again now, with the same `webhook-id`."""
+    ReplayFailedDeliveries: _aio.UnaryUnaryMultiCallable[_webhooks_pb2.ReplayFailedDeliveriesRequest, _webhooks_pb2.ReplayedDeliveries]
+    """Posts again now up to 1,000 deliveries whose last post failed, newest first. Follow `next_cursor` for the rest."""
 
 class WebhookServiceServicer(metaclass=_abc_1.ABCMeta):
     """Posts an account's events to its own endpoints, following Standard Webhooks."""
@@ -110,5 +112,13 @@ class WebhookServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_webhooks_pb2.ReplayDeliveryRequest, _abc.Awaitable[_webhooks_pb2.Delivery]],
     ) -> _abc.Awaitable[_webhooks_pb2.Delivery]:
         """Posts a delivery again now, with the same `webhook-id`."""
+
+    @_abc_1.abstractmethod
+    def ReplayFailedDeliveries(
+        self,
+        request: _webhooks_pb2.ReplayFailedDeliveriesRequest,
+        context: _aio.ServicerContext[_webhooks_pb2.ReplayFailedDeliveriesRequest, _abc.Awaitable[_webhooks_pb2.ReplayedDeliveries]],
+    ) -> _abc.Awaitable[_webhooks_pb2.ReplayedDeliveries]:
+        """Posts again now up to 1,000 deliveries whose last post failed, newest first. Follow `next_cursor` for the rest."""
 
 def add_WebhookServiceServicer_to_server(servicer: WebhookServiceServicer, server: _aio.Server) -> None: ...
