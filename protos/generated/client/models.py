@@ -613,6 +613,11 @@ class RejectedEntry(TypedDict):
     message: 'str'
 
 
+class ReplayedDeliveries(TypedDict):
+    count: 'int'
+    next_cursor: 'str'  # Empty after the last step.
+
+
 class Revocation(TypedDict):
     deleted: 'bool'
     revoked: 'list[str]'  # The key's id and, if it leaked, those of all that descend from it.
