@@ -99,7 +99,9 @@ async def find_owners(send_path: Queries, hashes: Sequence[bytes]) -> dict[bytes
     """A member's sign-in counts as a key, with the member's id and the scope of their role."""
     rows = await send_path.fetch(
         """
-        SELECT holder.*, owner.name AS account_name FROM (
+        SELECT secret_sha256, key_id, account_id, scope, domains, expires_at, key_name, email,
+            owner.name AS account_name
+        FROM (
             SELECT secret_sha256, id AS key_id, account_id, scope, domains, expires_at, name AS key_name, '' AS email
             FROM api_keys WHERE secret_sha256 = ANY($1::bytea[])
             UNION ALL
