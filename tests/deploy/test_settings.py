@@ -13,6 +13,9 @@ from tests.deploy.settings_reference import CLASSES, reference, required
 from tests.support.checkout import ROOT, assert_fresh, run
 from tests.support.stack import SENDY, clean_environment
 
+# The clients name Django's settings, and the changelog those that are gone.
+NOT_ABOUT_THE_SERVICES = (":!tests", ":!benchmarks", ":!clients", ":!docs/clients.md", ":!CHANGELOG.md")
+
 
 def refusal(*command, **settings):
     environment = clean_environment() | settings
@@ -29,7 +32,7 @@ def test_every_variable_that_the_code_or_the_docs_name_is_in_the_reference():
     def variables(text):
         return set(re.findall(r"SENDY_[A-Z_]+", text))
 
-    named = variables(run("git", "grep", "-hI", "SENDY_", "--", ":!tests", ":!benchmarks", cwd=ROOT))
+    named = variables(run("git", "grep", "-hI", "SENDY_", "--", *NOT_ABOUT_THE_SERVICES, cwd=ROOT))
     known = variables(reference())
     assert [name for name in named - known if not any(each.startswith(name.rstrip("_") + "_") for each in known)] == []
 

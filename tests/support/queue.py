@@ -105,7 +105,7 @@ class QueueRig:
         return await leases.lease(self.queue, request, LEASE)
 
     async def report(self, leased, verdict, **more):
-        error = {"code": "provider_unavailable"}
+        error = {} if verdict == pb.VERDICT_HANDED_BACK else {"code": "provider_unavailable"}
         await self.outcomes.report(
             [
                 pb.AttemptReport(job_id=j.id, token=leased.token, verdict=verdict, error=error, **more)
