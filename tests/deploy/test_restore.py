@@ -52,6 +52,9 @@ def before_the_backup(site, day):
     day.moved = account.send(scheduled_at=tomorrow())
     day.erased = account.wait(account.send_job())
     day.lifted = ok(account.api.post("/suppressions", json={"address": unique_address()}))["address"]
+    day.admin_key = ok(site.admin.post("/keys", json={"name": "deploys"}))
+    day.operator = ok(site.admin.post("/operators", json={"email": unique_address()}))
+    day.members = [ok(account.api.post("/members", json={"email": unique_address(), "role": "admin"})) for _ in "ab"]
 
 
 def after_the_backup(site, provider, day):
@@ -80,6 +83,10 @@ def after_the_backup(site, provider, day):
     ok(api.delete(f"/suppressions/{day.lifted}"))
     ok(site.admin.post("/blocks", json={"address": day.blocked, "all_accounts": True}))
     ok(api.delete(f"/api-keys/{day.leaked.key_id}", params={"leaked": "true"}))
+    ok(site.admin.delete(f"/keys/{day.admin_key['id']}"))
+    ok(site.admin.delete(f"/operators/{day.operator['id']}"))
+    ok(api.delete(f"/members/{day.members[0]['id']}"))
+    ok(api.patch(f"/members/{day.members[1]['id']}", json={"role": "viewer"}))
     ok(api.post("/erasures", json={"address": day.erased["recipient"]}))
     ok(site.admin.delete(f"/accounts/{day.closed.id}"))
     day.paused.update(paused=True)
@@ -106,6 +113,12 @@ def assert_nothing_is_undone(site, provider, day):
     assert account.job(day.erased["id"])["recipient"] == ""
     for key in (day.leaked, day.closed):
         refused(key.post(key.email()), 401, "unauthenticated")
+    with site.client(day.admin_key["secret"], site.admin.base_url) as revoked:
+        refused(revoked.get("/queue"), 401, "unauthenticated")
+    assert ok(site.admin.get("/operators"))["data"] == []
+    assert [(each["id"], each["role"]) for each in ok(api.get("/members"))["data"]] == [
+        (day.members[1]["id"], "viewer")
+    ]
     refused(site.admin.get(f"/accounts/{day.closed.id}"), 404, "not_found")
     refused(day.paused.post(day.paused.email()), 403, "account_paused")
 

@@ -28,6 +28,7 @@ _CHANGES = {
     "grants": "Grants applied again",
     "loans": "Accounts lent the credits that they spent from a lost grant",
     "revocations": "API keys revoked again",
+    "access_changes": "members, operators and admin keys removed or changed again",
     "pauses": "Accounts paused or resumed again",
     "closings": "Accounts closed again",
     "transfers": "Domains taken from their old owner again",

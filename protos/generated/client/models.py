@@ -8,7 +8,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 class AccountEvent(TypedDict):
     id: 'str'  # The same on every copy of the event. Drop an event whose id you have seen.
-    type: "Literal['credits.granted', 'credits.low', 'account.paused', 'account.resumed', 'domain.verified', 'domain.unverified', 'domain.transferred', 'api_key.created', 'api_key.revoked', 'address.erased']"  # The topic also has `account.closed`, which no webhook gets.
+    type: "Literal['credits.granted', 'credits.low', 'account.paused', 'account.resumed', 'domain.verified', 'domain.unverified', 'domain.transferred', 'api_key.created', 'api_key.revoked', 'address.erased']"  # The topic also has `access.changed`, `account.closed` and `suppressions.changed`, which no webhook gets.
     account_id: 'str'
     time: NotRequired['str']  # When the change was made.
     actor: 'str'  # Who acted: `operator`, `api_key`, or `system` for what Sendy did by itself.
@@ -28,6 +28,8 @@ class AccountEvent(TypedDict):
     leaked: NotRequired['bool']  # For `api_key.revoked`: whether it, or a key that it came from, was reported as leaked.
     grant_id: NotRequired['str']  # For `credits.granted`: the grant's id.
     erase: NotRequired['bool']  # For `account.closed`: whether all its personal data is being erased.
+    holder_id: NotRequired['str']  # For `access.changed`: the member, operator or admin key.
+    role: NotRequired['str']  # For `access.changed`: a member's new role. Empty after a removal.
     suppression_changes: 'list[SuppressionChange]'  # For `suppressions.changed`.
 
 

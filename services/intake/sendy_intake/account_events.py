@@ -13,7 +13,7 @@ from sendy_common.events.outbox import Relay
 from sendy_common.events.outbox_store import Outbox
 from sendy_common.events.set_aside import SetAside
 from sendy_common.events.topics import ACCOUNT_EVENTS, ACCOUNT_TOPIC_TYPES
-from sendy_common.fields import new_id, timestamp
+from sendy_common.fields import LOWEST_ID, new_id, timestamp
 from sendy_common.rpc import auditing
 from sendy_common.rpc.auth import Caller
 from sendy_common.rpc.process import Process
@@ -39,7 +39,8 @@ async def record_each(
     """As `record`, with one event for each item of `facts`, in few statements."""
     if type not in ACCOUNT_TOPIC_TYPES:
         raise ValueError(f"{type} is not a type of account event")
-    auditing.concerns(account_id)
+    if account_id != LOWEST_ID:  # which stands for all accounts
+        auditing.concerns(account_id)
     key_id = by.key_id if by else ""
     for start in range(0, len(facts), ROW_EVENTS):
         events = [

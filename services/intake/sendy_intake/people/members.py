@@ -15,7 +15,7 @@ from sendy_common.rpc.auth import Caller
 from sendy_intake.accounts import key_store
 from sendy_intake.accounts.keys import limits_of
 from sendy_intake.accounts.servicers import as_account
-from sendy_intake.people import store
+from sendy_intake.people import access, store
 
 MAX_MEMBERS = 1000
 
@@ -49,12 +49,15 @@ class Members:
         member_id, role = path_id(request.id, "member"), _required(request.role)
         async with self.db.search(caller.account_id) as tx:
             await _require_may_change(tx, caller)
-            return _changed(await store.set_role(tx, caller.account_id, member_id, role))
+            member = _changed(await store.set_role(tx, caller.account_id, member_id, role))
+            await access.announce(tx, caller, member.id, role)
+        return member
 
     async def delete_member(self, request: IdRequest | AccountItemRequest, caller: Caller) -> Deleted:
         async with self.db.search(caller.account_id) as tx:
             await _require_may_change(tx, caller)
-            _changed(await store.delete_member(tx, caller.account_id, path_id(request.id, "member")))
+            member = _changed(await store.delete_member(tx, caller.account_id, path_id(request.id, "member")))
+            await access.announce(tx, caller, member.id)
         return Deleted(deleted=True)
 
     async def create_account_member(self, request: pb.CreateAccountMemberRequest, _: Caller) -> pb.Member:

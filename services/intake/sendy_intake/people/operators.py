@@ -12,7 +12,7 @@ from sendy_common.fields.addresses import parse_address
 from sendy_common.rpc import auditing
 from sendy_common.rpc.auth import OPERATOR_PREFIX, Caller, hash_key
 from sendy_common.rpc.creations import creation
-from sendy_intake.people import store
+from sendy_intake.people import access, store
 
 MAX_NAME_LENGTH = 200
 
@@ -31,9 +31,11 @@ class Operators:
         rows, cursor = page.cut(await store.list_operators(self.db, page), itemgetter("id"))
         return pb.OperatorList(data=[pb.Operator(**row) for row in rows], next_cursor=cursor)
 
-    async def delete_operator(self, request: IdRequest, _: Caller) -> Deleted:
-        if (operator := await store.delete_operator(self.db, path_id(request.id, "operator"))) is None:
-            raise not_found("operator")
+    async def delete_operator(self, request: IdRequest, caller: Caller) -> Deleted:
+        async with self.db.transaction() as tx:
+            if (operator := await store.delete_operator(tx, path_id(request.id, "operator"))) is None:
+                raise not_found("operator")
+            await access.announce(tx, caller, operator["id"])
         auditing.note("email", operator["email"])
         return Deleted(deleted=True)
 
@@ -49,7 +51,9 @@ class Operators:
         rows, cursor = page.cut(await store.list_admin_keys(self.db, page), itemgetter("id"))
         return pb.AdminKeyList(data=[pb.AdminKey(**row) for row in rows], next_cursor=cursor)
 
-    async def delete_admin_key(self, request: IdRequest, _: Caller) -> Deleted:
-        if await store.revoke_admin_key(self.db, path_id(request.id, "admin key")) is None:
-            raise not_found("admin key")
+    async def delete_admin_key(self, request: IdRequest, caller: Caller) -> Deleted:
+        async with self.db.transaction() as tx:
+            if (key := await store.revoke_admin_key(tx, path_id(request.id, "admin key"))) is None:
+                raise not_found("admin key")
+            await access.announce(tx, caller, key["id"])
         return Deleted(deleted=True)

@@ -32,6 +32,11 @@ async def list_members(db: Queries, account_id: str, page: Page) -> list[Row]:
     return await db.fetch(older.order_by(members.c.id.desc()).limit(page.fetch))
 
 
+async def role_of(db: Queries, account_id: str, member_id: str) -> str | None:
+    member = await db.fetchrow(select(members.c.role).where(_member(account_id, member_id)))
+    return member["role"] if member else None
+
+
 async def set_role(db: Queries, account_id: str, member_id: str, role: str) -> Row | None:
     changing = update(members).where(_member(account_id, member_id)).values(role=role)
     return await db.fetchrow(changing.returning(*_MEMBER))

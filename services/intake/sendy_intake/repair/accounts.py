@@ -1,4 +1,4 @@
-"""Applies account events again: revocations, erasures, grants, pauses, transfers and closings."""
+"""Applies account events again: revocations, roles, erasures, grants, pauses, transfers and closings."""
 
 from collections.abc import Sequence
 from datetime import UTC
@@ -10,6 +10,7 @@ from sendy_intake.accounts import key_store
 from sendy_intake.accounts import store as account_store
 from sendy_intake.domains import shares_store
 from sendy_intake.jobs import clearance_store
+from sendy_intake.people import access
 from sendy_intake.repair import store
 from sendy_intake.repair.books import Books
 from sendy_intake.retention import erasure, erasure_store
@@ -23,6 +24,7 @@ class AccountRepair:
         self._tx = books.tx
         self._pauses: dict[str, AccountEvent] = {}
         self._domains: dict[str, AccountEvent] = {}
+        self._access: dict[str, AccountEvent] = {}
         self._closed: set[str] = set()
         self._erased: set[str] = set()
         self._keys_made: set[str] = set()
@@ -41,6 +43,8 @@ class AccountRepair:
                 _keep_latest(self._pauses, event.account_id, event)
             elif event.type.startswith("domain.") and is_id(event.domain_id):
                 _keep_latest(self._domains, event.domain_id, event)
+            elif event.type == "access.changed" and is_id(event.holder_id):
+                _keep_latest(self._access, event.holder_id, event)
             elif event.type == "account.closed":
                 self._closed.add(event.account_id)
                 if event.erase:
@@ -51,6 +55,8 @@ class AccountRepair:
         for account_id, event in self._pauses.items():
             paused, automatic = event.type == "account.paused", event.actor == "system"
             done["pauses"] += await account_store.set_paused(tx, account_id, paused, event.reason, automatic=automatic)
+        for event in self._access.values():
+            done["access_changes"] += await access.apply_again(tx, event)
         for domain_id, event in self._domains.items():
             if event.type == "domain.transferred" and await store.take_domain(tx, domain_id):
                 await shares_store.end_all(tx, domain_id)

@@ -267,11 +267,13 @@ class AccountEvent(_message.Message):
     LEAKED_FIELD_NUMBER: _builtins.int
     GRANT_ID_FIELD_NUMBER: _builtins.int
     ERASE_FIELD_NUMBER: _builtins.int
+    HOLDER_ID_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
     SUPPRESSION_CHANGES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The same on every copy of the event. Drop an event whose id you have seen."""
     type: _builtins.str
-    """The topic also has `account.closed`, which no webhook gets."""
+    """The topic also has `access.changed`, `account.closed` and `suppressions.changed`, which no webhook gets."""
     account_id: _builtins.str
     actor: _builtins.str
     """Who acted: `operator`, `api_key`, or `system` for what Sendy did by itself."""
@@ -303,6 +305,10 @@ class AccountEvent(_message.Message):
     """For `credits.granted`: the grant's id."""
     erase: _builtins.bool
     """For `account.closed`: whether all its personal data is being erased."""
+    holder_id: _builtins.str
+    """For `access.changed`: the member, operator or admin key."""
+    role: _builtins.str
+    """For `access.changed`: a member's new role. Empty after a removal."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """When the change was made."""
@@ -343,11 +349,13 @@ class AccountEvent(_message.Message):
         leaked: _builtins.bool | None = ...,
         grant_id: _builtins.str | None = ...,
         erase: _builtins.bool | None = ...,
+        holder_id: _builtins.str | None = ...,
+        role: _builtins.str | None = ...,
         suppression_changes: _abc.Iterable[Global___SuppressionChange] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_erase", b"_erase", "_grant_id", b"_grant_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_scope", b"_scope", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "erase", b"erase", "grant_id", b"grant_id", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "scope", b"scope", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_erase", b"_erase", "_grant_id", b"_grant_id", "_holder_id", b"_holder_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_role", b"_role", "_scope", b"_scope", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "erase", b"erase", "grant_id", b"grant_id", "holder_id", b"holder_id", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "role", b"role", "scope", b"scope", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_erase", b"_erase", "_grant_id", b"_grant_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_scope", b"_scope", "account_id", b"account_id", "actor", b"actor", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "erase", b"erase", "grant_id", b"grant_id", "id", b"id", "job_ids", b"job_ids", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "related_job_ids", b"related_job_ids", "scope", b"scope", "suppression_changes", b"suppression_changes", "time", b"time", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_erase", b"_erase", "_grant_id", b"_grant_id", "_holder_id", b"_holder_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_role", b"_role", "_scope", b"_scope", "account_id", b"account_id", "actor", b"actor", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "erase", b"erase", "grant_id", b"grant_id", "holder_id", b"holder_id", "id", b"id", "job_ids", b"job_ids", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "related_job_ids", b"related_job_ids", "role", b"role", "scope", b"scope", "suppression_changes", b"suppression_changes", "time", b"time", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__actor_api_key_id: _TypeAlias = _typing.Literal["actor_api_key_id"]  # noqa: Y015
     _WhichOneofArgType__actor_api_key_id: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id"]  # noqa: Y015
@@ -367,6 +375,8 @@ class AccountEvent(_message.Message):
     _WhichOneofArgType__erase: _TypeAlias = _typing.Literal["_erase", b"_erase"]  # noqa: Y015
     _WhichOneofReturnType__grant_id: _TypeAlias = _typing.Literal["grant_id"]  # noqa: Y015
     _WhichOneofArgType__grant_id: _TypeAlias = _typing.Literal["_grant_id", b"_grant_id"]  # noqa: Y015
+    _WhichOneofReturnType__holder_id: _TypeAlias = _typing.Literal["holder_id"]  # noqa: Y015
+    _WhichOneofArgType__holder_id: _TypeAlias = _typing.Literal["_holder_id", b"_holder_id"]  # noqa: Y015
     _WhichOneofReturnType__leaked: _TypeAlias = _typing.Literal["leaked"]  # noqa: Y015
     _WhichOneofArgType__leaked: _TypeAlias = _typing.Literal["_leaked", b"_leaked"]  # noqa: Y015
     _WhichOneofReturnType__low_at: _TypeAlias = _typing.Literal["low_at"]  # noqa: Y015
@@ -375,6 +385,8 @@ class AccountEvent(_message.Message):
     _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
     _WhichOneofReturnType__reference: _TypeAlias = _typing.Literal["reference"]  # noqa: Y015
     _WhichOneofArgType__reference: _TypeAlias = _typing.Literal["_reference", b"_reference"]  # noqa: Y015
+    _WhichOneofReturnType__role: _TypeAlias = _typing.Literal["role"]  # noqa: Y015
+    _WhichOneofArgType__role: _TypeAlias = _typing.Literal["_role", b"_role"]  # noqa: Y015
     _WhichOneofReturnType__scope: _TypeAlias = _typing.Literal["scope"]  # noqa: Y015
     _WhichOneofArgType__scope: _TypeAlias = _typing.Literal["_scope", b"_scope"]  # noqa: Y015
     @_typing.overload
@@ -396,6 +408,8 @@ class AccountEvent(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__grant_id) -> _WhichOneofReturnType__grant_id | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__holder_id) -> _WhichOneofReturnType__holder_id | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__leaked) -> _WhichOneofReturnType__leaked | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__low_at) -> _WhichOneofReturnType__low_at | None: ...
@@ -403,6 +417,8 @@ class AccountEvent(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reason) -> _WhichOneofReturnType__reason | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reference) -> _WhichOneofReturnType__reference | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__role) -> _WhichOneofReturnType__role | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__scope) -> _WhichOneofReturnType__scope | None: ...
 
