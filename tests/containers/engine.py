@@ -112,9 +112,9 @@ class Engine:
                 stopping.set()
                 if self.inside:
                     checker.join()
-                    self.run("podman", "rm", "--all", "--force", "--time=1")
-                    # Podman at times leaves its DNS server running, and at times does not stop when asked.
-                    self.run("sh", "-c", "kill $(cat /run/containers/networks/aardvark-dns/aardvark.pid) || true")
+                    # Removing can fail part of the way, and then leaves Podman's DNS server running.
+                    dns = "$(cat /run/containers/networks/aardvark-dns/aardvark.pid)"
+                    self.run("sh", "-c", f"podman rm --all --force --time=1 || kill {dns} || true")
                 service.kill()
 
     def _tend(self, stopping):
