@@ -1,5 +1,8 @@
 """The queue of deliveries, worked by hand."""
 
+import asyncio
+from collections import Counter
+from dataclasses import replace
 from ipaddress import ip_network
 
 import pytest
@@ -42,21 +45,32 @@ async def endpoint_with_backlog(db, account_id, url, events):
     return endpoint["id"]
 
 
-def new_worker(db, key):
-    return worker.DeliveryWorker(db, Poster([ip_network("127.0.0.0/8")], None, timeout_seconds=200), key, retry_scale=1)
+@pytest.fixture
+def poster():
+    return Poster([ip_network("127.0.0.0/8")], None, timeout_seconds=200)
+
+
+async def lease(db, already_open=(), limits=worker.LIMITS):
+    by_endpoint, by_account = (Counter(row[name] for row in already_open) for name in ("webhook_id", "account_id"))
+    return await queue_store.lease(db.send_path, by_endpoint, by_account, limits, 600)
+
+
+def outcome(leased, error=""):
+    ending = ("pending", 500, error, 60) if error else ("succeeded", 204, "", None)
+    return queue_store.Outcome(leased["id"], leased["webhook_id"], leased["attempts"], *ending)
 
 
 async def attempts(db, endpoint_id):
     return await db.fetchval("SELECT sum(attempts) FROM deliveries WHERE webhook_id = $1", endpoint_id)
 
 
-async def test_a_wrong_key_uses_no_attempt_and_never_turns_an_endpoint_off(db, receiver):
+async def test_a_wrong_key_uses_no_attempt_and_never_turns_an_endpoint_off(db, poster, receiver):
     endpoint_id = await endpoint_with_backlog(db, new_id(), receiver.url, 1)
     await db.execute("UPDATE endpoints SET failing_since = now() - interval '100 hours'")
     for key in [OTHER_KEY] * 11 + [KEY]:
         assert not receiver.posts
         await db.execute("UPDATE deliveries SET next_attempt_at = now()")
-        working = new_worker(db, key)
+        working = worker.DeliveryWorker(db, poster, key, retry_scale=1)
         await working.run_once()
         await working.finish(200)
     assert await attempts(db, endpoint_id) == 1
@@ -64,12 +78,14 @@ async def test_a_wrong_key_uses_no_attempt_and_never_turns_an_endpoint_off(db, r
     assert await db.fetchval("SELECT enabled AND failing_since IS NULL FROM endpoints")
 
 
-async def test_an_account_cannot_pass_its_share_of_posts_by_replacing_its_hanging_endpoints(db, receiver, monkeypatch):
-    monkeypatch.setattr(worker, "POSTS_PER_ACCOUNT", worker.POSTS_PER_ENDPOINT)
+async def test_an_account_cannot_pass_its_share_of_posts_by_replacing_its_hanging_endpoints(
+    db, poster, receiver, monkeypatch
+):
+    monkeypatch.setattr(worker, "LIMITS", replace(worker.LIMITS, per_account=8))
     greedy = new_id()
     receiver.answering.clear()
 
-    working = new_worker(db, KEY)
+    working = worker.DeliveryWorker(db, poster, KEY, retry_scale=1)
     first = await endpoint_with_backlog(db, greedy, receiver.url, 20)
     await working.run_once()
     await endpoint_store.mark_deleted(db, greedy, first)
@@ -81,6 +97,63 @@ async def test_an_account_cannot_pass_its_share_of_posts_by_replacing_its_hangin
     await working.finish(200)
 
 
+async def test_accounts_take_turns_however_many_endpoints_each_has(db, receiver):
+    large, small = new_id(), new_id()
+    for account_id in (large, large, large, small):
+        await endpoint_with_backlog(db, account_id, receiver.url, 8)
+    leased = await lease(db, limits=replace(worker.LIMITS, shared=12, reserve=0))
+    assert Counter(row["account_id"] for row in leased) == {large: 6, small: 6}
+    assert sorted(Counter(row["webhook_id"] for row in leased).values()) == [2, 2, 2, 6]
+
+
+async def test_posts_that_hang_leave_room_for_another_account_but_not_for_a_failing_endpoint(db, receiver):
+    limits, hanging = replace(worker.LIMITS, shared=20, reserve=20), []
+    for _ in range(12):
+        await endpoint_with_backlog(db, new_id(), receiver.url, 10)
+        hanging += await lease(db, hanging, limits)
+    assert limits.shared < len(hanging) < limits.shared + limits.reserve
+    assert await lease(db, hanging, limits) == []
+
+    failing, working = [await endpoint_with_backlog(db, new_id(), receiver.url, 1) for _ in range(2)]
+    await db.execute("UPDATE endpoints SET failing_since = now() WHERE id = $1", failing)
+    assert [row["webhook_id"] for row in await lease(db, hanging, limits)] == [working]
+
+    for _ in range(12):
+        await endpoint_with_backlog(db, new_id(), receiver.url, 1)
+    assert len(hanging + await lease(db, hanging, limits)) == limits.shared + limits.reserve
+
+
+async def test_replicas_that_lease_at_once_never_get_the_same_delivery(db, receiver):
+    await endpoint_with_backlog(db, new_id(), receiver.url, 200)
+    leased = []
+    while found := [row["id"] for rows in await asyncio.gather(*(lease(db) for _ in range(4))) for row in rows]:
+        leased += found
+    assert len(leased) == len(set(leased)) == 200
+
+
+@pytest.mark.parametrize(
+    ("errors", "failing_hours", "told_hours"),
+    [(("", ""), None, 0), (("no", ""), None, 0), (("", "no"), 0, 0), (("no", "no"), 5, 5)],
+)
+async def test_outcomes_that_are_recorded_together_count_in_order(db, receiver, errors, failing_hours, told_hours):
+    await endpoint_with_backlog(db, new_id(), receiver.url, 2)
+    outcomes = [outcome(row, error) for row, error in zip(await lease(db), errors, strict=True)]
+    await db.execute("UPDATE endpoints SET failing_since = now() - interval '5 hours'")
+    assert [seconds // 3600 for seconds in await queue_store.record(db.send_path, outcomes)] == [told_hours] * 2
+    assert await db.fetchval("SELECT extract(hour FROM now() - failing_since) FROM endpoints") == failing_hours
+    stored = {row["id"]: (row["status"], row["error"]) for row in await db.fetch("SELECT * FROM deliveries")}
+    assert stored == {each.id: (each.status, each.error) for each in outcomes}
+
+
+async def test_a_late_outcome_does_not_overwrite_a_later_attempt(db, receiver):
+    await endpoint_with_backlog(db, new_id(), receiver.url, 1)
+    [first] = await lease(db)
+    await db.execute("UPDATE deliveries SET next_attempt_at = now()")
+    await lease(db)
+    await queue_store.record(db.send_path, [outcome(first)])
+    assert await db.fetchrow("SELECT status, attempts FROM deliveries") == {"status": "pending", "attempts": 2}
+
+
 async def test_an_endpoint_that_is_dropped_during_fan_out_is_no_fault_of_the_event(db):
     gone = queue_store.Fanout(new_id(), "job.queued", new_id(), b"event", [queue_store.Target(new_id(), new_id())])
     assert await queue_store.add(db.send_path, [gone]) == 0
@@ -90,12 +163,17 @@ async def test_a_dead_endpoints_backlog_is_not_read_for_other_work_and_ends_in_t
     url, page = "http://127.0.0.1:9/", Page(HIGHEST_ID, 50)
     owner = new_id()
 
-    await queue_store.lease(db.send_path, {}, [], 8, 500, 60)  # plans it while the tables are empty
+    await lease(db)  # plans both while the tables are empty
+    await queue_store.record(db.send_path, [])
     small = await endpoint_with_backlog(db, owner, url, 2)
     dead = await endpoint_with_backlog(db, new_id(), url, 5000)
     await db.execute("ANALYZE")
+    failures = [
+        outcome(row, "no") for row in await db.fetch("SELECT id, webhook_id, 1 AS attempts FROM deliveries LIMIT 10")
+    ]
     for pool, query, expected in (
-        (db.send_path, lambda tx: queue_store.lease(tx, {}, [], 8, 500, 60), 10),
+        (db.send_path, lambda tx: queue_store.lease(tx, {}, {}, worker.LIMITS, 60), 10),
+        (db.send_path, lambda tx: queue_store.record(tx, failures), 10),
         (db, lambda tx: delivery_store.list_page(tx, small, "", page), 2),
         (db, lambda tx: delivery_store.list_page(tx, dead, "", page), 51),
         (db, lambda tx: delivery_store.list_page(tx, dead, "failed", page), 0),

@@ -1,7 +1,9 @@
 """The statements that run for every event or post: queue deliveries, lease them, and record what happened."""
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from sendy_common.db.database import Queries, Row, records
 
@@ -19,6 +21,27 @@ class Fanout:
     job_id: str | None
     event: bytes
     targets: list[Target]
+
+
+@dataclass
+class Limits:
+    """How many posts a replica may have open."""
+
+    per_endpoint: int
+    per_account: int
+    shared: int
+    reserve: int  # on top of `shared`: an account's nth open post may use 1/n of it
+
+
+@dataclass
+class Outcome:
+    id: str  # of the delivery
+    webhook_id: str
+    attempts: int
+    status: str
+    response_status: int
+    error: str
+    delay_seconds: float | None
 
 
 async def list_enabled_endpoints(db: Queries, account_ids: Iterable[str]) -> list[Row]:
@@ -47,13 +70,15 @@ async def add(db: Queries, fanouts: Iterable[Fanout]) -> int:
 
 async def lease(
     db: Queries,
-    in_flight: Mapping[str, int],
-    full_account_ids: list[str],
-    per_endpoint: int,
-    total: int,
+    open_by_endpoint: Mapping[str, int],
+    open_by_account: Mapping[str, int],
+    limits: Limits,
     lease_seconds: float,
 ) -> list[Row]:
-    """Starts an attempt at due deliveries. A failing endpoint gets one at a time, and the last of the room."""
+    """Starts an attempt at due deliveries. Accounts take turns, and so do the endpoints of each.
+
+    A failing endpoint gets one post at a time, the last of the shared room, and none of the reserve.
+    """
     return await db.fetch(
         """
         -- The endpoints that have pending deliveries, at one index probe each however long their backlogs are.
@@ -67,25 +92,42 @@ async def lease(
                 ORDER BY webhook_id, next_attempt_at LIMIT 1
             ) n
         ),
-        due AS (
-            SELECT d.id FROM waiting w
+        candidates AS (
+            SELECT d.id, d.next_attempt_at, e.failing, e.account_open + row_number() OVER (
+                PARTITION BY e.account_id ORDER BY e.failing, e.open + d.place, d.next_attempt_at
+            ) AS turn
+            FROM waiting w
             CROSS JOIN LATERAL (
-                SELECT failing_since IS NOT NULL AS failing,
-                    coalesce(($2::int[])[array_position($1::uuid[], id)], 0) AS busy
-                FROM endpoints WHERE id = w.webhook_id AND enabled AND account_id <> ALL($3::uuid[]) LIMIT 1
+                SELECT account_id, failing_since IS NOT NULL AS failing,
+                    coalesce(($1::jsonb ->> id::text)::int, 0) AS open,
+                    coalesce(($2::jsonb ->> account_id::text)::int, 0) AS account_open
+                FROM endpoints WHERE id = w.webhook_id AND enabled LIMIT 1
             ) e
             CROSS JOIN LATERAL (
-                SELECT id, next_attempt_at FROM deliveries
-                WHERE webhook_id = w.webhook_id AND next_attempt_at <= now()
-                ORDER BY next_attempt_at LIMIT greatest(0, CASE WHEN e.failing THEN 1 ELSE $4::int END - e.busy)
-                FOR UPDATE SKIP LOCKED
+                SELECT id, next_attempt_at, row_number() OVER (ORDER BY next_attempt_at) AS place FROM (
+                    SELECT id, next_attempt_at FROM deliveries
+                    WHERE webhook_id = w.webhook_id AND next_attempt_at <= now()
+                    ORDER BY next_attempt_at LIMIT greatest(0, least(
+                        CASE WHEN e.failing THEN 1 ELSE $3::int END - e.open, $5::int + $6::int / (e.account_open + 1)
+                    ))
+                ) oldest
             ) d
             WHERE w.next_attempt_at <= now()
-            ORDER BY e.failing, e.busy, d.next_attempt_at LIMIT $5::int
+        ),
+        in_turn AS (
+            SELECT id, failing, turn, row_number() OVER (ORDER BY failing, turn, next_attempt_at) AS place
+            FROM candidates WHERE turn <= $4::int
+        ),
+        due AS (
+            SELECT d.id FROM in_turn t CROSS JOIN LATERAL (
+                SELECT id, next_attempt_at FROM deliveries WHERE id = t.id LIMIT 1 FOR UPDATE SKIP LOCKED
+            ) d
+            WHERE t.place <= $5::int + CASE WHEN t.failing THEN 0 ELSE $6::int / t.turn END
+                AND d.next_attempt_at <= now()  -- another replica may have leased it meanwhile
         ),
         leased AS (
             UPDATE deliveries SET attempts = attempts + 1, last_attempt_at = now(),
-                next_attempt_at = now() + make_interval(secs => $6::float8)
+                next_attempt_at = now() + make_interval(secs => $7::float8)
             WHERE id = ANY(ARRAY(SELECT id FROM due))
             RETURNING id, webhook_id, event_type, job_id, event, attempts
         )
@@ -99,47 +141,49 @@ async def lease(
             FROM endpoints WHERE id = l.webhook_id LIMIT 1
         ) e
         """,
-        list(in_flight),
-        list(in_flight.values()),
-        full_account_ids,
-        per_endpoint,
-        total,
+        json.dumps(open_by_endpoint),
+        json.dumps(open_by_account),
+        limits.per_endpoint,
+        limits.per_account,
+        limits.shared - sum(open_by_account.values()),
+        limits.reserve,
         lease_seconds,
     )
 
 
-async def finish_attempt(
-    db: Queries, leased: Row, status: str, response_status: int, error: str, delay_seconds: float | None
-) -> None:
-    """Does nothing if a later attempt has started."""
-    await db.execute(
+async def record(db: Queries, outcomes: Sequence[Outcome]) -> list[float]:
+    """Takes attempts in the order that they ended. Returns for how many seconds each one's endpoint has been failing.
+
+    A delivery is left alone if a later attempt at it has started.
+    """
+    last_failed = {each.webhook_id: bool(each.error) for each in outcomes}
+    succeeded = {each.webhook_id for each in outcomes if not each.error}
+    # Both lists are sorted, so that rows are locked in the order that other replicas and erasures use.
+    rows = await db.fetch(
         """
-        UPDATE deliveries SET status = $3, response_status = $4, error = $5,
-            next_attempt_at = now() + make_interval(secs => $6::float8)
-        WHERE id = $1 AND attempts = $2
+        WITH outcomes AS (
+            SELECT * FROM json_to_recordset($1)
+                AS (id uuid, attempts int, status text, response_status int, error text, delay_seconds float8)
+        ),
+        recorded AS (
+            UPDATE deliveries d SET status = o.status, response_status = o.response_status, error = o.error,
+                next_attempt_at = now() + make_interval(secs => o.delay_seconds)
+            FROM outcomes o WHERE d.id = ANY(ARRAY(SELECT id FROM outcomes)) AND d.id = o.id AND d.attempts = o.attempts
+        ),
+        posted_to AS (SELECT * FROM json_to_recordset($2) AS (id uuid, any_succeeded boolean, last_failed boolean)),
+        noted AS (
+            UPDATE endpoints e SET failing_since = CASE WHEN p.last_failed THEN now() END
+            FROM posted_to p WHERE e.id = ANY(ARRAY(SELECT id FROM posted_to)) AND e.id = p.id
+                AND CASE WHEN e.failing_since IS NULL THEN p.last_failed ELSE p.any_succeeded END
+        )
+        SELECT id, (SELECT extract(epoch FROM now() - failing_since) FROM endpoints WHERE id = p.id) AS seconds
+        FROM posted_to p WHERE NOT any_succeeded
         """,
-        leased["id"],
-        leased["attempts"],
-        status,
-        response_status,
-        error,
-        delay_seconds,
+        records(sorted(outcomes, key=attrgetter("id"))),
+        records(
+            {"id": webhook_id, "any_succeeded": webhook_id in succeeded, "last_failed": failed}
+            for webhook_id, failed in sorted(last_failed.items())
+        ),
     )
-
-
-async def note_success(db: Queries, endpoint_id: str) -> None:
-    await db.execute(
-        "UPDATE endpoints SET failing_since = NULL WHERE id = $1 AND failing_since IS NOT NULL", endpoint_id
-    )
-
-
-async def note_failure(db: Queries, endpoint_id: str) -> float:
-    """Returns for how many seconds the endpoint has been failing."""
-    seconds = await db.fetchval(
-        """
-        WITH first AS (UPDATE endpoints SET failing_since = now() WHERE id = $1 AND failing_since IS NULL)
-        SELECT extract(epoch FROM now() - failing_since) FROM endpoints WHERE id = $1
-        """,
-        endpoint_id,
-    )
-    return float(seconds or 0)
+    failing_seconds = {row["id"]: float(row["seconds"] or 0) for row in rows}
+    return [failing_seconds.get(each.webhook_id, 0) for each in outcomes]

@@ -1,11 +1,11 @@
-"""Works through the queue, with a lane for each endpoint so that a slow one holds up only itself."""
+"""Works through the queue, with limits for each endpoint and account so that a slow one holds up only itself."""
 
 import asyncio
 import collections
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from http import HTTPStatus
 
 import httpx
@@ -17,11 +17,13 @@ from sendy_common.db.database import Database, Row
 from sendy_common.errors import is_unavailable
 from sendy_common.events.erasing import blanked
 from sendy_common.events.topics import ACCOUNT_EVENT_TYPES
+from sendy_common.fairness.batcher import Batcher
 from sendy_common.rpc.process import Process
 from sendy_common.runtime.logs import log
 from sendy_common.secrets.sealing import Sealer
 from sendy_webhooks.deliveries import delivery_store, messages, queue_store
 from sendy_webhooks.deliveries.posting import Poster, Reply
+from sendy_webhooks.deliveries.queue_store import Limits, Outcome
 from sendy_webhooks.deliveries.schedule import DISABLE_AFTER_SECONDS, retry_delay_seconds
 from sendy_webhooks.endpoints import endpoint_store
 
@@ -31,24 +33,15 @@ PUT_OFF = Counter("sendy_webhook_posts_put_off", "Posts that Sendy could not sig
 IN_FLIGHT = Gauge("sendy_webhook_posts_in_flight", "Posts that are waiting for a reply.")
 POST_SECONDS = Histogram("sendy_webhook_post_seconds", "Time for one post.", buckets=(0.025, 0.1, 0.25, 1, 5, 15))
 
-# These three are for each replica.
-POSTS_PER_ENDPOINT = 8
-POSTS_PER_ACCOUNT = 80  # with that many it starts no more; posts to endpoints that it has deleted count too
-MAX_POSTS = 500
+# Posts that hang can fill the shared room until their deadline. The reserve lets other accounts post meanwhile.
+LIMITS = Limits(per_endpoint=8, per_account=80, shared=500, reserve=500)
 POLL_SECONDS = 1
 LEASE_MARGIN_SECONDS = 5
-IDLE_LANE_SECONDS = 2
+REGROUP_SECONDS = 0.01  # posts that end together are recorded together, and replaced by one lease
+IDLE_CONNECTION_SECONDS = 2
 STOP_SECONDS = 5
 OWN_FAULT_DELAY = timedelta(minutes=1)
 UNEXPECTED = "Sendy met an unexpected fault, which is in its log."
-
-
-@dataclass
-class Lane:
-    account_id: str
-    connections: httpx.AsyncHTTPTransport
-    in_flight: int = 0
-    last_used: float = 0
 
 
 class DeliveryWorker:
@@ -57,8 +50,10 @@ class DeliveryWorker:
         self._poster = poster
         self._sealer = sealer
         self._retry_scale = retry_scale
-        self._lanes: dict[str, Lane] = {}
-        self._attempts: set[asyncio.Task[None]] = set()
+        self._outcomes = Batcher(partial(queue_store.record, db.send_path), regroup_seconds=REGROUP_SECONDS)
+        self._attempts: dict[asyncio.Task[None], Row] = {}
+        self._connections: dict[str, httpx.AsyncHTTPTransport] = {}  # by endpoint
+        self._last_used: dict[str, float] = {}
         self._wake: Callable[[], None] = lambda: None
         IN_FLIGHT.set_function(lambda: len(self._attempts))
 
@@ -74,28 +69,27 @@ class DeliveryWorker:
         return self._wake
 
     async def run_once(self) -> None:
-        in_flight = {webhook_id: lane.in_flight for webhook_id, lane in self._lanes.items() if lane.in_flight}
-        room = MAX_POSTS - sum(in_flight.values())
+        by_endpoint = collections.Counter(delivery["webhook_id"] for delivery in self._attempts.values())
+        by_account = collections.Counter(delivery["account_id"] for delivery in self._attempts.values())
         lease_seconds = self._poster.timeout_seconds + LEASE_MARGIN_SECONDS
-        full = self._full_accounts()
-        for delivery in await queue_store.lease(
-            self._db.send_path, in_flight, full, POSTS_PER_ENDPOINT, room, lease_seconds
-        ):
-            lane = self._lanes.get(delivery["webhook_id"]) or Lane(delivery["account_id"], self._poster.connections())
-            self._lanes[delivery["webhook_id"]] = lane
-            lane.in_flight += 1
-            attempt = asyncio.create_task(self._attempt(lane, delivery))
-            self._attempts.add(attempt)
-            attempt.add_done_callback(self._attempts.discard)
-        for webhook_id, lane in list(self._lanes.items()):
-            if not lane.in_flight and time.monotonic() - lane.last_used > IDLE_LANE_SECONDS:
-                await self._lanes.pop(webhook_id).connections.aclose()
+        for delivery in await queue_store.lease(self._db.send_path, by_endpoint, by_account, LIMITS, lease_seconds):
+            if delivery["webhook_id"] not in self._connections:
+                self._connections[delivery["webhook_id"]] = self._poster.connections()
+            attempt = asyncio.create_task(self._attempt(delivery))
+            self._attempts[attempt] = delivery
+            attempt.add_done_callback(self._make_room)
+        await self._close_idle_connections()
 
-    def _full_accounts(self) -> list[str]:
-        posts: collections.Counter[str] = collections.Counter()
-        for lane in self._lanes.values():
-            posts[lane.account_id] += lane.in_flight
-        return [account_id for account_id, count in posts.items() if count >= POSTS_PER_ACCOUNT]
+    async def _close_idle_connections(self) -> None:
+        self._last_used |= {delivery["webhook_id"]: time.monotonic() for delivery in self._attempts.values()}
+        for webhook_id, last_used in list(self._last_used.items()):
+            if time.monotonic() - last_used > IDLE_CONNECTION_SECONDS:
+                del self._last_used[webhook_id]
+                await self._connections.pop(webhook_id).aclose()
+
+    def _make_room(self, attempt: asyncio.Task[None]) -> None:
+        del self._attempts[attempt]
+        self._wake()
 
     async def finish(self, within_seconds: float) -> None:
         """What is cut short is posted again when its lease ends."""
@@ -104,24 +98,20 @@ class DeliveryWorker:
         for attempt in self._attempts:
             attempt.cancel()
 
-    async def _attempt(self, lane: Lane, delivery: Row) -> None:
+    async def _attempt(self, delivery: Row) -> None:
         try:
-            await self._deliver(lane, delivery)
+            await self._deliver(delivery)
         except Exception as error:
             if not is_unavailable(error):
                 log.error("attempt not recorded", delivery_id=delivery["id"], exc_info=error)
-        finally:
-            lane.in_flight -= 1
-            lane.last_used = time.monotonic()
-            self._wake()
 
-    async def _deliver(self, lane: Lane, delivery: Row) -> None:
+    async def _deliver(self, delivery: Row) -> None:
         try:
             body, headers = self._signed(delivery)
         except Exception as error:
             await self._put_off(delivery, error)
         else:
-            await self._record(delivery, await self._post(lane, delivery, body, headers))
+            await self._record(delivery, await self._post(delivery, body, headers))
 
     def _signed(self, delivery: Row) -> tuple[bytes, dict[str, str]]:
         kind = AccountEvent if delivery["event_type"] in (*ACCOUNT_EVENT_TYPES, messages.TEST_TYPE) else JobEvent
@@ -141,10 +131,11 @@ class DeliveryWorker:
         PUT_OFF.inc()
         await delivery_store.give_back_attempt(self._db, delivery, UNEXPECTED, OWN_FAULT_DELAY * self._retry_scale)
 
-    async def _post(self, lane: Lane, delivery: Row, body: bytes, headers: dict[str, str]) -> Reply:
+    async def _post(self, delivery: Row, body: bytes, headers: dict[str, str]) -> Reply:
         try:
             with POST_SECONDS.time():
-                return await self._poster.post(lane.connections, delivery["url"], headers, body)
+                connections = self._connections[delivery["webhook_id"]]
+                return await self._poster.post(connections, delivery["url"], headers, body)
         except Exception as error:
             # The endpoint's URL or its reply may be the cause, so this counts as its failure.
             log.error("post failed unexpectedly", delivery_id=delivery["id"], exc_info=error)
@@ -154,15 +145,16 @@ class DeliveryWorker:
         if reply.error:
             delay = retry_delay_seconds(delivery["attempts"], reply.retry_after_seconds, self._retry_scale)
             status = "failed" if delay is None else "pending"
-            await self._judge_endpoint(delivery["webhook_id"], reply)
         else:
             delay, status = None, "succeeded"
-            await queue_store.note_success(self._db.send_path, delivery["webhook_id"])
         ATTEMPTS.labels(status).inc()
-        await queue_store.finish_attempt(self._db.send_path, delivery, status, reply.status, reply.error, delay)
+        webhook_id = delivery["webhook_id"]
+        outcome = Outcome(delivery["id"], webhook_id, delivery["attempts"], status, reply.status, reply.error, delay)
+        failing_seconds = await self._outcomes.submit(outcome)
+        if reply.error:
+            await self._judge_endpoint(webhook_id, reply, failing_seconds)
 
-    async def _judge_endpoint(self, webhook_id: str, failure: Reply) -> None:
-        failing_seconds = await queue_store.note_failure(self._db.send_path, webhook_id)
+    async def _judge_endpoint(self, webhook_id: str, failure: Reply, failing_seconds: float) -> None:
         if failure.status == HTTPStatus.GONE:
             reason = "It answered 410 Gone."
         elif failing_seconds > DISABLE_AFTER_SECONDS * self._retry_scale:
