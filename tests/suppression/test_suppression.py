@@ -59,9 +59,16 @@ def test_a_refused_address_is_blocked_alone_and_in_any_letter_case(account, prov
     account.wait_for_credits(99)
 
 
-@pytest.mark.parametrize("reply", ["550 5.7.1 Rejected by policy", "554 5.6.0 Bad content", "552 5.2.2 Mailbox full"])
-def test_other_refusals_block_nothing(account, provider, reply):
-    account.wait(account.send_job(to=provider.script(unique_address(), Step(rcpt=reply))), "failed")
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [
+        ("550 5.7.1 Rejected by policy", "accepted"),  # unclear, so it is tried again
+        ("554 5.6.0 Bad content", "failed"),
+        ("552 5.2.2 Mailbox full", "failed"),
+    ],
+)
+def test_other_refusals_block_nothing(account, provider, reply, status):
+    account.wait(account.send_job(to=provider.script(unique_address(), Step(rcpt=reply))), status)
     assert account.suppressed() == {}
 
 
