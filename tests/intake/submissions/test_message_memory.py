@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from sendy.intake.v1.emails_pb2 import SendEmailRequest
 from sendy.intake.v1.internal_pb2 import MimeSubmission
+from sendy_common.errors import SendyError
 from sendy_common.mail.headers import read_head
 from sendy_common.mail.slicing import SLICE_BYTES
 from sendy_common.mail.transport import make_sendable
@@ -19,7 +20,7 @@ from sendy_intake.submissions.parsed_email import parse_email
 from tests.support import costly
 
 # Tracing is slow, so the messages are small, and what is held for one slice shows.
-SIZE = 200_000
+SIZE = 150_000
 WORKING_BYTES = 32 * SLICE_BYTES
 UNITS = st.lists(st.sampled_from([b"\r\n", b"\n", b"\r", b" ", b"\t", b".", b"\0", b"a", b"=", b"\xe9"]), min_size=1)
 
@@ -44,6 +45,11 @@ def check_drafting(message):
 @pytest.mark.parametrize("shape", costly.SHAPES)
 def test_drafting_a_costly_message(shape):
     check_drafting(costly.SHAPES[shape](SIZE))
+
+
+def test_too_many_content_ids_are_refused():
+    with pytest.raises(SendyError, match="10000 Content-IDs"):
+        check_drafting(costly.SHAPES["content ids"](2 * SIZE))
 
 
 @settings(max_examples=15)
