@@ -1,10 +1,13 @@
 """Posting, against servers of the test's own on loopback."""
 
 import asyncio
+import errno
+import socket
 import socketserver
 import ssl
 import threading
 import time
+from contextlib import closing, suppress
 from ipaddress import ip_network
 
 import dns.message
@@ -13,7 +16,8 @@ import dns.rrset
 import pytest
 
 from sendy_deploy.certificates import write_self_signed
-from sendy_webhooks.deliveries.posting import Poster, Reply
+from sendy_webhooks.deliveries import posting
+from sendy_webhooks.deliveries.posting import MAX_REPLY_BYTES, Poster, Reply
 from sendy_webhooks.deliveries.schedule import retry_delay_seconds
 from tests.support.webhook_receiver import Receiver
 
@@ -32,14 +36,13 @@ class EveryNameIsLoopback(socketserver.BaseRequestHandler):
 
 @pytest.fixture
 def post():
-    async def send(url, allowed, timeout_seconds):
-        poster = Poster(allowed, f"127.0.0.1:{names.server_address[1]}", timeout_seconds)
-        async with poster.connections() as connections:
-            return await poster.post(connections, url, {}, b"{}")
+    async def send(url, allowed=LOOPBACK, timeout_seconds=30, times=1):
+        async with Poster(allowed, f"127.0.0.1:{names.server_address[1]}", timeout_seconds) as poster:
+            return [await poster.post(url, {}, b"{}") for _ in range(times)][-1]
 
     with socketserver.UDPServer(("127.0.0.1", 0), EveryNameIsLoopback) as names:
         threading.Thread(target=names.serve_forever, args=(0.02,), daemon=True).start()
-        yield lambda url, allowed=LOOPBACK, timeout_seconds=30: asyncio.run(send(url, allowed, timeout_seconds))
+        yield lambda url, **options: asyncio.run(send(url, **options))
         names.shutdown()
 
 
@@ -55,7 +58,40 @@ def test_a_host_that_leads_to_a_private_address_is_reached_only_if_allowed(post,
     assert "not a public address" in post(url, allowed=[]).error
     assert receiver.posts == []
     assert post(url) == Reply(204)
-    assert receiver.posts[0].headers["host"] == f"{host}:{receiver.port}"
+    assert receiver.posts[0].headers["Host"] == f"{host}:{receiver.port}"
+
+
+@pytest.mark.parametrize("host", ["[::ffff:127.0.0.1]", "[::1]", "2130706433", "127.1", "127.0.0.1.", "0x7f.1"])
+def test_no_spelling_of_an_address_gets_past_the_check(post, receiver, host):
+    assert "not a public address" in post(f"http://{host}:{receiver.port}/", allowed=[]).error
+    assert receiver.posts == []
+
+
+def test_a_url_keeps_its_escapes_and_gets_those_that_it_lacks(post, receiver):
+    assert post(f"HTTP://Bücher.test:{receiver.port}/a b/%7e?sig=a%2Fb%3a&c=ü#d") == Reply(204)
+    [sent] = receiver.posts
+    assert sent.path == "/a%20b/%7e?sig=a%2Fb%3a&c=%C3%BC"
+    assert sent.headers["Host"] == f"xn--bcher-kva.test:{receiver.port}"
+
+
+def test_no_cookie_is_kept_and_no_compression_is_asked_for(post, receiver):
+    receiver.reply_headers = {"Set-Cookie": "session=1"}
+    assert post(f"http://hooks.test:{receiver.port}/", times=2) == Reply(204)
+    assert not {"cookie", "accept-encoding"} & {name.lower() for name in receiver.posts[1].headers}
+
+
+def test_a_long_header_in_a_reply_is_taken_but_not_a_huge_one(post, receiver):
+    receiver.reply_headers = {"Content-Security-Policy": "x" * 12_000}
+    assert post(receiver.url) == Reply(204)
+    receiver.reply_headers = {"Content-Security-Policy": "x" * 200_000}
+    assert "without an HTTP reply" in post(receiver.url).error
+
+
+def test_a_refused_connection_is_reported_with_its_cause(post):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        error = post(f"http://hooks.test:{not_listening.getsockname()[1]}/").error
+    assert error.startswith(f"Could not connect to hooks.test: [Errno {errno.ECONNREFUSED}]")
 
 
 def test_neither_a_redirect_nor_a_proxy_is_followed(post, receiver, monkeypatch):
@@ -87,6 +123,7 @@ def test_silence_ends_at_the_deadline(post, receiver):
 
 def test_an_endless_reply_is_cut_off_and_its_status_counts(post, receiver):
     receiver.status, receiver.endless_body = 200, True
+    receiver.reply_headers = {"Content-Encoding": "gzip"}  # untrue, and no matter
     assert post(receiver.url) == Reply(200)
 
 
@@ -101,6 +138,29 @@ def test_retry_after_may_be_a_date_in_any_of_the_three_forms(post, receiver, spe
 def test_a_retry_after_that_is_past_or_unreadable_is_ignored(post, receiver, value):
     receiver.status, receiver.reply_headers = 503, {"Retry-After": value}
     assert post(receiver.url) == Reply(503, "The endpoint answered 503.", 0)
+
+
+@pytest.mark.anyio
+async def test_a_connection_is_used_again_until_the_endpoint_sends_too_much_between_posts(monkeypatch):
+    monkeypatch.setattr(posting, "IDLE_CONNECTION_SECONDS", 600)
+    body = bytes(MAX_REPLY_BYTES // 2)
+    reply = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)
+    connections, hung_up = [], asyncio.Event()
+
+    async def answer(reader, writer):
+        connections.append(writer)
+        with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError):
+            while await reader.readuntil(b"{}"):
+                writer.write(reply)
+        hung_up.set()
+
+    monkeypatch.setattr(posting, "REPLY_BODY_SECONDS", 30)
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server, Poster(LOOPBACK, None, 30) as poster:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/"
+        assert [await poster.post(url, {}, b"{}") for _ in range(3)] == [Reply(200)] * 3
+        [connection] = connections
+        connection.write(reply * 3)
+        await asyncio.wait_for(hung_up.wait(), 30)
 
 
 def test_retries_follow_the_standard_schedule():

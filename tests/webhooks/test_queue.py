@@ -46,8 +46,9 @@ async def endpoint_with_backlog(db, account_id, url, events):
 
 
 @pytest.fixture
-def poster():
-    return Poster([ip_network("127.0.0.0/8")], None, timeout_seconds=200)
+async def poster():
+    async with Poster([ip_network("127.0.0.0/8")], None, timeout_seconds=200) as opened:
+        yield opened
 
 
 async def lease(db, already_open=(), limits=worker.LIMITS):

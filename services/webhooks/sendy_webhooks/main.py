@@ -33,6 +33,7 @@ async def start(process: Process, settings: Settings) -> None:
     await check_secret_key(process, secrets, partial(endpoint_store.sample_sealed_secrets, db), "webhook secrets")
 
     poster = Poster(allowed, settings.dns_server, settings.webhook_timeout_seconds)
+    await process.exits.enter_async_context(poster)
     erasures = erasure.CatchUp(db, ErasureLogServiceStub(intake))
     process.chore("erasures", erasures.run_once, every_seconds=2)
     # The database may have been restored, with deliveries to people who have been erased since.

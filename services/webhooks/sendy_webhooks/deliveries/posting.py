@@ -4,23 +4,23 @@ import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import cached_property
-from ipaddress import ip_address
-from typing import NamedTuple
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, Self
 
-import dns.asyncresolver
-import dns.exception
-import dns.resolver
+import aiohttp
 import httpx
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.http import HttpProcessingError
+from yarl import URL
 
 from sendy_common.fields import storable
-from sendy_common.runtime.settings import split_host_port
-from sendy_webhooks.endpoints.destinations import NOT_PUBLIC, Address, Networks, fixed_addresses, may_reach
+from sendy_webhooks.deliveries.resolving import CheckingResolver, Unreachable
+from sendy_webhooks.endpoints.destinations import Networks
 
-# The reply's body is read only so that the connection can be used again.
-MAX_REPLY_BYTES = 64 * 1024
+MAX_REPLY_BYTES = 64 * 1024  # with its headers
 REPLY_BODY_SECONDS = 1
 CONNECT_SECONDS = 5
+IDLE_CONNECTION_SECONDS = 2
 
 
 class Reply(NamedTuple):
@@ -29,101 +29,93 @@ class Reply(NamedTuple):
     retry_after_seconds: int = 0
 
 
-class Unreachable(Exception):
-    """Its text is for the endpoint's owner."""
+class _BoundedReplies(ResponseHandler):
+    """Hangs up on a reply that is too long. aiohttp alone keeps all that an endpoint sends, even between posts."""
+
+    _bytes_left = MAX_REPLY_BYTES
+
+    def set_response_params(self, **params: Any) -> None:
+        """Called at the start of each post."""
+        self._bytes_left = MAX_REPLY_BYTES
+        super().set_response_params(**params)
+
+    def data_received(self, data: bytes) -> None:
+        taken = data[: self._bytes_left]
+        self._bytes_left -= len(taken)
+        super().data_received(taken)
+        if not self._bytes_left and self.transport:
+            self.transport.abort()
 
 
 class Poster:
     def __init__(self, allowed: Networks, dns_server: str | None, timeout_seconds: float) -> None:
         self.timeout_seconds = timeout_seconds
-        self._allowed = allowed
-        self._tls = httpx.create_ssl_context()
-        self._dns_server = dns_server
+        self._resolver = CheckingResolver(allowed, dns_server)
+        connector = aiohttp.TCPConnector(
+            resolver=self._resolver,
+            use_dns_cache=False,  # the resolver has one that heeds each record's lifetime
+            ssl=httpx.create_ssl_context(),  # Mozilla's CA list, or SSL_CERT_FILE
+            limit=0,  # the worker decides how many posts are open
+            keepalive_timeout=IDLE_CONNECTION_SECONDS,
+        )
+        # aiohttp has no public way to choose the protocol.
+        connector._factory = partial(_BoundedReplies, loop=asyncio.get_running_loop())  # type: ignore[assignment]
+        self._session = aiohttp.ClientSession(
+            connector=connector,
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+            trust_env=False,  # no proxy
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            skip_auto_headers=("accept-encoding",),
+            max_field_size=MAX_REPLY_BYTES,
+        )
 
-    @cached_property
-    def _resolver(self) -> dns.asyncresolver.Resolver:
-        """Not getaddrinfo: that runs on a few threads, which one slow name server could occupy.
+    async def __aenter__(self) -> Self:
+        return self
 
-        Made on first use, so that the service starts on a machine with no name server.
-        """
-        resolver = dns.asyncresolver.Resolver(configure=self._dns_server is None)
-        resolver.cache = dns.resolver.LRUCache(10_000)
-        if self._dns_server:
-            host, resolver.port = split_host_port(self._dns_server)
-            resolver.nameservers = [host]
-        return resolver
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
 
-    def connections(self) -> httpx.AsyncHTTPTransport:
-        """For one endpoint only, since it pools by address and a certificate is checked for one name.
-
-        Unlike a client, a bare transport follows no redirect, keeps no cookie and takes no proxy.
-        """
-        return httpx.AsyncHTTPTransport(verify=self._tls)
-
-    async def post(
-        self, connections: httpx.AsyncHTTPTransport, url: str, headers: dict[str, str], body: bytes
-    ) -> Reply:
+    async def post(self, url: str, headers: dict[str, str], body: bytes) -> Reply:
+        target = _parsed(url)
+        host = target.raw_host or ""
         try:
+            self._resolver.check_literal(host)
             async with asyncio.timeout(self.timeout_seconds):
-                response = await self._send(connections, httpx.URL(url), headers, body)
-        except TimeoutError:
-            return Reply(error=f"No reply within {self.timeout_seconds:g} s.")
+                response = await self._session.post(target, headers=headers, data=body, allow_redirects=False)
         except Unreachable as error:
             return Reply(error=storable(str(error), 300))
-        except httpx.TransportError as error:
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            cause = str(error.__cause__ or "") or "no answer"
+            return Reply(error=storable(f"Could not connect to {host}: {cause}", 300))
+        except TimeoutError:
+            return Reply(error=f"No reply within {self.timeout_seconds:g} s.")
+        except aiohttp.ClientError as error:
             return Reply(error=f"The connection ended without an HTTP reply ({type(error).__name__}).")
-        await _discard_body(response)
+        async with response:
+            await _discard_body(response)
         return _reply(response)
 
-    async def _send(
-        self, connections: httpx.AsyncHTTPTransport, url: httpx.URL, headers: dict[str, str], body: bytes
-    ) -> httpx.Response:
-        host = url.raw_host.decode()
-        problem = f"{host} {NOT_PUBLIC}"
-        for address in fixed_addresses(host) or await self._look_up(host):
-            if not may_reach(address, self._allowed):
-                continue
-            # The request names the checked address itself, so no second look-up can swap in another.
-            request = httpx.Request(
-                "POST",
-                url.copy_with(host=str(address)),
-                headers={"host": url.netloc.decode(), **headers},
-                content=body,
-                extensions={"sni_hostname": host.rstrip("."), "timeout": {"connect": CONNECT_SECONDS}},
-            )
-            try:
-                return await connections.handle_async_request(request)
-            except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-                problem = f"Could not connect to {host}: {str(error) or 'no answer'}"
-        raise Unreachable(problem)
 
-    async def _look_up(self, host: str) -> list[Address]:
-        try:
-            answers = await self._resolver.resolve_name(host, search=True)
-        except (dns.resolver.NXDOMAIN, dns.resolver.NoAnswer):
-            raise Unreachable(f"{host} has no address in DNS.") from None
-        except dns.exception.DNSException:
-            raise Unreachable(f"DNS gave no answer for {host}.") from None
-        return sorted(map(ip_address, answers.addresses()), key=lambda address: address.version)
+@lru_cache(maxsize=1000)
+def _parsed(url: str) -> URL:
+    """Read by the parser that checked it. yarl's own would also rewrite escapes, which breaks a signed query."""
+    return URL(str(httpx.URL(url)), encoded=True)
 
 
-async def _discard_body(response: httpx.Response) -> None:
-    try:
-        with suppress(TimeoutError, httpx.TransportError):
-            async with asyncio.timeout(REPLY_BODY_SECONDS):
-                async for _ in response.aiter_raw():
-                    if response.num_bytes_downloaded > MAX_REPLY_BYTES:
-                        break
-    finally:
-        await response.aclose()
+async def _discard_body(response: aiohttp.ClientResponse) -> None:
+    """It is read only so that the connection can be used again."""
+    with suppress(TimeoutError, aiohttp.ClientError, HttpProcessingError):
+        async with asyncio.timeout(REPLY_BODY_SECONDS):
+            await response.read()
 
 
-def _reply(response: httpx.Response) -> Reply:
-    if response.is_success:
-        return Reply(response.status_code)
-    advice = " Redirects are not followed." if response.is_redirect else ""
+def _reply(response: aiohttp.ClientResponse) -> Reply:
+    if 200 <= response.status < 300:
+        return Reply(response.status)
+    advice = " Redirects are not followed." if 300 <= response.status < 400 else ""
     wait_seconds = _seconds_to_wait(response.headers.get("retry-after", ""))
-    return Reply(response.status_code, f"The endpoint answered {response.status_code}.{advice}", wait_seconds)
+    return Reply(response.status, f"The endpoint answered {response.status}.{advice}", wait_seconds)
 
 
 def _seconds_to_wait(retry_after: str) -> int:

@@ -2,13 +2,11 @@
 
 import asyncio
 import collections
-import time
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from http import HTTPStatus
 
-import httpx
 from cryptography.fernet import InvalidToken
 from prometheus_client import Counter, Gauge, Histogram
 
@@ -38,7 +36,6 @@ LIMITS = Limits(per_endpoint=8, per_account=80, shared=500, reserve=500)
 POLL_SECONDS = 1
 LEASE_MARGIN_SECONDS = 5
 REGROUP_SECONDS = 0.01  # posts that end together are recorded together, and replaced by one lease
-IDLE_CONNECTION_SECONDS = 2
 STOP_SECONDS = 5
 OWN_FAULT_DELAY = timedelta(minutes=1)
 UNEXPECTED = "Sendy met an unexpected fault, which is in its log."
@@ -52,8 +49,6 @@ class DeliveryWorker:
         self._retry_scale = retry_scale
         self._outcomes = Batcher(partial(queue_store.record, db.send_path), regroup_seconds=REGROUP_SECONDS)
         self._attempts: dict[asyncio.Task[None], Row] = {}
-        self._connections: dict[str, httpx.AsyncHTTPTransport] = {}  # by endpoint
-        self._last_used: dict[str, float] = {}
         self._wake: Callable[[], None] = lambda: None
         IN_FLIGHT.set_function(lambda: len(self._attempts))
 
@@ -73,19 +68,9 @@ class DeliveryWorker:
         by_account = collections.Counter(delivery["account_id"] for delivery in self._attempts.values())
         lease_seconds = self._poster.timeout_seconds + LEASE_MARGIN_SECONDS
         for delivery in await queue_store.lease(self._db.send_path, by_endpoint, by_account, LIMITS, lease_seconds):
-            if delivery["webhook_id"] not in self._connections:
-                self._connections[delivery["webhook_id"]] = self._poster.connections()
             attempt = asyncio.create_task(self._attempt(delivery))
             self._attempts[attempt] = delivery
             attempt.add_done_callback(self._make_room)
-        await self._close_idle_connections()
-
-    async def _close_idle_connections(self) -> None:
-        self._last_used |= {delivery["webhook_id"]: time.monotonic() for delivery in self._attempts.values()}
-        for webhook_id, last_used in list(self._last_used.items()):
-            if time.monotonic() - last_used > IDLE_CONNECTION_SECONDS:
-                del self._last_used[webhook_id]
-                await self._connections.pop(webhook_id).aclose()
 
     def _make_room(self, attempt: asyncio.Task[None]) -> None:
         del self._attempts[attempt]
@@ -134,8 +119,7 @@ class DeliveryWorker:
     async def _post(self, delivery: Row, body: bytes, headers: dict[str, str]) -> Reply:
         try:
             with POST_SECONDS.time():
-                connections = self._connections[delivery["webhook_id"]]
-                return await self._poster.post(connections, delivery["url"], headers, body)
+                return await self._poster.post(delivery["url"], headers, body)
         except Exception as error:
             # The endpoint's URL or its reply may be the cause, so this counts as its failure.
             log.error("post failed unexpectedly", delivery_id=delivery["id"], exc_info=error)
