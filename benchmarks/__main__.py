@@ -17,6 +17,7 @@ from benchmarks import (
     templates,
     throughput,
     usage,
+    webhooks,
 )
 from benchmarks.sink import Sink
 
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "release": release.against_release,
     "cost": throughput.steady_cost,
     "webhook": throughput.with_webhook,
+    "hanging": webhooks.beside_hanging,
     "slow": throughput.slow_provider,
     "templates": templates.against_plain,
     "latency": latency.steady,
@@ -39,7 +41,7 @@ BENCHMARKS = {
 }
 
 parser = argparse.ArgumentParser(prog="benchmarks")
-parser.add_argument("names", nargs="*", default=["throughput", "release"])
+parser.add_argument("names", nargs="*", default=["throughput", "release", "webhook", "hanging"])
 parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes in `neighbours`, such as 0.05")
 options = parser.parse_args()
 BENCHMARKS |= {name: partial(part, scale=options.scale) for name, part in neighbours.PARTS.items()}

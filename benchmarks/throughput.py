@@ -106,6 +106,7 @@ def with_webhook(sink, count=3000):
             rig.settle(stack)
     print(f"By HTTP with an endpoint for every event: {median(rates):.0f} a second to the provider,")
     print(f"{median(post_rates):.0f} until the last post, against {median(without):.0f} with no endpoint")
+    print(f"That is {median(post_rates) / median(without):.0%} of the rate with none. The target is 60%.")
 
 
 def slow_provider(sink, count=6000):
