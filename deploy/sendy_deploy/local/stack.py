@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from sendy_common.runtime.settings import split_host_port
@@ -111,9 +112,12 @@ class Stack:
         await together(broker(), databases())
 
     async def start_services(self, services: Sequence[str] = SERVICES) -> None:
-        """With Envoy in front of them."""
+        """Envoy goes last, or it would refuse calls to a slow starter until its next try to connect."""
         parts = [self._service(each, name) for each in services for name in _names(each, self._tuning.replicas)]
-        await together(*map(self.supervisor.start, parts), self._start_envoy())
+        config = self._home.path / "config/envoy.yaml"
+        write_config = Part("envoy", [*SENDY, "envoy-config", "--output", config], 0, self._settings_of("envoy"))
+        await together(*map(self.supervisor.start, parts), self.supervisor.run_to_end(write_config))
+        await self._start_envoy(config)
 
     def _settings_of(self, name: str) -> dict[str, str]:
         return {**self._settings, **self._tuning.settings_of.get(name, {})}
@@ -123,9 +127,7 @@ class Stack:
         own = {"SENDY_GRPC_LISTEN": home.address(name), "SENDY_METRICS_LISTEN": home.address(f"{name}-metrics")}
         return Part(name, [*SENDY, "serve", service], home.port(name), self._settings_of(name) | own)
 
-    async def _start_envoy(self) -> None:
-        config, settings = self._home.path / "config/envoy.yaml", self._settings_of("envoy")
-        await self.supervisor.run_to_end(Part("envoy", [*SENDY, "envoy-config", "--output", config], 0, settings))
+    async def _start_envoy(self, config: Path) -> None:
         flags = ["--disable-hot-restart", "--concurrency", "4", "--log-level", "warn"]
-        host, port = split_host_port(settings["SENDY_ENVOY_ADMIN_LISTEN"])
+        host, port = split_host_port(self._settings_of("envoy")["SENDY_ENVOY_ADMIN_LISTEN"])
         await self.supervisor.start(Part("envoy", [self._programs.envoy, "-c", config, *flags], port, host=host))
