@@ -56,6 +56,8 @@ def _blaming(name: str) -> Iterator[None]:
 
 
 def _has(database: Connection, table: str) -> bool:
+    # What follows is a plain read, which holds nobody up, and may have to wait for a second runner's revision.
+    database.execute(text("SET lock_timeout = 0"))
     return bool(database.scalar(text("SELECT to_regclass(:table) IS NOT NULL"), {"table": table}))
 
 

@@ -40,7 +40,7 @@ def test_an_account_gets_half_of_the_connections_and_idle_strangers_give_way(sta
         one_more = exits.enter_context(connect(small_port))
         one_more.ehlo()
         one_more.user, one_more.password = "anyone", account.key
-        with pytest.raises(smtplib.SMTPAuthenticationError, match=r"451.*share of connections"):
+        with pytest.raises(smtplib.SMTPAuthenticationError, match=r"451.*quota of connections"):
             one_more.auth("PLAIN", one_more.auth_plain)
         assert one_more.getreply()[0] == 421
 
@@ -65,4 +65,4 @@ def test_unfinished_uploads_use_up_only_their_own_accounts_buffers(stack, accoun
 
         assert job_ids_in(other.submit(other.message(body=line * 1000), ["delivered@simulator.test"]))
         code, text = uploads[-1].docmd(".")
-        assert code == 451 and b"its share" in text
+        assert code == 451 and b"its quota" in text
