@@ -1,6 +1,8 @@
 """An account's `retention_days`, and closing one with and without `erase`."""
 
+import re
 import uuid
+from unittest.mock import ANY
 
 import pytest
 
@@ -96,7 +98,10 @@ def test_closing_turns_webhooks_off_and_erasing_later_leaves_no_trace(stack, hoo
     log = sendy.json("audit-log", "--account", account.id, "--action=CloseAccount")
     assert [entry["detail"] for entry in log] == ["erase=true", ""]
     assert list(bystander.suppressed()) == [address]
-    eventually(lambda: sendy("audit"), every=1)
+    # Other tests of this stack put their own accounts' books wrong on purpose.
+    eventually(
+        lambda: not re.search(f"{account.id}|{sent}|{waiting}", sendy("audit", "--patience=0", exits=ANY).stdout)
+    )
 
 
 @pytest.mark.slow
