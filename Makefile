@@ -28,9 +28,19 @@ test-external: install
 test-browser: install
 	$(BIN)/pytest -m browser $(ARGS)
 
-# The three above in one run, which starts fewer stacks.
+# These start stacks or whole sites of their own, which takes too long for CI.
+OWN_STACKS := $(addprefix tests/deploy/test_,console_tls.py database_urls.py local_stack.py one_machine.py production.py \
+	restore.py restore_of_a_release.py rotation.py wheel.py) \
+	$(addprefix tests/dispatcher/test_,open_files.py postfix.py provider_webhooks.py providers.py ses.py) \
+	$(addprefix tests/system/test_,chaos.py routine_operations.py)
+LONG := --numprocesses 2 --dist loadfile -m 'slow or external or browser'
+
+# These two cover the three above between them.
 test-long: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'slow or external or browser' $(ARGS)
+	$(BIN)/pytest $(LONG) $(addprefix --ignore=,$(OWN_STACKS)) $(ARGS)
+
+test-stacks: install
+	$(BIN)/pytest $(LONG) $(OWN_STACKS) $(ARGS)
 
 test-typescript:
 	cd clients/typescript && npm ci --ignore-scripts && npm run lint && npm test

@@ -73,7 +73,7 @@ def test_two_migrations_at_once_both_succeed(postgres):
     with psycopg.connect(url, application_name="psql") as rival:
         rival.execute("LOCK jobs")  # so that both runners are under way before either can finish
         runners = [subprocess.Popen([*SENDY, "migrate", "intake"], env=environment) for _ in range(2)]
-        eventually(lambda: sessions(url, "query ~ 'advisory_lock' OR wait_event_type = 'Lock'") >= 3, seconds=60)
+        eventually(lambda: sessions(url, "application_name = 'sendy migrate'") == 2, seconds=60)
 
     assert [runner.wait(120) for runner in runners] == [0, 0]
 
