@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run test test-slow test-external test-browser test-long test-containers lint format protos check-protos chaos bench fuzz pins test-typescript
+.PHONY: install run test test-stacks test-slow test-external test-browser test-long test-containers lint format protos check-protos chaos bench fuzz pins test-typescript
 
 install: $(INSTALLED)
 
