@@ -62,13 +62,18 @@ async def test_unknown_keys_share_one_connection_and_a_known_key_passes_them(rig
     account, identity, batches, find = await rig.account(), Identity(rig.db), [], key_store.find_owners
     await add_key(rig, account, "good")
     await identity.owner(hash_key("good"))
-    monkeypatch.setattr(key_store, "find_owners", lambda db, hashes: batches.append(hashes) or find(db, hashes))
+    running, overlaps = asyncio.Lock(), []
+
+    async def watched(db, hashes):
+        batches.append(hashes)
+        overlaps.append(running.locked())
+        async with running:
+            return await find(db, hashes)
+
+    monkeypatch.setattr(key_store, "find_owners", watched)
 
     secrets = [*map(str, range(2000)), "good"]
     *refusals, owner = await asyncio.gather(*map(identity.owner, map(hash_key, secrets)), return_exceptions=True)
     assert {each.name for each in refusals} == {"unauthenticated"} and owner.account_id == account
     assert len(batches) == 5 and hash_key("good") in batches[0]
-    sessions = (
-        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query ~ '^\\s+SELECT secret_'"
-    )
-    assert await rig.db.fetchval(sessions) == 1
+    assert not any(overlaps)
