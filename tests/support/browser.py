@@ -92,7 +92,14 @@ def post_twice(page, name, within=None):
         request = route.request
         if request.method == "POST":
             headers = {name: request.all_headers()[name] for name in ("cookie", "content-type")}
-            httpx.post(request.url, content=request.post_data_buffer, headers=headers, verify=False, trust_env=False)
+            httpx.post(
+                request.url,
+                content=request.post_data_buffer,
+                headers=headers,
+                verify=False,
+                trust_env=False,
+                timeout=60,
+            )
         route.continue_()
 
     page.route("**/*", repeat)
