@@ -1,5 +1,6 @@
 """Hypothesis plays sender, dispatcher and operator against the real intake, and a simple model keeps score."""
 
+import functools
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,7 +14,6 @@ from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
-    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -73,6 +73,20 @@ class Modelled:
     def accept(self):
         if self.status != "failed":
             self.move("accepted", "")
+
+
+def when(condition):
+    """In place of `precondition`. The state depends on who wins a race, and what Hypothesis draws must not."""
+
+    def guarded(step):
+        @functools.wraps(step)
+        def run(self, *arguments, **named):
+            if condition(self):
+                step(self, *arguments, **named)
+
+        return run
+
+    return guarded
 
 
 def machine_for(stack, replicas, dns_server):
@@ -140,8 +154,8 @@ def machine_for(stack, replicas, dns_server):
         def available(self):
             return self.granted - self.count("queued", "processing", "accepted")
 
-        @precondition(lambda self: self.available and self.domain.may_send(self.domain.name))
         @rule(takes_all=st.booleans())
+        @when(lambda self: self.available and self.domain.may_send(self.domain.name))
         def submit_twins_to_two_replicas(self, takes_all):
             to = [unique_address() for _ in range(self.available if takes_all else 1)]
             request = SendEmailRequest(**self.account.email(to=to))
@@ -164,15 +178,15 @@ def machine_for(stack, replicas, dns_server):
             else:
                 self.granted += ok(granting.result())["amount"]
 
-        @precondition(lambda self: self.count("queued", "processing"))
         @rule()
+        @when(lambda self: self.count("queued", "processing"))
         def purge(self):
             assert ok(stack.admin.post(f"/accounts/{self.account.id}/purge"))["canceled"] == self.count("queued")
             for job in self.jobs:
                 job.doom()
 
-        @precondition(lambda self: self.count("queued", "processing"))
         @rule()
+        @when(lambda self: self.count("queued", "processing"))
         def leak(self):
             ok(self.account.api.delete(f"/api-keys/{self.sender.key_id}?leaked=true"))
             refused(self.sender.post(self.account.email()), 401, "unauthenticated")
@@ -181,8 +195,8 @@ def machine_for(stack, replicas, dns_server):
                     job.doom()
             self.sender = self.account.with_new_key("send")
 
-        @precondition(lambda self: self.count("queued"))
         @rule()
+        @when(lambda self: self.count("queued"))
         def lease(self, change=None):
             leased, (before, after) = self.race(
                 lambda: queue.Lease(pb.LeaseRequest(max_jobs=50), metadata=token), change
@@ -217,13 +231,13 @@ def machine_for(stack, replicas, dns_server):
         def change_the_domain_during_a_submission(self, pick, key, from_subdomain):
             self.submit(key, 1, from_subdomain, self.any_change(pick))
 
-        @precondition(lambda self: self.count("queued"))
         @rule(pick=PICK)
+        @when(lambda self: self.count("queued"))
         def change_the_domain_during_a_lease(self, pick):
             self.lease(self.any_change(pick))
 
-        @precondition(lambda self: self.leases)
         @rule(pick=PICK, verdict=st.sampled_from(["ACCEPTED", "RETRY", "RETRY", "FAILED", "HANDED_BACK"]))
+        @when(lambda self: self.leases)
         def report_on_any_lease_past_or_present(self, pick, verdict):
             job, lease = self.leases[-1 - pick % len(self.leases)]
             report = pb.AttemptReport(job_id=job.id, token=lease, verdict=f"VERDICT_{verdict}", error={"code": "said"})
@@ -238,8 +252,8 @@ def machine_for(stack, replicas, dns_server):
                 job.attempts -= 1
                 job.move("queued", job.error)
 
-        @precondition(lambda self: self.count("processing"))
         @rule()
+        @when(lambda self: self.count("processing"))
         def leases_run_out(self):
             stack.sql("intake", "UPDATE jobs SET lease_expires_at = now() WHERE status = 'processing'")
             eventually(lambda: not self.account.jobs(status="processing"))
@@ -247,8 +261,8 @@ def machine_for(stack, replicas, dns_server):
                 if job.status == "processing":
                     job.retry("attempt_interrupted")
 
-        @precondition(lambda self: self.count("queued"))
         @rule(pick=PICK)
+        @when(lambda self: self.count("queued"))
         def expire(self, pick):
             job = self.jobs[pick % len(self.jobs)]
             if job.status == "queued":
@@ -258,8 +272,8 @@ def machine_for(stack, replicas, dns_server):
                 job.stop("expired")
                 self.account.wait(job.id, "failed")
 
-        @precondition(lambda self: self.jobs)
         @rule(pick=PICK)
+        @when(lambda self: self.jobs)
         def cancel(self, pick):
             email_id = self.jobs[pick % len(self.jobs)].email_id
             ok(self.account.api.post(f"/emails/{email_id}/cancel"))
@@ -267,8 +281,8 @@ def machine_for(stack, replicas, dns_server):
                 if job.email_id == email_id:
                     job.stop("canceled")
 
-        @precondition(lambda self: self.jobs)
         @rule(pick=PICK, status=st.sampled_from(DELIVERY[1:]))
+        @when(lambda self: self.jobs)
         def feedback(self, pick, status):
             job = self.jobs[pick % len(self.jobs)]
             ok(stack.admin.post(f"/jobs/{job.id}/events", json={"delivery_status": status}))
@@ -326,7 +340,7 @@ def machine(tmp_path_factory, dns_server):
 
 @pytest.mark.slow
 def test_any_sequence_of_steps_keeps_jobs_credits_and_blocks_as_the_model_says(machine):
-    run_state_machine_as_test(machine, settings=settings(max_examples=12, stateful_step_count=30))
+    run_state_machine_as_test(machine, settings=settings(max_examples=12, stateful_step_count=45))
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 def test_a_submission_that_intake_dies_in_takes_no_key_and_no_credit(stack, size):
     account = stack.new_account(1)
     body = account.email(text="x" * size)
-    waiting = "FROM pg_stat_activity WHERE wait_event = 'transactionid' AND query LIKE '%INTO submissions%'"
+    waiting = "FROM pg_stat_activity WHERE wait_event = 'transactionid' AND query LIKE '%sending AS MATERIALIZED%'"
 
     with ThreadPoolExecutor() as pool, stack.down_after("intake") as kill, session(stack, "intake") as rival:
         rival.execute(f"BEGIN; SELECT FROM balances WHERE account_id = '{account.id}' FOR UPDATE")
