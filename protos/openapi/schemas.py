@@ -48,7 +48,7 @@ _JOB_TYPE, _ACCOUNT_TYPE = f"{_EVENTS}.JobEvent.type", f"{_EVENTS}.AccountEvent.
 # Fields that take the values which others declare.
 _VALUES_OF = {
     "TimelineEntry.type": [_JOB_TYPE],
-    "Delivery.event_type": [_JOB_TYPE, _ACCOUNT_TYPE],
+    "Delivery.event_type": [_JOB_TYPE, _ACCOUNT_TYPE, "sendy.webhooks.v1.Delivery.event_type"],
     "Webhook.events": [_JOB_TYPE, _ACCOUNT_TYPE],
     "CreateWebhookRequest.events": [_JOB_TYPE, _ACCOUNT_TYPE],
     **{

@@ -101,12 +101,12 @@ def test_fuzzing_an_accounts_routes_finds_no_fault(stack, fuzz):
 
 @pytest.mark.slow
 def test_fuzzing_the_webhook_routes_finds_no_fault(stack, fuzz):
-    # With no credits there is no event, so nothing is ever posted to a fuzzed URL.
+    # With no credits and no test event there is no event at all, so nothing is ever posted to a fuzzed URL.
     account = stack.new_account(credits=0, trusted=False)
     hook = ok(account.api.post("/webhooks", json={"url": "http://127.0.0.1:9/"}))
     url = stack.env["SENDY_API_URL"] + "/v1/openapi.json"
     try:
-        fuzz(url, account.key, "--include-tag=Webhook", ids={"webhooks": hook["id"]})
+        fuzz(url, account.key, "--include-tag=Webhook", "--exclude-path-regex=/test$", ids={"webhooks": hook["id"]})
     finally:
         ok(stack.admin.delete(f"/accounts/{account.id}"))
 

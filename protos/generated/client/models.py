@@ -186,7 +186,7 @@ class Delivery(TypedDict):
     id: 'str'
     webhook_id: 'str'
     event_id: 'str'  # Sent as the `webhook-id` header.
-    event_type: "Literal['job.queued', 'job.processing', 'job.retrying', 'job.accepted', 'job.failed', 'job.accepted_late', 'job.delayed', 'job.soft_bounced', 'job.delivered', 'job.bounced', 'job.complained', 'job.unsubscribed', 'job.opened', 'job.clicked', 'credits.granted', 'credits.low', 'account.paused', 'account.resumed', 'domain.verified', 'domain.unverified', 'domain.transferred', 'api_key.created', 'api_key.revoked', 'address.erased']"
+    event_type: "Literal['job.queued', 'job.processing', 'job.retrying', 'job.accepted', 'job.failed', 'job.accepted_late', 'job.delayed', 'job.soft_bounced', 'job.delivered', 'job.bounced', 'job.complained', 'job.unsubscribed', 'job.opened', 'job.clicked', 'credits.granted', 'credits.low', 'account.paused', 'account.resumed', 'domain.verified', 'domain.unverified', 'domain.transferred', 'api_key.created', 'api_key.revoked', 'address.erased', 'webhook.test']"  # The type of a job event or an account event, or that of a test.
     job_id: 'str'  # Empty for an account event.
     status: "Literal['pending', 'succeeded', 'failed']"
     attempts: 'int'

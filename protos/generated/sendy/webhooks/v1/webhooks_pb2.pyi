@@ -195,6 +195,7 @@ class Delivery(_message.Message):
     event_id: _builtins.str
     """Sent as the `webhook-id` header."""
     event_type: _builtins.str
+    """The type of a job event or an account event, or that of a test."""
     job_id: _builtins.str
     """Empty for an account event."""
     status: _builtins.str
