@@ -30,7 +30,7 @@ test-browser: install
 
 # These start stacks or whole sites of their own, which takes too long for CI.
 OWN_STACKS := $(addprefix tests/deploy/test_,console_tls.py database_urls.py local_stack.py one_machine.py production.py \
-	restore.py restore_of_a_release.py rotation.py wheel.py) \
+	restore.py restore_of_a_release.py rotation.py upgrade.py wheel.py) \
 	$(addprefix tests/dispatcher/test_,open_files.py postfix.py provider_webhooks.py providers.py ses.py) \
 	$(addprefix tests/system/test_,chaos.py routine_operations.py) tests/intake/jobs/test_model.py
 LONG := --numprocesses 2 --dist loadfile -m 'slow or external or browser'
