@@ -6,7 +6,7 @@ import pytest
 from pydantic import SecretStr
 from sqlalchemy import column, func, insert, select, table
 
-from sendy_common.db.database import GENERAL_CONNECTIONS, Database
+from sendy_common.db.database import GENERAL_CONNECTIONS, SEND_PATH_CONNECTIONS, Database
 from sendy_common.errors import BadRecord, SendyError, is_outage
 
 pytestmark = pytest.mark.anyio
@@ -96,10 +96,16 @@ async def test_one_accounts_slow_searches_leave_room_for_others(db):
 async def test_no_connection_from_a_read_only_spell_is_kept(db):
     name = await db.fetchval("SELECT current_database()")
     await db.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
-    assert await db.send_path.fetchval("SHOW transaction_read_only") == "on"
+    state = "SELECT pg_backend_pid() AS pid, current_setting('transaction_read_only') AS read_only"
+    used = [await db.send_path.fetchrow(state)]
     await db.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
 
-    assert await db.send_path.fetchval("SHOW transaction_read_only") == "off"
+    # The pool may have opened spare connections during the spell.
+    used += [await db.send_path.fetchrow(state) for _ in range(SEND_PATH_CONNECTIONS + 1)]
+
+    spoilt = [each["pid"] for each in used if each["read_only"] == "on"]
+    assert (used[0]["read_only"], used[-1]["read_only"]) == ("on", "off")
+    assert len(spoilt) == len(set(spoilt))
 
 
 @pytest.mark.parametrize("statement", ["SELECT pg_backend_pid()", select(func.pg_backend_pid())], ids=["text", "core"])

@@ -162,7 +162,7 @@ async def record(db: Queries, outcomes: Sequence[Outcome]) -> list[float]:
     rows = await db.fetch(
         """
         WITH outcomes AS (
-            SELECT * FROM json_to_recordset($1)
+            SELECT id, attempts, status, response_status, error, delay_seconds FROM json_to_recordset($1)
                 AS (id uuid, attempts int, status text, response_status int, error text, delay_seconds float8)
         ),
         recorded AS (
@@ -170,7 +170,10 @@ async def record(db: Queries, outcomes: Sequence[Outcome]) -> list[float]:
                 next_attempt_at = now() + make_interval(secs => o.delay_seconds)
             FROM outcomes o WHERE d.id = ANY(ARRAY(SELECT id FROM outcomes)) AND d.id = o.id AND d.attempts = o.attempts
         ),
-        posted_to AS (SELECT * FROM json_to_recordset($2) AS (id uuid, any_succeeded boolean, last_failed boolean)),
+        posted_to AS (
+            SELECT id, any_succeeded, last_failed FROM json_to_recordset($2)
+                AS (id uuid, any_succeeded boolean, last_failed boolean)
+        ),
         noted AS (
             UPDATE endpoints e SET failing_since = CASE WHEN p.last_failed THEN now() END
             FROM posted_to p WHERE e.id = ANY(ARRAY(SELECT id FROM posted_to)) AND e.id = p.id
