@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from sendy_common.errors import SendyError, unavailable
-from sendy_common.fairness.batcher import Batcher
+from sendy_common.fairness.batcher import MAX_LULL_WAITS, Batcher
 from tests.support.virtual_time import run_in_virtual_time
 
 
@@ -73,12 +73,31 @@ def test_callers_that_send_again_when_answered_come_together_in_one_batch():
     assert sizes == [1, 5, 5, 5, 4]
 
 
+def test_a_flood_that_comes_one_by_one_is_gathered_for_a_bounded_time():
+    sizes = []
+
+    async def handle(batch):
+        sizes.append(len(batch))
+        await asyncio.sleep(0.0015)
+        return batch
+
+    async def main():
+        batcher, answers = Batcher(handle, lull_seconds=0.004), []
+        for item in range(100):
+            answers.append(batcher.submit(item))
+            await asyncio.sleep(0.001)
+        assert await asyncio.gather(*answers) == list(range(100))
+
+    run_in_virtual_time(main)
+    assert sizes[0] == 1 and len(sizes) <= 4 and max(sizes) <= 4 * MAX_LULL_WAITS + 3
+
+
 def test_a_lone_caller_never_waits_for_others():
     async def handle(batch):
         return batch
 
     async def main():
-        batcher, loop = Batcher(handle, regroup_seconds=60), asyncio.get_running_loop()
+        batcher, loop = Batcher(handle, regroup_seconds=60, lull_seconds=60), asyncio.get_running_loop()
         started = loop.time()
         for item in range(3):
             await batcher.submit(item)

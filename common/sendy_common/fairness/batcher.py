@@ -21,6 +21,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 IDLE_SECONDS = 60
+MAX_LULL_WAITS = 12
 
 
 class Batcher(Generic[Item, Result]):
@@ -31,6 +32,7 @@ class Batcher(Generic[Item, Result]):
 
     Callers that send again as soon as they are answered would split into two groups that take turns, and pay for twice
     the batches. So for up to `regroup_seconds` after a batch, wait until as many items have come again.
+    With `lull_seconds`, items that came during a batch wait for more, until none has come for so long.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class Batcher(Generic[Item, Result]):
         max_batch_weight: int = 500,
         max_waiting_weight: int = 5000,
         regroup_seconds: float = 0,
+        lull_seconds: float = 0,
     ) -> None:
         self._handle = handle
         self._ready = ready
@@ -54,6 +57,7 @@ class Batcher(Generic[Item, Result]):
         self._waiting_weight: Counter[str] = Counter()
         self._worker: asyncio.Task[None] | None = None
         self._regroup_seconds = regroup_seconds
+        self._lull_seconds = lull_seconds
         self._regroup_until = 0.0
         self._awaited_items = 0
         self._regrouped = asyncio.Event()
@@ -85,6 +89,7 @@ class Batcher(Generic[Item, Result]):
                     await self._run(batch)
                     self._awaited_items = len(batch)
                     self._regroup_until = time.monotonic() + self._regroup_seconds
+                    await self._await_lull()
         finally:
             self._worker = None
 
@@ -94,6 +99,15 @@ class Batcher(Generic[Item, Result]):
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     await self._regrouped.wait()
+
+    async def _await_lull(self) -> None:
+        seen = 0
+        for _ in range(MAX_LULL_WAITS if self._lull_seconds else 0):
+            waiting = self._waiting_weight.total()
+            if waiting == seen or waiting >= self._max_batch_weight:
+                return
+            seen = waiting
+            await asyncio.sleep(self._lull_seconds)
 
     def _take(self) -> list[tuple[Item, asyncio.Future[Result]]]:
         batch = []

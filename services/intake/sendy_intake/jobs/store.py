@@ -1,5 +1,6 @@
 """The SQL that reads, locks and changes jobs. Rows are locked in id order, or skipped when taken."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
@@ -101,7 +102,9 @@ _UPDATE = f"""WITH {_events("true")}
 
 
 def as_jobs(rows: Sequence[Row]) -> list[Job]:
-    return [Job(**row) for row in rows]
+    # Python matches keywords by identity first, and only then compares each with every parameter's name.
+    names = [sys.intern(name) for name in rows[0]] if rows else []
+    return [Job(**dict(zip(names, row.values(), strict=True))) for row in rows]
 
 
 def chunks(jobs: Iterable[Job]) -> Iterator[list[Job]]:

@@ -25,6 +25,7 @@ from sendy_intake.submissions.body_copy import copy_bodies
 from sendy_intake.submissions.draft import Draft
 
 BATCH_WORK = 500
+LULL_SECONDS = 0.004  # gRPC hands over a flood of calls one at a time, which would make a statement for every two
 BYTES_PER_WORK = 16 * 1024  # as costly to store as one job
 # Of the send path's connections. Leases, reports and the relay need the rest.
 SMALL_AT_A_TIME = 3
@@ -40,8 +41,12 @@ class Enqueuer:
         self._queue = queue
         self._db = queue.db.send_path
         batched = partial(Batcher, weigh=_work, max_batch_weight=BATCH_WORK, max_waiting_weight=100_000)
-        self._batches: Batchers[Draft, Result] = Batchers(partial(batched, self._store_together))
-        self._reviews: Batchers[Draft, Row] = Batchers(partial(batched, self._review_together))
+        self._batches: Batchers[Draft, Result] = Batchers(
+            partial(batched, self._store_together, lull_seconds=LULL_SECONDS)
+        )
+        self._reviews: Batchers[Draft, Row] = Batchers(
+            partial(batched, self._review_together, lull_seconds=LULL_SECONDS)
+        )
         self._small_room = asyncio.Semaphore(SMALL_AT_A_TIME)
         self._large_room = asyncio.Semaphore(LARGE_AT_A_TIME)
         self._large_turns = Turns(1)

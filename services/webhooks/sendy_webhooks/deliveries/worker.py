@@ -32,7 +32,7 @@ IN_FLIGHT = Gauge("sendy_webhook_posts_in_flight", "Posts that are waiting for a
 POST_SECONDS = Histogram("sendy_webhook_post_seconds", "Time for one post.", buckets=(0.025, 0.1, 0.25, 1, 5, 15))
 
 # Posts that hang can fill the shared room until their deadline. The reserve lets other accounts post meanwhile.
-LIMITS = Limits(per_endpoint=8, per_account=80, shared=500, reserve=500)
+LIMITS = Limits(per_endpoint=32, per_account=80, shared=500, reserve=500)
 POLL_SECONDS = 1
 LEASE_MARGIN_SECONDS = 5
 REGROUP_SECONDS = 0.01  # posts that end together are recorded together, and replaced by one lease
