@@ -48,6 +48,15 @@ class Api:
             if not (cursor := page["next_cursor"]):
                 return
 
+    def steps(self, path: str, retries: int = 0, **fields: object) -> Iterator[Item]:
+        """The answers of an action that does its work a part at a time."""
+        while True:
+            step = self.call("POST", path, json=fields, retries=retries)
+            fields["cursor"] = step.pop("next_cursor", "")
+            yield step
+            if not fields["cursor"]:
+                return
+
     def newest(self, path: str, limit: int, /, **filters: object) -> list[Item]:
         """A limit of 0 is none."""
         if not limit:

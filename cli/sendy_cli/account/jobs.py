@@ -109,12 +109,7 @@ def _act(action: str, done: str, filters: Item, all_accounts: bool, dry_run: boo
 
 
 def _steps(api: Api, action: str, filters: Item, *, dry_run: bool) -> Iterator[Item]:
-    request = {"filter": filters, "dry_run": dry_run}
-    while True:
-        yield (step := api.call("POST", f"/job-actions/{action}", json=request, retries=RETRIES))
-        if not step["next_cursor"]:
-            return
-        request["cursor"] = step["next_cursor"]
+    return api.steps(f"/job-actions/{action}", RETRIES, filter=filters, dry_run=dry_run)
 
 
 def _total(steps: list[Item]) -> Item:

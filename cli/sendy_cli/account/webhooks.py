@@ -147,13 +147,7 @@ def replay_failed(
 
 
 def _replay_steps(api: Api, webhook: UUID, since: str, *, dry_run: bool) -> Iterator[int]:
-    request = {"since": since, "dry_run": dry_run}
-    while True:
-        step = api.call("POST", f"/webhooks/{webhook}/replay", json=request, retries=RETRIES)
-        yield step["count"]
-        if not step["next_cursor"]:
-            return
-        request["cursor"] = step["next_cursor"]
+    return (step["count"] for step in api.steps(f"/webhooks/{webhook}/replay", RETRIES, since=since, dry_run=dry_run))
 
 
 def _show(webhook: Item, as_json: bool) -> None:

@@ -24,10 +24,7 @@ def reseal(as_json: AsJson = False) -> None:
 
 def _reseal_all(api: Api, secrets: str) -> Item:
     total: Item = {"secrets": secrets, "resealed": 0, "current": 0, "unreadable_ids": []}
-    cursor = ""
-    while True:
-        page = api.call("POST", f"/reseal/{secrets}", json={"cursor": cursor}, retries=RETRIES)
+    for page in api.steps(f"/reseal/{secrets}", RETRIES):
         for name in ("resealed", "current", "unreadable_ids"):
             total[name] += page[name]
-        if not (cursor := page["next_cursor"]):
-            return total
+    return total
