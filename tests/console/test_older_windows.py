@@ -12,22 +12,69 @@ from sendy_console.pages.account_settings import route_of
 from sendy_console.parts import conflicts
 from sendy_console.parts.typed_addresses import addresses_in
 from tests.support.account import ok, tomorrow, unique_address
-from tests.support.browser import press, sign_in
+from tests.support.browser import press, row_of, sign_in
 from tests.support.console import text_of
 from tests.support.waiting import eventually
 from tests.support.webhook_receiver import Receiver
 
 
-def refuses(page, address, button, meanwhile, read, fill=None):
+def refuses(page, address, button, meanwhile, read, fill=None, row=None):
     """Opens a page, lets a colleague make a change, and presses. What `read` gives must stay as they left it."""
     page.goto(address)
     meanwhile()
     theirs = read()
     if fill:
         page.get_by_label(fill[0]).fill(fill[1])
-    press(page, button)
+    press(page, button, row and row_of(page, row))
     assert page.get_by_role("alert").count() == 1, (address, button)
     assert read() == theirs, (address, button)
+
+
+def try_the_forms_of_a_domain(page, url, account):
+    api, stack = account.api, account.stack
+    path = f"/domains/{ok(api.get('/domains'))['data'][0]['id']}"
+
+    def read():
+        domain = ok(api.get(path))
+        return domain["subdomains"], [record["name"] for record in domain["records"]]
+
+    def another_key():
+        api.delete(f"{path}/dkim-keys/next")
+        ok(api.post(f"{path}/dkim-keys", json={}))
+
+    def share():
+        other = stack.new_account(credits=0, trusted=False)
+        ok(stack.admin.post(f"/domains/{account.domain}/shares", json={"account_id": other.id}))
+
+    def another_key_while_one_is_typed():
+        page.get_by_text("Bring your own key").click()
+        page.get_by_label("Private key").fill("A key")
+        another_key()
+
+    another_key()
+    refuses(page, url + path, "Discard this key", another_key, read)
+    if "/accounts/" not in url:
+        refuses(page, url + path, "Use this key next", another_key_while_one_is_typed, read, ("Selector", "mine"))
+    ok(stack.admin.patch(f"/accounts/{account.id}{path}", json={"subdomains": True}))
+    refuses(page, url + path, "Stop covering subdomains", share, read)
+    refuses(page, url + path, "Delete", share, read)
+    return share
+
+
+def try_the_forms_of_members(page, url, account):
+    api, person = account.api, unique_address()
+
+    def read():
+        return ok(api.get("/members"))["data"]
+
+    def add():
+        ok(api.post("/members", json={"email": person, "role": "admin"}))
+
+    def demote():
+        ok(api.patch(f"/members/{read()[0]['id']}", json={"role": "viewer"}))
+
+    refuses(page, f"{url}/members", "Add member", add, read, ("Email address", person))
+    refuses(page, f"{url}/members", "Save role", demote, read)
 
 
 @pytest.mark.browser
@@ -60,7 +107,9 @@ def test_no_form_of_an_account_undoes_what_a_colleague_did_since(page, stack, ac
     refuses(page, url + news, "Save settings", patch(news, track_opens=True), get(news), ("Title", "Mine"))
     patch(news, paused=True)()
     refuses(page, f"{url}/streams", "Resume", lambda: [patch(news, paused=p)() for p in (False, True)], get(news))
-    refuses(page, f"{url}/streams", "Delete", lambda: (ok(api.delete(news)), made()), get(news))
+    for button in "Pause", "Show content", "Make transactional", "Delete":
+        ok(api.patch(news, json={"paused": False}))
+        refuses(page, f"{url}/streams", button, lambda: (ok(api.delete(news)), made()), get(news), row="news")
     refuses(page, f"{url}/credits", "Save level", patch("/credits", low_at=5), get("/credits"), ("Warn under", "9"))
 
     address = unique_address()
@@ -72,18 +121,8 @@ def test_no_form_of_an_account_undoes_what_a_colleague_did_since(page, stack, ac
 
     refuses(page, f"{url}/suppressions", "Remove", complain, account.suppressed)
 
-    domain = f"/domains/{ok(api.get('/domains'))['data'][0]['id']}"
-    rotate = make(f"{domain}/dkim-keys")
-
-    def record_names():
-        return [record["name"] for record in get(domain)()["records"]]
-
-    rotate()
-    another_key = lambda: (ok(api.delete(f"{domain}/dkim-keys/next")), rotate())  # noqa: E731
-    refuses(page, url + domain, "Discard this key", another_key, record_names)
-    share = {"account_id": stack.new_account(credits=0, trusted=False).id}
-    shared = lambda: ok(stack.admin.post(f"/domains/{account.domain}/shares", json=share))  # noqa: E731
-    refuses(page, url + domain, "Delete", shared, record_names)
+    try_the_forms_of_a_domain(page, url, account)
+    try_the_forms_of_members(page, url, account)
 
     hook = "/webhooks/" + make("/webhooks", url="http://127.0.0.1:9/a", events=["credits.granted"])()["id"]
     for number, button in enumerate(("Save changes", "Turn off", "Delete")):
@@ -110,6 +149,10 @@ def test_no_form_of_the_operator_does_either(page, stack, account):
     refuses(page, f"{url}/settings", "Save limit", update({"rate_limit": 5}), read, ("Jobs a second", "9"))
     refuses(page, f"{url}/settings", "Save retention", update({"retention_days": 900}), read, ("Days to keep", "30"))
     refuses(page, f"{url}/settings", "Save routes", update({"providers": [provider["name"]]}), read)
+
+    try_the_forms_of_members(page, url, account)
+    share = try_the_forms_of_a_domain(page, url, account)
+    refuses(page, f"{url}/settings", "Close account", share, read, ("Type its name", "Theirs"))
 
     [domain] = ok(account.api.get("/domains"))["data"]
     theirs, mine = (stack.new_account(credits=0, trusted=False) for _ in range(2))

@@ -6,6 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from sendy_console.sites import account_site, operator_site
 from tests.support.account import ok, unique_address
 from tests.support.browser import follow, press, sign_in
 from tests.support.console import text_of
@@ -38,16 +39,18 @@ def test_every_form_with_text_keeps_it_when_it_is_refused(editor, stack, account
     sign_in(page, operator, stack.env["SENDY_ADMIN_KEY"])
     webhook = ok(account.api.post("/webhooks", json={"url": "http://127.0.0.1:9/", "events": ["credits.low"]}))
     [domain] = ok(account.api.get("/domains"))["data"]
-    own_paths = "overview templates templates/welcome templates/welcome/settings streams streams/default suppressions"
-    own_paths += f" suppressions/import domains credits api-keys webhooks webhooks/{webhook['id']}"
-    of_account = ("", "/domains", f"/domains/{domain['id']}", "/credits", "/settings")
-    addresses = [f"{own}/{path}" for path in own_paths.split()]
-    addresses += [f"{operator}/{path}" for path in ("accounts", "blocks", "erasure")]
-    addresses += [f"{operator}/accounts/{account.id}{path}" for path in of_account]
+    ids = {"templates": "welcome", "streams": "default", "domains": domain["id"], "webhooks": webhook["id"]}
+    ids |= {"accounts": account.id, "jobs": account.send_job()}
+    addresses = [
+        url + each.path.format(id=ids.get(each.path.split("/")[1]), domain_id=domain["id"])
+        for url, site in ((own, account_site(has_sso=True)), (operator, operator_site(has_sso=True, feed=None)))
+        for each in site.pages
+        if each.actions
+    ]
     page.on("dialog", lambda dialog: dialog.accept())
     tried = 0
     for address in addresses:
-        page.goto(address)
+        assert page.goto(address).ok, address
         forms = page.locator("main form[method=post]").filter(has=page.locator(TEXT_FIELDS))
         for at in range(forms.count()):
             fields = forms.nth(at).locator(TEXT_FIELDS).and_(page.locator(":not([name=confirmation])"))
@@ -57,7 +60,7 @@ def test_every_form_with_text_keeps_it_when_it_is_refused(editor, stack, account
             expect(page.get_by_role("alert")).to_contain_text("nothing was changed")
             assert fields.evaluate_all("all => all.map(field => field.value)") == typed, (address, at)
             tried += 1
-    assert tried >= 25
+    assert tried >= 29
 
 
 def test_a_long_draft_outlasts_a_lapsed_sign_in(editor, account):

@@ -107,6 +107,7 @@ async def verify(ctx: Context) -> Flash:
 
 async def cover_subdomains(ctx: Context) -> Flash:
     covers = ctx.field("subdomains") == "true"
+    domain_facts.require_sharers_seen(ctx, await _shares_of(ctx, await _get(ctx)))
     request = pb.UpdateAccountDomainRequest(account_id=ctx.id, id=_domain_id(ctx), subdomains=covers)
     await ctx.call(ctx.api.domain_upkeep.UpdateAccountDomain, request)
     return Flash("Subdomains are covered." if covers else "Subdomains are no longer covered.")

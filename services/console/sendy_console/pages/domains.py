@@ -63,6 +63,8 @@ async def claim(ctx: Context) -> Flash:
 
 async def cover_subdomains(ctx: Context) -> Flash:
     request = pb.UpdateDomainRequest(id=ctx.id, subdomains=ctx.field("subdomains") == "true")
+    shown = await ctx.call(ctx.api.domains.GetDomain, ctx.by_id)
+    domain_facts.require_sharers_seen(ctx, await _shares_of(ctx, shown))
     domain = await ctx.call(ctx.api.domains.UpdateDomain, request)
     return Flash("Subdomains are covered." if domain.subdomains else "Subdomains are no longer covered.")
 

@@ -2,10 +2,12 @@
 
 from starlette.responses import Response
 
-from sendy.common.v1.types_pb2 import IdRequest
+from sendy.common.v1.types_pb2 import IdRequest, PageRequest
 from sendy.intake.v1 import people_pb2 as pb
 from sendy.intake.v1.admin_pb2 import AccountItemRequest, AccountPageRequest
 from sendy_common.errors import invalid
+from sendy_common.fields import MAX_PAGE_SIZE
+from sendy_console.parts.paging import all_pages
 from sendy_console.web.context import Context, Flash, Page
 
 
@@ -38,6 +40,8 @@ async def add(ctx: Context) -> Flash:
 
 async def set_role(ctx: Context) -> Flash:
     member_id, role = _someone_else(ctx), ctx.field("new_role")
+    if (now := await _find(ctx, member_id)) and now.role != role:
+        ctx.require_seen(now.role, change=f"the role of {now.email} has been set to {now.role}")
     if ctx.site.for_operator:
         request = pb.UpdateAccountMemberRequest(account_id=ctx.id, id=member_id, role=role)
         member = await ctx.call(ctx.api.all_members.UpdateAccountMember, request)
@@ -53,6 +57,16 @@ async def remove(ctx: Context) -> Flash:
     else:
         await ctx.delete(ctx.api.members.DeleteMember, IdRequest(id=_someone_else(ctx)))
     return Flash("The member is removed, and signed out. Any keys that they made still work.")
+
+
+async def _find(ctx: Context, member_id: str) -> pb.Member | None:
+    if ctx.site.for_operator:
+        wanted = AccountPageRequest(account_id=ctx.id, limit=MAX_PAGE_SIZE)
+        pages = all_pages(ctx, ctx.api.all_members.ListAccountMembers, wanted)
+    else:
+        pages = all_pages(ctx, ctx.api.members.ListMembers, PageRequest(limit=MAX_PAGE_SIZE))
+    found = [member async for page in pages for member in page.data if member.id == member_id]
+    return found[0] if found else None
 
 
 def _someone_else(ctx: Context) -> str:
