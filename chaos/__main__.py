@@ -20,6 +20,9 @@ parser.add_argument("--outage-share", type=float, default=0.5, help="the share o
 parser.add_argument("--abuse-pause", type=float, default=Plan.abuse_pause_seconds, help="seconds between abuses")
 parser.add_argument("--long-freezes", type=int, default=Plan.long_freezes, help="besides those, of 33 s each")
 parser.add_argument("--silences", type=int, default=Plan.silences, help="besides those, of a part's connections")
+parser.add_argument("--cluster", action="store_true", help="run on three hosts, as root, and break whole hosts")
+if parser.parse_args().cluster:
+    parser.set_defaults(jobs=1, rate=30, faults=30, abuse_pause=10)
 options = parser.parse_args()
 if (
     min(options.jobs, options.rate) < 1
@@ -37,6 +40,7 @@ plan = Plan(
     abuse_pause_seconds=options.abuse_pause,
     long_freezes=options.long_freezes,
     silences=options.silences,
+    host_faults=options.faults if options.cluster else 0,
 )
 
 # This process shares its cores with Sendy, and keeps nearly all that it makes.
@@ -50,9 +54,9 @@ with chaos_run(data, plan, report=partial(print, flush=True)) as run:
     verdict = judge(run)
     run.seconds["verdict"] = time.monotonic() - judged_at
 for name, value in sorted(verdict.figures.items()):
-    print(f"{name:32}{value:>9,}")
-print(f"{'jobs a second':32}{verdict.figures['jobs'] / run.seconds['load']:>9,.0f}")
+    print(f"{name:52}{value:>9,}")
+print(f"{'jobs a second':52}{verdict.figures['jobs'] / run.seconds['load']:>9,.0f}")
 for phase, seconds in run.seconds.items():
-    print(f"{f'seconds, {phase}':32}{seconds:>9,.0f}")
+    print(f"{f'seconds, {phase}':52}{seconds:>9,.0f}")
 print(*verdict.problems[:50], f"{len(verdict.problems)} problems, in {time.monotonic() - started:.0f} s", sep="\n")
 sys.exit(bool(verdict.problems))

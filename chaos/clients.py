@@ -28,6 +28,8 @@ class Submission:
     by_template: bool
     answers: list = field(default_factory=list)  # the job ids of each acknowledgement
     retries: int = 0
+    began: float = field(default_factory=time.time)
+    answered: float = 0  # first
 
     @property
     def recipients(self):
@@ -80,6 +82,7 @@ class Client(threading.Thread):
         # Now and then it forgets that it got an answer, or hangs up before the answer can come.
         for _ in range(choose((1, 1, 1, 1, 1, 2))):
             submission.answers.append(self._until_answered(send, submission, hangs_up=self._random.random() < 0.1))
+            submission.answered = submission.answered or time.time()
         self.jobs += sum(sizes)
 
     def _until_answered(self, send, submission, hangs_up):

@@ -20,6 +20,7 @@ GLITCHES_AT_ONCE = 2
 LONG_FREEZE_SECONDS = 33  # longer than every deadline of a Kafka consumer
 KAFKA_READERS = ("billing", "webhooks", "dispatcher", "console")
 SILENCE_SECONDS = 5  # until the next fault. The connections never recover.
+SILENCING = ("kill", "freeze", "long freeze", "silence")
 INTAKES = ("intake", "intake-2")
 # Who calls whom.
 LINKS = (
@@ -48,9 +49,14 @@ class Fault:
     part: str
     kind: str
     seconds: float
-    target: tuple = ()  # a database, and perhaps a table of it; or the parts that go silent
+    target: tuple = ()  # a database, and perhaps a table of it; or the parts that are hit
     start: float = 0
     end: float = 0
+
+    @property
+    def silences_a_dispatcher(self):
+        is_aimed_at_one = self.part.startswith("dispatcher") and self.kind in SILENCING
+        return is_aimed_at_one or "dispatcher" in self.target
 
 
 def unreliable_steps(seed):

@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import httpx
 
@@ -13,6 +14,8 @@ from chaos.abuser import Abuser
 from chaos.banker import Banker
 from chaos.clerk import Clerk
 from chaos.clients import GIVE_UP_SECONDS, Client, prepare
+from chaos.cluster import site
+from chaos.cluster.faults import HostSaboteur
 from tests.support.account import ok
 from tests.support.provider import Provider, Step
 from tests.support.stack import Stack
@@ -37,10 +40,12 @@ class Plan:
     abuse_pause_seconds: float = 1
     long_freezes: int = 10
     silences: int = 21
+    host_faults: int = 0  # if any, the run is on a cluster and has no other faults
 
 
 @dataclass
 class Run:
+    plan: Plan
     stack: Stack
     provider: Provider
     accounts: list
@@ -58,11 +63,12 @@ class Run:
 def chaos_run(data, plan, report=lambda line: None):
     """Gives the finished run, with its stack still up. Load goes on until the faults and the jobs are both done."""
     settings = {"lease_seconds": faults.LEASE_SECONDS, "retry_base_seconds": 0.1, "max_attempts": 30}
-    settings |= {"reconcile_seconds": 5, "webhook_allow_networks": "127.0.0.0/8", "webhook_retry_scale": 0.01}
+    here, start = (site.prepare(), site.Cluster) if plan.host_faults else ("127.0.0.1", partial(Stack, replicas=2))
+    settings |= {"reconcile_seconds": 5, "webhook_allow_networks": f"{here}/32", "webhook_retry_scale": 0.01}
     with (
-        Provider() as provider,
-        Receiver() as endpoint,
-        Stack(data, replicas=2, providers=provider.url, **settings) as stack,
+        Provider(host=here) as provider,
+        Receiver(host=here) as endpoint,
+        start(data, providers=provider.url, **settings) as stack,
     ):
         provider.default_step = faults.unreliable_steps(plan.seed)
         accounts = [stack.new_account(Run.credits) for _ in range(3)]
@@ -80,7 +86,7 @@ def chaos_run(data, plan, report=lambda line: None):
         for sender in senders:
             sender.start()
         try:
-            with faults.Saboteur(stack, provider, plan) as saboteur:
+            with HostSaboteur(stack, plan) if plan.host_faults else faults.Saboteur(stack, provider, plan) as saboteur:
                 _steer(stack, plan, clients, saboteur, room, report)
         finally:
             for sender in senders:
@@ -95,7 +101,9 @@ def chaos_run(data, plan, report=lambda line: None):
         submissions = [each for client in clients for each in client.submissions]
         seconds = {"load": stopped - started, "drain": time.monotonic() - stopped}
         everyone = [*accounts, abusive]
-        yield Run(stack, provider, everyone, submissions, saboteur.inflicted, abuser, clerk, banker, endpoint, seconds)
+        yield Run(
+            plan, stack, provider, everyone, submissions, saboteur.inflicted, abuser, clerk, banker, endpoint, seconds
+        )
 
 
 def _steer(stack, plan, clients, saboteur, room, report):

@@ -20,7 +20,7 @@ from tests.support.topic_reader import account_events, read_topic
 from tests.support.waiting import eventually
 
 TOPIC = "sendy.job-events.v1"
-SILENCING = ("kill", "freeze", "long freeze", "silence")
+MAX_GAP_SECONDS = 30
 # Straight from the table, which is far quicker. The audit pages through the same jobs by the API.
 JOBS = """
     SELECT id::text, account_id::text, recipient, stream, status, delivery_status, error_code, error_message,
@@ -45,6 +45,8 @@ def judge(run, patience_seconds=75):
     others = {job_id: job for job_id, job in jobs.items() if job["account_id"] != run.abuser.account.id}
     _check_acknowledgements(verdict, run.submissions, others)
     _check_contents(verdict, run)
+    if run.plan.host_faults:
+        check_gaps(verdict, run.submissions, run.faults)
     _check_deliveries(verdict, run, jobs)
     _check_events(verdict, run.stack, all_jobs)
     _check_account_events(verdict, run, patience_seconds)
@@ -91,6 +93,21 @@ def _check_acknowledgements(verdict, submissions, jobs):
     verdict.problems += [f"Job that no client was told of: {job_id}" for job_id in jobs.keys() - promised]
 
 
+def check_gaps(verdict, submissions, faults):
+    """A fault's gap is the longest that a client waited for one acknowledgement, over all its tries."""
+    for fault in faults:
+        waits = (each.answered - each.began for each in submissions if _overlap(each, fault))
+        gap = max(waits, default=fault.end - fault.start)
+        name = f"gap in s, {fault.kind}, {fault.part}"
+        verdict.figures[name] = max(verdict.figures[name], round(gap, 1))
+        if gap > MAX_GAP_SECONDS:
+            verdict.problems.append(f"Sends were not taken for {gap:.1f} s: {fault}")
+
+
+def _overlap(submission, fault):
+    return fault.start <= submission.answered and submission.began <= fault.end
+
+
 def _check_contents(verdict, run):
     for each in run.submissions:
         ending, is_bulk = f"\r\n{each.text}\r\n".encode(), each.stream != "default"
@@ -118,7 +135,7 @@ def _trace_duplicates(verdict, run, job, copies):
     extra = len(copies) - 1
     lost = min(extra, sum(not copy.confirmed for copy in copies))
     timeline = ok(run.stack.admin.get(f"/jobs/{job['id']}/events", params={"limit": 1000}))["data"][::-1]
-    silences = [f for f in run.faults if f.part.startswith("dispatcher") and f.kind in SILENCING]
+    silences = [fault for fault in run.faults if fault.silences_a_dispatcher]
     silenced = sum(
         any(fault.start <= _time(end) and _time(start) <= fault.end for fault in silences)
         for start, end in pairwise(timeline)

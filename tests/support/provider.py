@@ -43,12 +43,13 @@ async def _until(event):
 
 
 class Provider:
-    def __init__(self, *, tls=None, implicit_tls=False, password=None, port=0):
+    def __init__(self, *, tls=None, implicit_tls=False, password=None, host="127.0.0.1", port=0):
         self.extensions = ["8BITMIME", "SMTPUTF8", "PIPELINING"]
         self.password = password
         self.tokens = None  # if a set, it takes XOAUTH2 with these pairs of user and token, and no password
         self.max_bytes = None  # what it offers as SIZE
         self.name = "provider.test"
+        self.host = host
         self.port = port
         self.up = True  # when false, it greets with 421 and drops open connections
         self.default_step = lambda: Step()
@@ -64,11 +65,11 @@ class Provider:
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
         listen = asyncio.start_server(
-            self._serve, "127.0.0.1", self.port, ssl=self._tls if self._implicit_tls else None, limit=2**27
+            self._serve, self.host, self.port, ssl=self._tls if self._implicit_tls else None, limit=2**27
         )
         self._server = self._loop.run_until_complete(listen)
         self.port = self._server.sockets[0].getsockname()[1]
-        self.url = f"smtp://127.0.0.1:{self.port}"
+        self.url = f"smtp://{self.host}:{self.port}"
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         return self
 

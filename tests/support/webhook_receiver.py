@@ -1,4 +1,4 @@
-"""An account's webhook endpoint, on loopback."""
+"""An account's webhook endpoint."""
 
 import json
 import threading
@@ -20,7 +20,7 @@ class Post(NamedTuple):
 class Receiver:
     """Answers with `status` and `reply_headers`. While `answering` is clear, it keeps callers waiting."""
 
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, host="127.0.0.1"):
         self.posts = []
         self.status = 204
         self.reply_headers = {}
@@ -55,11 +55,11 @@ class Receiver:
             def handle_error(self, *_):
                 """Callers hang up on purpose."""
 
-        self._server = Server(("127.0.0.1", 0), Handler)
+        self._server = Server((host, 0), Handler)
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.port = self._server.server_port
-        self.url = f"http://127.0.0.1:{self.port}/hooks"
+        self.url = f"http://{host}:{self.port}/hooks"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()

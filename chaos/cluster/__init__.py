@@ -1,0 +1,1 @@
+"""Sendy on three hosts, each in namespaces of its own, and the faults that whole hosts have."""
