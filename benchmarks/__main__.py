@@ -8,6 +8,7 @@ from functools import partial
 from benchmarks import (
     endurance,
     history,
+    incidents,
     latency,
     neighbours,
     real_mail,
@@ -35,13 +36,14 @@ BENCHMARKS = {
     "backlog": latency.behind_backlog,
     "streams": streams.priority,
     "history": history.long_history,
+    "actions": incidents.bulk_actions,
     "storage": storage.per_message,
     "soak": endurance.soak,
     "overload": endurance.overload,
 }
 
 parser = argparse.ArgumentParser(prog="benchmarks")
-parser.add_argument("names", nargs="*", default=["throughput", "release", "webhook", "hanging"])
+parser.add_argument("names", nargs="*", default=["throughput", "html", "cost", "webhook", "hanging", "release"])
 parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes in `neighbours`, such as 0.05")
 options = parser.parse_args()
 BENCHMARKS |= {name: partial(part, scale=options.scale) for name, part in neighbours.PARTS.items()}
