@@ -13,6 +13,7 @@ from sendy_dispatcher.feedback.reports import read_report
 from tests.support.reports import bounce_mail, complaint_mail, daemon_mail
 
 SAMPLES = Path(__file__).parents[3] / "shared/bounces"
+OWN_SAMPLES = sorted(Path(__file__).parents[1].glob("fixtures/bounces/*/*.eml"))
 UNKNOWN = "550 5.1.1 <a@example.org>: User unknown"
 FAILED = "Your message to a@example.org could not be delivered.\n\n"
 
@@ -218,6 +219,13 @@ def test_a_report_that_returns_a_huge_message_is_read():
 def test_damage_never_turns_a_soft_bounce_hard(start, length, noise):
     report = bounce_mail("a@example.org", "5.2.2", "552 5.2.2 Mailbox full")
     assert status_of(report[:start] + noise + report[start + length :]) in ("soft_bounced", None)
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("sample", OWN_SAMPLES, ids=lambda path: path.stem)
+def test_a_whole_message_is_read_as_its_folder_says(sample, line_end):
+    meaning = {"hard": "bounced", "soft": "soft_bounced", "complaint": "complained", "other": None}
+    assert (status_of(sample.read_bytes().replace(b"\n", line_end)) or None) == meaning[sample.parent.name]
 
 
 @pytest.mark.skipif(not SAMPLES.exists(), reason="needs Sisimai's public samples beside the checkout")

@@ -353,11 +353,12 @@ async def test_a_few_jobs_wait_out_a_quota_at_little_cost_and_not_their_whole_de
     await rig.all_become("accepted", jobs, 11 * 60)
 
 
+@pytest.mark.parametrize("failure", [unavailable("Away"), TimeoutError()], ids=["away", "silent"])
 @in_virtual_time
-async def test_jobs_use_no_attempts_while_suppression_is_away_and_go_once_it_is_back():
+async def test_jobs_use_no_attempts_while_suppression_is_away_and_go_once_it_is_back(failure):
     rig = Rig()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rig.suppression, "reasons_for", raises(unavailable("Away")))
+        patch.setattr(rig.suppression, "reasons_for", raises(failure))
         jobs = rig.intake.queue("a", 30)
         await asyncio.sleep(1000)
         assert {(job.attempts, job.reports[-1].error.code) for job in jobs} == {(0, "suppression_check_unavailable")}
@@ -365,10 +366,11 @@ async def test_jobs_use_no_attempts_while_suppression_is_away_and_go_once_it_is_
     await rig.all_become("accepted", jobs, 3)
 
 
+@pytest.mark.parametrize("bounce", [("RCPT", "550 5.1.1 No such user"), ("DATA", "554 This user does not exist")])
 @in_virtual_time
-async def test_bounces_that_cannot_be_stored_wait_together_and_hold_up_no_other_mail():
+async def test_bounces_that_cannot_be_stored_wait_together_and_hold_up_no_other_mail(bounce):
     rig, refused = Rig(), []
-    rig.relay.answer = lambda job: ("RCPT", "550 5.1.1 No such user") if job.account_id == "a" else None
+    rig.relay.answer = lambda job: bounce if job.account_id == "a" else None
 
     def read_only(report):
         if report.delivery_status:

@@ -210,8 +210,9 @@ def test_postmarks_other_changes_of_subscription(change, told):
     assert (event and event.delivery_status) == told
 
 
-def test_only_bulk_mail_goes_on_postmarks_broadcast_stream():
-    [url] = parse_providers("smtps://h?kind=postmark&broadcast_stream=news")
+@pytest.mark.parametrize("start", ["smtps://h?kind=postmark&", "smtp+starttls://smtp.postmarkapp.com:587?"])
+def test_only_bulk_mail_goes_on_postmarks_broadcast_stream(start):
+    [url] = parse_providers(f"{start}broadcast_stream=news")
     sent = [email.message_from_bytes(url.make_kind().headers(MARK, bulk=bulk) + MESSAGE) for bulk in (True, False)]
     assert [message["X-PM-Message-Stream"] for message in sent] == ["news", None]
 

@@ -128,12 +128,13 @@ def test_it_takes_mail_from_no_other_address(postfix, postfix_port, to):
         stranger.sendmail("hi@example.com", to, b"Subject: Hi\r\n\r\n")
 
 
-def test_notices_reach_a_bounce_port_on_25_that_postfix_could_take_for_itself(receiver):
+@pytest.mark.parametrize("greeting", ["postfix.test", "bounces.test"], ids=["same name", "same address"])
+def test_notices_reach_a_bounce_port_on_25_that_postfix_could_take_for_itself(receiver, greeting):
     if not is_free(25):
         pytest.skip("needs port 25 on loopback")
     port, sender = free_port(), f"b-1@{BOUNCE_DOMAIN}"
     with Provider(port=25) as bounce_port, run_postfix(port, receiver, 25):
-        bounce_port.name = "postfix.test"  # as when both have SENDY_HOSTNAME
+        bounce_port.name = greeting
         with smtplib.SMTP("127.0.0.1", port, "sendy.test", 30) as client:
             to = receiver.script(unique_address(), Step(rcpt="550 5.1.1 User unknown"))
             client.sendmail(sender, to, b"Subject: Hi\r\n\r\n")

@@ -97,8 +97,26 @@ def test_a_message_that_is_too_large_for_one_relay_goes_by_the_next_and_fails_if
     assert len(relay.stored["ada@example.org"]) == 1 and not small.stored
 
 
+def test_a_message_over_postmarks_limit_goes_by_the_next_provider_though_postmark_offers_no_size(relay):
+    content = MESSAGE + (b"x" * 70 + b"\r\n") * 150_000
+    with Provider() as postmark:
+        urls = f"{postmark.url}?kind=postmark,{relay.url}"
+        _, [job] = send(urls, lambda intake: intake.queue("a", to="ada@example.org", content=content))
+
+    assert (job.status, job.attempts) == ("accepted", 1)
+    assert len(relay.stored["ada@example.org"]) == 1 and not postmark.stored
+
+
 def test_a_relay_has_ten_minutes_to_answer_the_final_dot():
     assert ProviderSettings(providers="smtp://relay").provider_timeout_seconds == 600
+
+
+@pytest.mark.parametrize(("timeout_seconds", "status"), [(20, "accepted"), (0.3, "queued")])
+def test_a_slow_answer_to_the_final_dot_is_awaited_for_as_long_as_is_set(relay, timeout_seconds, status):
+    relay.default_step = lambda: Step(hold_seconds=1)
+    _, [job] = send(relay.url, lambda intake: intake.queue("a"), timeout_seconds=timeout_seconds)
+
+    assert job.status == status
 
 
 def test_ses_over_smtp_gets_one_signature_that_leaves_out_what_it_rewrites(relay):

@@ -102,6 +102,9 @@ def test_trouble_with_the_operators_account_counts_against_the_provider(stage, r
         "554 5.7.1 <ada@example.org>: Recipient address rejected: Policy rejection, quota exceeded",
         "550 5.2.2 Sending quota exceeded for this mailbox",
         "554 Your plan allows 100 emails/day",
+        "550 Quota exceeded: 500 MB used, try again later",
+        "554 Queue size limit reached, try again later",
+        "550 5.7.1 Outbound spam protection: service disabled",
     ],
 )
 def test_a_limit_is_temporary_under_any_code(stage, reply):

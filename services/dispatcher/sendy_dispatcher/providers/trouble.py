@@ -52,11 +52,12 @@ _PACE = _phrases(r"""
     |too many (?!hops|headers|attachments|parts)|(\bper|\ba|/) ?(sec|second|minute|hour|day|month)\b
     |(hourly|daily|monthly|send|relay) (\w+ ){0,2}limit
 """)
-_LATER = _phrases(r"\blimit(s|ed)?\b|exceed|\blater\b|(again|retry) (in|after|at|tomorrow)\b|temporar|gr[ae]y.?list")
+_LATER = _phrases(r"\blater\b|(again|retry) (in|after|at|tomorrow)\b|temporar|gr[ae]y.?list")
+_LIMIT = _phrases(r"\blimit(s|ed)?\b|exceed")
 # The operator must mend these, and the mail should still be there when they have.
 _OPERATORS_ACCOUNT = _phrases(r"""
     authentication (is )?required|not authenticated|must authenticate|starttls|client host rejected|\b(helo|ehlo)\b
-    |sending (is |has been )?(paused|suspended|disabled)|access denied: user
+    |(sending|service) (is |has been )?(paused|suspended|disabled)|access denied: user
     |(your|smtp|sending) account (is |has been |was )?(not (yet )?activ|suspended|paused|disabled|on probation)
 """)
 _SENDER_NOT_SET_UP = _phrases(r"""
@@ -113,12 +114,12 @@ def smtp_refusal(stage: Stage, code: int, text: str, recipient: str = "", kind: 
             return deferred(reply)
         if not _OUR_SIDE.search(cause) or status == "2.2":
             return _of_recipient(stage, reply)
-    is_size = status in ("2.3", "3.4") or _SIZE.search(words)
+    is_size = status in ("2.3", "3.4") or (_SIZE.search(words) and not _LATER.search(words))
     if is_size and code >= 500 and not _PACE.search(words.replace("quota", "")):
         return cannot_carry(reply)
     if _PACE.search(words) or code in (421, 454):
         return _limit(stage, reply, words)
-    if code < 500 or _LATER.search(words):
+    if code < 500 or _LATER.search(words) or _LIMIT.search(words):
         return _delay(stage, code, reply, words)
     if status == "6.7" or (not recipient.isascii() and _NOT_ASCII.search(words)):  # RFC 6531 3.5
         return cannot_carry(reply)
