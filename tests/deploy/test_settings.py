@@ -90,6 +90,7 @@ def test_migrate_names_each_missing_or_bad_url():
         ({"MTLS_CA": __file__}, "SENDY_MTLS_CA: must hold PEM certificates"),
         ({"KAFKA_TLS": "true", "KAFKA_CA": __file__}, "SENDY_KAFKA_CA: must hold PEM certificates"),
         ({"KAFKA_USERNAME": "sendy"}, "set all or none of SENDY_KAFKA_SASL_MECHANISM"),
+        ({"KAFKA_SASL_MECHANISM": "PLAIN", "KAFKA_USERNAME": "a", "KAFKA_PASSWORD": "b"}, "network in the clear"),
         ({"INTAKE_ADDRESS": "intake:port"}, "SENDY_INTAKE_ADDRESS: must be host:port"),
         ({"RETRY_BASE_SECONDS": "0"}, "SENDY_RETRY_BASE_SECONDS: Input should be greater than 0"),
     ],

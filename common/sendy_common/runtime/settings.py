@@ -235,6 +235,7 @@ class KafkaSettings(Settings):
     )
     kafka_username: str | None = Field(None, description="SASL user name.")
     kafka_password: SecretStr | None = Field(None, description="SASL password.")
+    kafka_allow_cleartext: bool = Field(False, description="Allow a PLAIN login without TLS beyond loopback.")
     kafka_partitions: int = Field(4, ge=1, description="Partitions, if Sendy has to create the topic.")
 
     @model_validator(mode="after")
@@ -242,6 +243,12 @@ class KafkaSettings(Settings):
         self.require_together("kafka_sasl_mechanism", "kafka_username", "kafka_password")
         if self.kafka_ca and not self.kafka_tls:
             raise ValueError("SENDY_KAFKA_CA needs SENDY_KAFKA_TLS=true")
+        is_local = all(is_loopback(split_host_port(broker)[0]) for broker in self.kafka.split(","))
+        if self.kafka_sasl_mechanism == "PLAIN" and not (self.kafka_tls or is_local or self.kafka_allow_cleartext):
+            raise ValueError(
+                "SENDY_KAFKA_PASSWORD would cross the network in the clear. Set SENDY_KAFKA_TLS=true, or use SCRAM,"
+                " or set SENDY_KAFKA_ALLOW_CLEARTEXT=true"
+            )
         return self
 
 

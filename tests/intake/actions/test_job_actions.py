@@ -100,6 +100,24 @@ def test_a_resend_is_checked_like_any_other_mail(stack, account):
     account.wait(ok(by_operator, 202)["jobs"][0]["id"], "failed", error="recipient_suppressed")
     account.update(paused=True)
     refused(resend(account, job["id"]), 403, "account_paused")
+    ok(stack.admin.delete(f"/accounts/{account.id}"))
+    by_operator = stack.admin.post(f"/jobs/{job['id']}/resend", json={}, headers={"Idempotency-Key": "late"})
+    assert "closed" in refused(by_operator, 403, "account_paused")
+
+
+def test_a_key_with_domains_cannot_cancel_another_domains_email(account):
+    email = account.send(scheduled_at=tomorrow())
+    limited = account.with_new_key(domains=["other.example"])
+    refused(limited.api.post(f"/emails/{email['id']}/cancel", json={}), 403, "permission_denied")
+    assert account.job(email["jobs"][0]["id"])["status"] == "queued"
+
+
+def test_the_operators_resend_passes_over_an_account_with_no_credit(stack):
+    paying, broke, subject = stack.new_account(), stack.new_account(credits=2), uuid.uuid4().hex
+    for account in paying, broke:
+        canceled_jobs(account, 2, subject=subject)
+    broke.grant(-2)
+    assert act(stack.admin, "resend", status="failed", subject=subject) == (2, {"insufficient_credits": 2})
 
 
 def test_mail_that_a_provider_refused_is_sent_again_once_however_often_that_is_asked(account, provider):
@@ -212,6 +230,9 @@ def test_an_action_reaches_every_job_across_pages(stack):
         ({}, "`filter` may not be empty"),
         ({"filter": {}}, "`filter` may not be empty"),
         ({"filter": {"status": "queued", "template": ""}}, "`filter.template` is empty"),
+        ({"filter": {"status": "queued", "created_after": ""}}, "`filter.created_after` is empty"),
+        ({"filter": {"status": "queued", "recipient": None}}, "`filter.recipient` is empty"),
+        ({"filter": {"status": "queued", "template_version": ""}}, "`filter.template_version` is empty"),
         ({"filter": {"subject": " "}}, "`filter.subject` is empty"),
         ({"filter": {"status": "waiting"}}, "`filter.status` must be one of"),
         ({"filter": {"status": "queued"}, "cursor": uuid.UUID(int=1).hex}, "`cursor`"),

@@ -5,10 +5,12 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pytest
+
 from tests.support.account import ok, refused, unique_address
 from tests.support.checkout import follow
-from tests.support.provider import Step
-from tests.support.stack import clean_environment
+from tests.support.provider import Provider, Step
+from tests.support.stack import Stack, clean_environment
 from tests.support.waiting import eventually
 
 
@@ -47,3 +49,20 @@ def test_refused_submissions_are_counted_by_their_cause(stack):
     account, before = stack.new_account(credits=0), counted()
     refused(account.post(account.email()), 402, "insufficient_credits")
     assert counted() == before + 1
+
+
+@pytest.mark.slow
+def test_a_digest_that_waits_its_turn_is_not_counted_with_late_resets(tmp_path):
+    with Provider() as slow, Stack(tmp_path, providers=f"{slow.url}?rate=2") as stack:
+        account = stack.new_account(credits=1000)
+        ok(account.api.post("/streams", json={"name": "digest", "kind": "bulk"}))
+        digest = [account.email(stream="digest", to=[unique_address() for _ in range(20)]) for _ in range(10)]
+        ok(account.post(digest, path="/emails/batch"), 202)
+
+        def age(kind):
+            return stack.count("intake", "sendy_oldest_due_job_seconds", kind=kind)
+
+        eventually(lambda: age("bulk") > 1)
+        assert age("transactional") == 0
+        ok(account.post(account.email(to=[unique_address() for _ in range(50)])), 202)
+        eventually(lambda: 0 < age("transactional") < age("bulk"))

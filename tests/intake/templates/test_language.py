@@ -200,7 +200,18 @@ def test_a_time_is_the_same_instant_however_it_is_written(seconds, quarters):
 @pytest.mark.parametrize(
     "value",
     [
-        *("05.03.2027", "13.03.2027", "03/05/2027", "20270305", "5", "March", "March 2027", "2027-02-30", "soon"),
+        *(
+            "05.03.2027",
+            "13.03.2027",
+            "03/05/2027",
+            "20270305",
+            "202703051430",
+            "5",
+            "March",
+            "March 2027",
+            "2027-02-30",
+            "soon",
+        ),
         *("2027-03-05 10:00 CST", 1804203000000, True, []),
     ],
 )

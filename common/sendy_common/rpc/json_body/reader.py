@@ -10,6 +10,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescri
 from google.protobuf.message import Message
 
 from sendy.intake.v1.emails_pb2 import Attachment, SendEmailRequest
+from sendy.intake.v1.job_actions_pb2 import JobFilter
 from sendy_common.errors import SendyError, bad_field, invalid
 from sendy_common.fields import file_types, quoted
 from sendy_common.rpc import api
@@ -113,6 +114,9 @@ class _Reader:
                 if field.name in given:
                     self._refuse_unless_replayed(bad_field(prefix + name, "is given twice. Keep one."))
                 given.add(field.name)
+            if field and isinstance(message, JobFilter) and syntax.is_empty(member):
+                # Left out in silence, it would widen a bulk action.
+                raise bad_field(prefix + name, "is empty. Give it a value, or leave it out.")
             if not field:
                 self._unknown_member(message.DESCRIPTOR, prefix, name, member)
             elif syntax.is_empty(member) and not _tells_empty_from_absent(field, member):

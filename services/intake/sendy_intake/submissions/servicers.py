@@ -83,6 +83,8 @@ class Emails:
 
     async def cancel_email(self, request: IdRequest, caller: Caller) -> pb.Email:
         jobs = await lookup.get_jobs_of_email(self.queue.db, caller.account_id, request.id)
+        if refusal := domain_refusal(caller.domains, [jobs[0].domain]):
+            raise refusal
         await self.queue.change([job.id for job in jobs], lifecycle.cancel)
         return await self.get_email(request, caller)
 

@@ -15,7 +15,8 @@ from sendy_intake.templates.language.text import Text, concatenated
 from sendy_intake.templates.language.values import Unfit, as_text, is_nothing, is_number, plain_number
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LEAST_SECONDS_IN_TEXT = 10**8  # a shorter number may as well be a year, or 20270305
+# A shorter number may as well be a year or 20270305, and a longer one 202703051430.
+_LEAST_SECONDS_IN_TEXT, _MOST_SECONDS_IN_TEXT = 10**8, 10**10
 
 _MONTHS = {name.lower(): n for n in range(1, 13) for name in (calendar.month_name[n], calendar.month_abbr[n])}
 _MONTHS["sept"] = 9
@@ -78,7 +79,7 @@ def _read(value: object) -> date:
     if isinstance(value, date):
         return value
     seconds = plain_number(value)
-    if seconds is not None and (is_number(value) or seconds >= _LEAST_SECONDS_IN_TEXT):
+    if seconds is not None and (is_number(value) or _LEAST_SECONDS_IN_TEXT <= seconds < _MOST_SECONDS_IN_TEXT):
         return _EPOCH + timedelta(microseconds=math.floor(seconds * 10**6))
     text = " ".join(value.lower().split()) if isinstance(value, str) else ""
     if text in ("now", "today"):
