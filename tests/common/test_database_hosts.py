@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from contextlib import nullcontext
 
 import pytest
 from pydantic import SecretStr
@@ -51,3 +52,32 @@ async def test_a_url_with_a_standby_first_finds_the_primary(postgres, tmp_path):
             assert await db.send_path.fetchval("SELECT inet_server_port()") == postgres.home.port("postgres")
     finally:
         await supervisor.stop()
+
+
+@pytest.mark.parametrize("in_a_transaction", [False, True])
+async def test_a_commit_that_no_standby_has_stays_unseen_though_its_caller_gives_up(postgres, in_a_transaction):
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+
+    async def write():
+        async with db.transaction() if in_a_transaction else nullcontext(db) as queries:
+            await queries.execute("INSERT INTO written DEFAULT VALUES")
+
+    async def await_standby(change, name):
+        await db.execute(f"ALTER SYSTEM {change}")
+        await db.execute("SELECT pg_reload_conf()")
+        while await db.fetchval("SHOW synchronous_standby_names") != name:
+            await asyncio.sleep(0.05)
+        await asyncio.sleep(0.5)  # the checkpointer, which tells the sessions, reloads on its own
+
+    async with Database(SecretStr(postgres.new_database() + "&synchronous_commit=on")) as db, asyncio.timeout(30):
+        await db.execute("CREATE TABLE written ()")
+        try:
+            await await_standby("SET synchronous_standby_names = absent", "absent")
+            writing = asyncio.create_task(write())
+            while not await db.fetchval(waiting):
+                await asyncio.sleep(0.05)
+            writing.cancel()
+            await asyncio.wait([writing])
+            assert await db.fetchval("SELECT count(*) FROM written") == 0
+        finally:
+            await await_standby("RESET synchronous_standby_names", "")

@@ -140,7 +140,11 @@ class Pool(Queries):
         async with self._connection(deadline_seconds) as connection, connection.driver.transaction():
             if deadline_seconds != DEADLINE_SECONDS:
                 await connection.execute("SELECT set_config('statement_timeout', $1, true)", f"{deadline_seconds}s")
-            yield connection
+            connection.driver.may_cancel = True
+            try:
+                yield connection
+            finally:
+                connection.driver.may_cancel = False
 
     @asynccontextmanager
     async def _connection(self, deadline_seconds: float) -> AsyncIterator[Connection]:

@@ -29,6 +29,13 @@ class Blobs(list[bytes]):
 
 class Driver(psycopg.AsyncConnection[Any]):
     core: AsyncConnection | None = None  # the same connection, as SQLAlchemy sees it
+    may_cancel = False  # only inside a transaction, and before its commit
+
+    async def cancel_safe(self, *, timeout: float = 30.0) -> None:
+        """Canceling a commit only ends its wait for the standby. A retry would then see it, and acknowledge what a
+        failover can still lose. So a statement that commits is left to finish."""
+        if self.may_cancel:
+            await super().cancel_safe(timeout=timeout)
 
     async def close(self) -> None:
         core, self.core = self.core, None
