@@ -5,7 +5,7 @@ import time
 
 import httpx
 
-from chaos.clients import GIVE_UP_SECONDS
+from chaos.clients import GIVE_UP_SECONDS, UNANSWERED
 
 PAUSE_SECONDS = 2
 
@@ -67,7 +67,7 @@ def until_answered(call, path, if_repeated=None, may_refuse=None, **request):
             response = call(path, timeout=5, **request)
             if response.status_code == may_refuse:
                 return None
-            if response.status_code != 503:
+            if response.status_code not in UNANSWERED:
                 assert response.is_success or (tries and response.status_code == if_repeated), response.text
                 return response.json()
         except httpx.TransportError:

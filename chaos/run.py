@@ -123,7 +123,11 @@ def _steer(stack, plan, clients, saboteur, room, report):
                 due = ok(stack.admin.get("/queue", timeout=1))["due"]
                 (room.set if due < MAX_DUE_JOBS else room.clear)()
         if tick % 100 == 0:
-            report(f"{time.monotonic() - started:4.0f} s: {jobs:,} jobs, {len(saboteur.inflicted)} faults")
+            waits = (each.answered - each.began for client in clients for each in client.submissions[-20:])
+            progress = (
+                f"{jobs:,} jobs, {len(saboteur.inflicted)} faults, longest recent wait {max(waits, default=0):.0f} s"
+            )
+            report(f"{time.monotonic() - started:4.0f} s: {progress}")
         time.sleep(TICK_SECONDS)
 
 

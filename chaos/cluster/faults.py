@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from chaos.faults import Fault
 
 # All but a switchover outlast the longest gap allowed, so that Sendy has to go round them.
-SECONDS = {"death": 35, "partition": 35, "partition from its peers": 35, "freeze": 40, "switchover": 0}
+SECONDS = {"death": 32, "partition": 32, "partition from its peers": 32, "freeze": 40, "switchover": 0}
 # The host is chosen by what its Postgres is. Losing the primary's is the hardest, so it has half the turns.
 ROLES = ("leader", "sync_standby", "leader", "replica")
-CALM_SECONDS = 3
+CALM_SECONDS = 4
 
 
 def plan_faults(chooser, count):

@@ -1,12 +1,12 @@
 """How etcd, Patroni, Kafka and the load balancer are set up. Each function returns a command."""
 
 import json
-import shutil
 
+from chaos.cluster import programs as fetched
 from sendy_deploy.local.kafka import HEAP, JAVA_FLAGS
 
 PORTS = {"postgres": 5432, "patroni": 8008, "kafka": 9092, "api": 8080, "admin": 8081, "smtp": 2525}
-POSTGRES_USER = "nobody"  # it refuses to run as root
+AS_NOBODY = ("unshare", "--map-user=nobody", "--map-group=nogroup")  # Postgres refuses to run as root
 # The least that Patroni allows, and most of the time that a failover takes.
 LEADER_KEY_SECONDS = 20
 
@@ -14,26 +14,25 @@ LEADER_KEY_SECONDS = 20
 def etcd(host, hosts):
     peer, client = f"http://{host.address}:2380", f"http://{host.address}:2379"
     return [
-        "etcd",
+        fetched.etcd(),
         f"--name={host.name}",
         f"--listen-peer-urls={peer}",
         f"--initial-advertise-peer-urls={peer}",
         f"--listen-client-urls={client}",
         f"--advertise-client-urls={client}",
         "--initial-cluster=" + ",".join(f"{each.name}=http://{each.address}:2380" for each in hosts),
-        "--pre-vote",
+        "--election-timeout=500",  # a new leader starts the time of Patroni's key again, so this adds to a failover
     ]
 
 
 def patroni(host, hosts, programs, password):
     folder = host.folder / "postgres"
     folder.mkdir()
-    shutil.chown(folder, POSTGRES_USER)
     api, postgres = f"{host.address}:{PORTS['patroni']}", f"{host.address}:{PORTS['postgres']}"
     shared = {
         "ttl": LEADER_KEY_SECONDS,
         "loop_wait": 1,
-        "retry_timeout": 6,
+        "retry_timeout": 4,
         "synchronous_mode": True,
         "synchronous_mode_strict": True,
         "postgresql": {
@@ -62,8 +61,7 @@ def patroni(host, hosts, programs, password):
         },
     }
     (folder / "patroni.yml").write_text(json.dumps(config))
-    as_its_user = ["setpriv", f"--reuid={POSTGRES_USER}", "--regid=nogroup", "--clear-groups"]
-    return [*as_its_user, "env", f"HOME={folder}", "patroni", folder / "patroni.yml"]
+    return [*AS_NOBODY, fetched.patroni(), folder / "patroni.yml"]
 
 
 def kafka(host, hosts, programs):
@@ -94,7 +92,7 @@ def balancer(folder, envoys, smtp_edges):
         "timeout connect 2s",
         "timeout client 120s",
         "timeout server 120s",
-        "default-server check inter 2s fall 2 rise 2 on-marked-down shutdown-sessions",
+        "default-server check inter 2s downinter 500ms fall 2 rise 1 on-marked-down shutdown-sessions",
     ]
     for name, hosts, checking in (
         ("api", envoys, ["mode http", "option httpchk GET /healthz"]),

@@ -1,6 +1,7 @@
 """Three hosts with Postgres under Patroni, a Kafka broker each, and two replicas of every service among them."""
 
 import asyncio
+import logging
 import secrets
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ import psycopg
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
-from chaos.cluster import network, servers
+from chaos.cluster import network, programs, servers
 from chaos.cluster.host import Host
 from chaos.cluster.servers import PORTS
 from sendy_deploy.local.programs import find_programs
@@ -29,9 +30,11 @@ HEAL_SECONDS = 240
 
 def prepare():
     """Comes before any socket is opened. Returns the address at which the hosts reach this process."""
-    if missing := [each for each in ("etcd", "patroni", "haproxy", "ip") if not shutil.which(each)]:
-        raise SystemExit(f"No {' or '.join(missing)}. Run: apt-get install etcd-server patroni haproxy iproute2")
-    find_programs()
+    if missing := [each for each in ("go", "haproxy", "ip") if not shutil.which(each)]:
+        raise SystemExit(f"No {' or '.join(missing)}. Run: apt-get install golang-go haproxy iproute2")
+    for fetch in find_programs, programs.etcd, programs.patroni:
+        fetch()
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it reports each broker that is away
     network.become_the_switch(HOSTS)
     return network.address(network.SWITCH)
 
@@ -41,7 +44,6 @@ class Cluster(Stack):
 
     def __init__(self, data, **settings):
         self.data = Path(data)
-        self.data.chmod(0o755)  # for Postgres's user
         self._password = secrets.token_hex(16)
         self._environment = clean_environment()
         self.hosts = [Host(n, [m for m in HOSTS if m != n], self.data, self._environment) for n in HOSTS]
@@ -96,15 +98,17 @@ class Cluster(Stack):
         self._wait_for_postgres()
         self._wait_for_kafka()
         for host in self.hosts:
+            _wait_for(f"etcd on {host.name}", _answers, f"http://{host.address}:2379/health")
             for service in GRPC_PORTS.keys() & host.parts.keys():
-                _wait_for(f"{service} on {host.name}", _answers, f"http://{host.address}:{GRPC_PORTS[service] + 100}")
+                metrics = f"http://{host.address}:{GRPC_PORTS[service] + 100}/metrics"
+                _wait_for(f"{service} on {host.name}", _answers, metrics)
 
     def _start_servers(self):
-        programs = find_programs()
+        found = find_programs()
         for host in self.hosts:
             host.start("etcd", servers.etcd(host, self.hosts))
-            host.start("patroni", servers.patroni(host, self.hosts, programs, self._password))
-            host.start("kafka", servers.kafka(host, self.hosts, programs))
+            host.start("patroni", servers.patroni(host, self.hosts, found, self._password))
+            host.start("kafka", servers.kafka(host, self.hosts, found))
         self._wait_for_postgres()
         with session(self) as operator:
             for database in WITH_DATABASE:
@@ -172,7 +176,7 @@ class Cluster(Stack):
 
 
 def _answers(url):
-    return httpx.get(f"{url}/metrics", trust_env=False, verify=False).is_success
+    return httpx.get(url, trust_env=False, verify=False).is_success
 
 
 def _wait_for(what, is_ready, *arguments):
