@@ -40,6 +40,13 @@ async def test_a_connection_that_goes_silent_in_a_large_reply_loses_its_locks_wi
             await reading
 
 
+async def test_a_silent_host_in_the_url_delays_no_connection(postgres):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = postgres.new_database().replace("@", f"@127.0.0.1:{silent.getsockname()[1]},")
+        async with Database(SecretStr(f"{url}&connect_timeout=60")) as db:
+            assert await db.fetchval("SELECT 1") == 1
+
+
 async def test_a_url_with_a_standby_first_finds_the_primary(postgres, tmp_path):
     url, standby, supervisor = postgres.new_database(), Home(tmp_path, free_ports=True), Supervisor(tmp_path)
     standby.remember("postgres_password", postgres.home.secret("postgres_password"))

@@ -4,10 +4,13 @@ import asyncio
 import ssl
 from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import Any
+from functools import partial
+from itertools import cycle
+from typing import Any, Self
 from urllib.parse import parse_qsl
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.array import ListBinaryDumper
 from psycopg.types.string import TextLoader
 from sqlalchemy import NullPool, event
@@ -30,6 +33,31 @@ class Blobs(list[bytes]):
 class Driver(psycopg.AsyncConnection[Any]):
     core: AsyncConnection | None = None  # the same connection, as SQLAlchemy sees it
     may_cancel = False  # only inside a transaction, and before its commit
+
+    @classmethod
+    async def connect(cls, conninfo: str = "", **options: Any) -> Self:
+        """Tries a URL's hosts at once. In turn, each connection would first wait out any that is dead."""
+        given = conninfo_to_dict(conninfo) | options
+        hosts, ports = (str(given.get(name, "")).split(",") for name in ("host", "port"))
+        connect = partial(super().connect, conninfo)
+        if len(hosts) == 1 or "hostaddr" in given:
+            return await connect(**options)
+        places = ({"host": host, "port": port} for host, port in zip(hosts, cycle(ports)))
+        tries = [asyncio.create_task(connect(**options | place)) for place in places]
+        primary, failures = None, []
+        try:
+            for attempt in asyncio.as_completed(tries):
+                try:
+                    return (primary := await attempt)
+                except psycopg.OperationalError as failure:
+                    failures.append(str(failure))
+            raise psycopg.OperationalError("\n".join(failures))
+        finally:
+            for each in tries:
+                each.cancel()
+            for other in await asyncio.gather(*tries, return_exceptions=True):
+                if isinstance(other, Driver) and other is not primary:
+                    await other.close()
 
     async def cancel_safe(self, *, timeout: float = 30.0) -> None:
         """Canceling a commit only ends its wait for the standby. A retry would then see it, and acknowledge what a
