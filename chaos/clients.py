@@ -27,6 +27,7 @@ class Submission:
     emails: list  # the recipients of each
     stream: str
     by_template: bool
+    by_smtp: bool
     answers: list = field(default_factory=list)  # the job ids of each acknowledgement
     retries: int = 0
     began: float = field(default_factory=time.time)
@@ -77,8 +78,10 @@ class Client(threading.Thread):
         else:
             sizes, send = [choose((1, 1, 2, 5, 20))], choose((self._by_http, self._by_smtp))
         emails = [[f"{key}-{email}-{n}@example.org" for n in range(size)] for email, size in enumerate(sizes)]
-        by_template = send != self._by_smtp and choose((True, False, False))
-        submission = Submission(self.account.id, key, emails, choose(("default", "default", BULK_STREAM)), by_template)
+        by_smtp = send == self._by_smtp
+        by_template = not by_smtp and choose((True, False, False))
+        stream = choose(("default", "default", BULK_STREAM))
+        submission = Submission(self.account.id, key, emails, stream, by_template, by_smtp)
         self.submissions.append(submission)
         # Now and then it forgets that it got an answer, or hangs up before the answer can come.
         for _ in range(choose((1, 1, 1, 1, 1, 2))):

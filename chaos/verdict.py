@@ -94,18 +94,16 @@ def _check_acknowledgements(verdict, submissions, jobs):
 
 
 def check_gaps(verdict, submissions, faults):
-    """A fault's gap is the longest that a client waited for one acknowledgement, over all its tries."""
+    """A gap is a time in which no send by HTTP, or none by SMTP, was acknowledged. One client may wait longer."""
+    ways = [[each.answered for each in submissions if each.by_smtp == by_smtp] for by_smtp in (False, True)]
+    spans = [span for times in ways for span in pairwise(sorted([faults[0].start, *times, faults[-1].end]))]
     for fault in faults:
-        waits = (each.answered - each.began for each in submissions if _overlap(each, fault))
-        gap = max(waits, default=fault.end - fault.start)
+        gap = max(end - start for start, end in spans if fault.start <= end and start <= fault.end)
         name = f"gap in s, {fault.kind}, {fault.part}"
         verdict.figures[name] = max(verdict.figures[name], round(gap, 1))
         if gap > MAX_GAP_SECONDS:
-            verdict.problems.append(f"Sends were not taken for {gap:.1f} s: {fault}")
-
-
-def _overlap(submission, fault):
-    return fault.start <= submission.answered and submission.began <= fault.end
+            verdict.problems.append(f"No send was taken for {gap:.1f} s: {fault}")
+    verdict.figures["longest wait of one client in s"] = round(max(e.answered - e.began for e in submissions), 1)
 
 
 def _check_contents(verdict, run):

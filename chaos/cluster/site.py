@@ -66,7 +66,8 @@ class Cluster(Stack):
             log = exits.enter_context((self.data / "haproxy.log").open("w"))
             exits.callback(exits.enter_context(subprocess.Popen(command, stdout=log, stderr=log)).kill)
             self.wait_until_whole()
-            self.wait_until_serving("envoy")
+            for path in "queue", "holds":
+                _wait_for("The API", lambda path=path: self.admin.get(f"/{path}").is_success)
             self._exits = exits.pop_all()
         return self
 
