@@ -11,6 +11,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable '.[local,dev]'
+	$(BIN)/python -m compileall -q cli clients/python common deploy protos/generated services
 	touch $@
 
 run: install

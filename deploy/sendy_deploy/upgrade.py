@@ -26,11 +26,11 @@ def upgrade(chosen: Sequence[str], url_of: Callable[[str], str]) -> Iterator[str
     """Yields each service as its database is done. Intake and billing go together while balances have to move."""
     names = set(chosen)
     if "billing" in names:
-        with _blaming("billing"), migrations.connect(url_of("billing")) as billing:
+        with _blaming("billing"), _connect(url_of("billing")) as billing:
             if _has(billing, "balances") and billing.scalar(text("SELECT EXISTS (SELECT FROM balances)")):
                 names.add("intake")
     if "intake" in names:
-        with _blaming("intake"), migrations.connect(url_of("intake")) as intake:
+        with _blaming("intake"), _connect(url_of("intake")) as intake:
             if _lacks_balances(intake):
                 names.add("billing")
     in_order = [name for name in services.WITH_DATABASE if name in names]
@@ -40,7 +40,7 @@ def upgrade(chosen: Sequence[str], url_of: Callable[[str], str]) -> Iterator[str
     for name in in_order:
         with _blaming(name):
             if name == "billing" and "intake" in names:
-                with migrations.connect(url_of("intake")) as intake, migrations.connect(url_of(name)) as billing:
+                with _connect(url_of("intake")) as intake, _connect(url_of(name)) as billing:
                     _move_balances(billing, intake)
             services.migrate(name, url_of(name))
         yield name
@@ -55,9 +55,15 @@ def _blaming(name: str) -> Iterator[None]:
         raise UpgradeError(f"Could not migrate the database in {variable}: {error}") from None
 
 
+@contextmanager
+def _connect(url: str) -> Iterator[Connection]:
+    """It waits for locks as long as it takes, since a second runner may be in the middle of a revision."""
+    with migrations.connect(url) as database:
+        database.execute(text("SET lock_timeout = 0"))
+        yield database
+
+
 def _has(database: Connection, table: str) -> bool:
-    # What follows is a plain read, which holds nobody up, and may have to wait for a second runner's revision.
-    database.execute(text("SET lock_timeout = 0"))
     return bool(database.scalar(text("SELECT to_regclass(:table) IS NOT NULL"), {"table": table}))
 
 
@@ -73,7 +79,7 @@ def _move_balances(billing: Connection, intake: Connection) -> None:
         if _has(billing, table) and (found := billing.scalar(text(f"SELECT json_agg(t)::text FROM ({rows}) t"))):
             intake.execute(text(write), {"rows": found})
 
-    intake.execute(text("SET lock_timeout = 0; LOCK balances IN EXCLUSIVE MODE"))  # against a second runner
+    intake.execute(text("LOCK balances IN EXCLUSIVE MODE"))  # against a second runner
     if not _lacks_balances(intake):
         return
     copy(

@@ -70,6 +70,7 @@ def test_promtool_accepts_the_rules_and_the_dashboards_queries(tmp_path):
     assert run("promtool", "check", "rules", ALERTS, tmp_path / "dashboard.yaml").count("SUCCESS") == 2
 
 
+@pytest.mark.slow
 @needs_promtool
 def test_each_alert_fires_on_its_own_trouble_and_on_no_other(tmp_path):
     def case(trouble):

@@ -67,6 +67,7 @@ def sessions(url, condition):
         return connection.execute(query).fetchone()[0]
 
 
+@pytest.mark.slow
 def test_two_migrations_at_once_both_succeed(postgres):
     url = at_first_release(postgres)
     environment = clean_environment() | {"SENDY_INTAKE_DATABASE_URL": url}

@@ -175,6 +175,7 @@ def test_memory_stays_within_six_times_a_message_whatever_its_recipients():
     assert asyncio.run(scenario()) < 6 * len(content)
 
 
+@pytest.mark.slow
 def test_providers_check_logs_in_to_each_and_sends_nothing():
     with Provider(password="right") as relay, Amazon() as amazon:
         urls = [f"smtp://me:{word}@127.0.0.1:{relay.port}?name={word[0]}" for word in ("right", "wr0ng")]

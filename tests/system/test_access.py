@@ -43,6 +43,7 @@ def test_internal_methods_cannot_be_reached_through_the_operators_port(stack):
         assert failure(stack.port("admin"), path, stack.recall("service_token")) == grpc.StatusCode.UNIMPLEMENTED
 
 
+@pytest.mark.slow
 def test_every_method_refuses_all_credentials_but_its_own(stack, account):
     credentials = {
         AUDIENCE_INTERNAL: stack.recall("service_token"),

@@ -1,11 +1,14 @@
 """Every type of account event reaches Kafka, and says who acted."""
 
+import pytest
+
 from sendy_common.events.topics import ACCOUNT_EVENT_TYPES
 from tests.support.account import ok, tomorrow, unique_address
 from tests.support.topic_reader import account_events
 from tests.support.waiting import eventually
 
 
+@pytest.mark.slow
 def test_each_change_makes_one_event_that_names_its_actor(stack, dns_server):
     account, heir = stack.new_account(10, trusted=False), stack.new_account(0, trusted=False)
     [own_key] = ok(account.api.get("/api-keys"))["data"]

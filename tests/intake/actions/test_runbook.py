@@ -20,6 +20,7 @@ def run_entry(account, heading, **variables):
     return follow("operations.md", heading, env=clean_environment() | settings | variables)
 
 
+@pytest.mark.slow
 def test_after_an_outage(stack, account, provider):
     since, failed = datetime.now(UTC).isoformat(), stack.count("intake", "sendy_jobs_failed_total")
     recipient = provider.script(unique_address(), *[Step(rcpt="451 4.3.0 Not now")] * 4)
@@ -31,6 +32,7 @@ def test_after_an_outage(stack, account, provider):
     eventually(lambda: stack.count("intake", "sendy_acceptance_seconds_count", kind="transactional") > accepted)
 
 
+@pytest.mark.slow
 def test_wrong_mail_is_going_out(account):
     ok(account.api.post("/streams", json={"name": "offers"}))
     ok(account.api.patch("/streams/offers", json={"paused": True}))

@@ -141,6 +141,7 @@ def test_the_level_is_checked_and_can_be_turned_off(stack, account):
     assert [event.type for event in credit_events(account, "end")] == ["credits.granted"]
 
 
+@pytest.mark.slow
 def test_a_rotten_list_pauses_its_account_until_the_operator_resumes_it(stack, provider):
     rotten, healthy = stack.new_account(1000), stack.new_account()
     addresses = [unique_address() for _ in range(500)]

@@ -70,6 +70,7 @@ def test_an_impossible_retention_is_refused(stack, account, days):
     assert "`retention_days`" in refused(answer, 400, "invalid_request")
 
 
+@pytest.mark.slow
 def test_closing_turns_webhooks_off_and_erasing_later_leaves_no_trace(stack, hooked):
     account, mark, sendy = hooked, uuid.uuid4().hex, Command.of(hooked)
     sent = ok(account.post(marked_email(account, mark)), 202)["jobs"][0]["id"]

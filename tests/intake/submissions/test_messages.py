@@ -103,6 +103,7 @@ def test_the_whole_request_becomes_the_message(account, provider):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["http", "smtp"])
 def test_a_25_mb_attachment_goes_through_byte_for_byte(account, provider, way):
     data = random.Random(1).randbytes(25 * 1024 * 1024)
@@ -117,6 +118,7 @@ def test_a_25_mb_attachment_goes_through_byte_for_byte(account, provider, way):
     assert base64.b64decode(encoded) == data
 
 
+@pytest.mark.slow
 def test_a_large_email_to_100_recipients_is_stored_once(stack, account):
     content = base64.b64encode(random.Random(1).randbytes(25 * 1024 * 1024)).decode()
     size = "SELECT pg_total_relation_size('bodies')"

@@ -137,6 +137,7 @@ def test_variables_may_be_nested_only_as_deep_as_protobuf_can_carry():
     assert "nested too deeply" in refusal(nested(31))
 
 
+@pytest.mark.slow
 def test_a_runaway_is_ended_while_other_accounts_are_served_and_a_dead_worker_is_replaced(monkeypatch):
     async def text_of(account, source):
         try:
