@@ -66,8 +66,12 @@ async def test_settings_in_the_url_apply_and_only_the_send_path_overrides_the_pl
     assert await db.send_path.fetchrow(shown) == {"lock": "7s", "scans": "off"}
 
 
-async def test_postgres_ends_a_query_that_was_given_up_on(db):
-    query = asyncio.create_task(db.execute(select(func.pg_sleep(60))))
+async def test_postgres_ends_a_query_that_was_given_up_on_in_a_transaction(db):
+    async def sleep():
+        async with db.transaction() as tx:
+            await tx.execute(select(func.pg_sleep(60)))
+
+    query = asyncio.create_task(sleep())
     await until_sleepers(db, 1)
     query.cancel()
     await until_sleepers(db, 0)

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from sendy_console.sites import account_site, operator_site
-from tests.support.account import ok, unique_address
+from tests.support.account import ok, tomorrow, unique_address
 from tests.support.browser import follow, press, sign_in
 from tests.support.console import text_of
 
@@ -40,7 +40,7 @@ def test_every_form_with_text_keeps_it_when_it_is_refused(editor, stack, account
     webhook = ok(account.api.post("/webhooks", json={"url": "http://127.0.0.1:9/", "events": ["credits.low"]}))
     [domain] = ok(account.api.get("/domains"))["data"]
     ids = {"templates": "welcome", "streams": "default", "domains": domain["id"], "webhooks": webhook["id"]}
-    ids |= {"accounts": account.id, "jobs": account.send_job()}
+    ids |= {"accounts": account.id, "jobs": account.send_job(scheduled_at=tomorrow())}
     addresses = [
         url + each.path.format(id=ids.get(each.path.split("/")[1]), domain_id=domain["id"])
         for url, site in ((own, account_site(has_sso=True)), (operator, operator_site(has_sso=True, feed=None)))

@@ -18,7 +18,7 @@ from tests.support.webhook_receiver import Receiver
 METHODS = [method for service in api.services(AUDIENCE_ACCOUNT) for method in service.methods]
 # Written out, and not read from the protos' options, so that a wrong option fails here.
 OF_SCOPE_SEND = {"SendEmail", "SendBatch", "UpdateEmail", "CancelEmail", "GetEmail", "GetJob", "ListJobEvents"}
-FROM_A_DOMAIN = {"SendEmail", "SendBatch", "UpdateEmail", "ResendJob"}
+FROM_A_DOMAIN = {"SendEmail", "SendBatch", "UpdateEmail", "CancelEmail", "ResendJob"}
 FROM_A_DOMAIN |= {"CreateDomain", "UpdateDomain", "DeleteDomain", "VerifyDomain", "ClaimDomain", "CreateDkimKey"}
 FROM_A_DOMAIN |= {"DeleteNextDkimKey", "RevokeApiKey"}
 ALSO_OF_SCOPE_SUPPORT = {"ResendJob", "CancelEmail", "CreateSuppression", "DeleteSuppression"}

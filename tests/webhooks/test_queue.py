@@ -173,7 +173,7 @@ async def test_a_dead_endpoints_backlog_is_not_read_for_other_work_and_ends_in_t
         outcome(row, "no") for row in await db.fetch("SELECT id, webhook_id, 1 AS attempts FROM deliveries LIMIT 10")
     ]
     for pool, query, expected in (
-        (db.send_path, lambda tx: queue_store.lease(tx, {}, {}, worker.LIMITS, 60), 10),
+        (db.send_path, lambda tx: queue_store.lease(tx, {}, {}, replace(worker.LIMITS, per_endpoint=8), 60), 10),
         (db.send_path, lambda tx: queue_store.record(tx, failures), 10),
         (db, lambda tx: delivery_store.list_page(tx, small, "", page), 2),
         (db, lambda tx: delivery_store.list_page(tx, dead, "", page), 51),

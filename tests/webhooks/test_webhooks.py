@@ -144,12 +144,12 @@ def test_a_hanging_endpoint_holds_up_only_itself(account, receiver, subscribe):
         hanging.answering.clear()
         stuck = subscribe(account, hanging.url)
         hook = subscribe(account, receiver.url)
-        account.send(to=[f"to-{number}@example.org" for number in range(10)])
-        wait_for_deliveries(account, hook, "succeeded", 30)
-        eventually(lambda: len(hanging.posts) >= 8)
-        assert sum(entry["attempts"] for entry in deliveries(account, stuck)) == 8
+        account.send(to=[f"to-{number}@example.org" for number in range(15)])
+        wait_for_deliveries(account, hook, "succeeded", 45)
+        eventually(lambda: len(hanging.posts) >= 32)
+        assert sum(entry["attempts"] for entry in deliveries(account, stuck)) == 32
         hanging.answering.set()
-        wait_for_deliveries(account, stuck, "succeeded", 30)
+        wait_for_deliveries(account, stuck, "succeeded", 45)
 
 
 def test_410_turns_an_endpoint_off_until_its_owner_turns_it_on(account, receiver, subscribe):

@@ -43,7 +43,7 @@ def refusal(draft: Draft, facts: Row) -> SendyError | None:
     """Why the statement in `store.py` would not take this draft, if it came alone."""
     if draft.key and key_name(draft) in facts["used_keys"]:
         return SendyError("idempotency_conflict", "This idempotency key was used before.")
-    if facts["closed"] and not draft.api_key_id:  # the operator's resend
+    if facts["closed"] and not draft.api_key_id and any(email.resend_of for email in draft.emails):  # by the operator
         return SendyError("account_paused", "The account is closed, so nothing can be sent for it.")
     if facts["closed"] or draft.api_key_id in facts["leaked_keys"]:
         return unknown_key()
