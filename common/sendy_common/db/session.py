@@ -42,7 +42,7 @@ class Driver(psycopg.AsyncConnection[Any]):
         connect = partial(super().connect, conninfo)
         if len(hosts) == 1 or "hostaddr" in given:
             return await connect(**options)
-        places = ({"host": host, "port": port} for host, port in zip(hosts, cycle(ports)))
+        places: list[dict[str, Any]] = [{"host": host, "port": port} for host, port in zip(hosts, cycle(ports))]
         tries = [asyncio.create_task(connect(**options | place)) for place in places]
         primary, failures = None, []
         try:
