@@ -51,13 +51,20 @@ def test_accounts_take_turns_and_one_accounts_full_queue_refuses_no_other():
     assert run([0, 2, 4, 6, 8, 1], **by_parity)[1] == [[0], [2, 1, 4], [6, 8]]
 
 
-def test_callers_that_send_again_when_answered_come_together_in_one_batch():
+def handler_that_takes(seconds):
+    """Also returns the list in which it notes each batch's size."""
     sizes = []
 
     async def handle(batch):
         sizes.append(len(batch))
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(seconds)
         return batch
+
+    return handle, sizes
+
+
+def test_callers_that_send_again_when_answered_come_together_in_one_batch():
+    handle, sizes = handler_that_takes(0.02)
 
     async def main():
         batcher = Batcher(handle, regroup_seconds=0.008)
@@ -74,12 +81,7 @@ def test_callers_that_send_again_when_answered_come_together_in_one_batch():
 
 
 def test_a_flood_that_comes_one_by_one_is_gathered_for_a_bounded_time():
-    sizes = []
-
-    async def handle(batch):
-        sizes.append(len(batch))
-        await asyncio.sleep(0.0015)
-        return batch
+    handle, sizes = handler_that_takes(0.0015)
 
     async def main():
         batcher, answers = Batcher(handle, lull_seconds=0.004), []
