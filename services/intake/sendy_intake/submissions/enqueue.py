@@ -40,13 +40,11 @@ class Enqueuer:
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
         self._db = queue.db.send_path
-        batched = partial(Batcher, weigh=_work, max_batch_weight=BATCH_WORK, max_waiting_weight=100_000)
-        self._batches: Batchers[Draft, Result] = Batchers(
-            partial(batched, self._store_together, lull_seconds=LULL_SECONDS)
+        batched = partial(
+            Batcher, weigh=_work, max_batch_weight=BATCH_WORK, max_waiting_weight=100_000, lull_seconds=LULL_SECONDS
         )
-        self._reviews: Batchers[Draft, Row] = Batchers(
-            partial(batched, self._review_together, lull_seconds=LULL_SECONDS)
-        )
+        self._batches: Batchers[Draft, Result] = Batchers(partial(batched, self._store_together))
+        self._reviews: Batchers[Draft, Row] = Batchers(partial(batched, self._review_together))
         self._small_room = asyncio.Semaphore(SMALL_AT_A_TIME)
         self._large_room = asyncio.Semaphore(LARGE_AT_A_TIME)
         self._large_turns = Turns(1)
