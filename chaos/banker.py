@@ -28,7 +28,7 @@ class Banker(threading.Thread):
                     return
                 account, amount = self._random.choice(self._accounts), self._random.choice((70, 3, -5, -40, -(10**9)))
                 path, grant = f"/accounts/{account.id}/credits", {"amount": amount, "reference": f"banker {number}"}
-                made = until_answered(self._stack.admin.post, path, json=grant, may_refuse=402)
+                made = until_answered(self._stack, self._stack.admin.post, path, json=grant, may_refuse=402)
                 self.granted[account.id] += amount if made else 0
                 self.outcomes["grants" if amount > 0 else "take-backs" if made else "take-backs refused"] += 1
         except BaseException as error:

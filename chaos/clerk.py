@@ -2,10 +2,11 @@
 
 import threading
 import time
+from functools import partial
 
 import httpx
 
-from chaos.clients import GIVE_UP_SECONDS, UNANSWERED
+from chaos.clients import GIVE_UP_SECONDS
 
 PAUSE_SECONDS = 2
 
@@ -28,23 +29,23 @@ class Clerk(threading.Thread):
             self.failure = error
 
     def run_a_team(self):
-        admin = self._stack.admin
-        team = until_answered(admin.post, "/accounts", json={"name": "Team"})["id"]
+        admin, answered = self._stack.admin, partial(until_answered, self._stack)
+        team = answered(admin.post, "/accounts", json={"name": "Team"})["id"]
         self.account_ids.add(team)
         path, domain, address = f"/accounts/{team}", f"{team}.example", f"bounce+{team}@simulator.test"
-        key = until_answered(admin.post, f"{path}/api-keys", json={"name": "Team", "scope": "full"})
-        until_answered(admin.post, f"{path}/credits", json={"amount": 5, "reference": "opening"})
-        until_answered(admin.post, f"{path}/domains", json={"name": domain}, if_repeated=409)
+        key = answered(admin.post, f"{path}/api-keys", json={"name": "Team", "scope": "full"})
+        answered(admin.post, f"{path}/credits", json={"amount": 5, "reference": "opening"})
+        answered(admin.post, f"{path}/domains", json={"name": domain}, if_repeated=409)
         with self._stack.client(key["secret"]) as api:
-            until_answered(api.patch, "/credits", json={"low_at": 5})
+            answered(api.patch, "/credits", json={"low_at": 5})
             email = {"from": f"hi@{domain}", "to": [address, "complaint@simulator.test"], "subject": "Hi", "text": "Hi"}
-            sent = until_answered(api.post, "/emails", json=email, headers={"Idempotency-Key": "only"})
+            sent = answered(api.post, "/emails", json=email, headers={"Idempotency-Key": "only"})
         self.stopping.wait(PAUSE_SECONDS)  # so that its jobs have mostly ended
-        until_answered(admin.post, "/erasures", json={"address": address, "all_accounts": True})
-        until_answered(admin.post, f"/domains/{domain}/transfer", json={"account_id": self._heir.id})
+        answered(admin.post, "/erasures", json={"address": address, "all_accounts": True})
+        answered(admin.post, f"/domains/{domain}/transfer", json={"account_id": self._heir.id})
         for paused in True, False:
-            until_answered(admin.patch, path, json={"paused": paused})
-        until_answered(admin.delete, f"{path}/api-keys/{key['id']}", if_repeated=404)
+            answered(admin.patch, path, json={"paused": paused})
+        answered(admin.delete, f"{path}/api-keys/{key['id']}", if_repeated=404)
         about = {
             "api_key.created": key["id"],
             "credits.granted": "opening",
@@ -59,7 +60,7 @@ class Clerk(threading.Thread):
         self.owed += [(kind, team, subject) for kind, subject in about.items()]
 
 
-def until_answered(call, path, if_repeated=None, may_refuse=None, **request):
+def until_answered(stack, call, path, if_repeated=None, may_refuse=None, **request):
     """`if_repeated` is the refusal which shows that an earlier try went through. Returns None for `may_refuse`."""
     deadline, tries = time.monotonic() + GIVE_UP_SECONDS, 0
     while time.monotonic() < deadline:
@@ -67,7 +68,7 @@ def until_answered(call, path, if_repeated=None, may_refuse=None, **request):
             response = call(path, timeout=5, **request)
             if response.status_code == may_refuse:
                 return None
-            if response.status_code not in UNANSWERED:
+            if response.status_code not in stack.try_again_statuses:
                 assert response.is_success or (tries and response.status_code == if_repeated), response.text
                 return response.json()
         except httpx.TransportError:

@@ -11,7 +11,6 @@ import httpx
 from tests.support.account import job_ids_in, ok
 
 GIVE_UP_SECONDS = 300
-UNANSWERED = (502, 503, 504)  # Sendy gives only 503, and a load balancer the others
 BULK_STREAM = "news"
 TEMPLATE = {"name": "greeting", "subject": "Hello", "text": "Rendered for {{ key }}"}
 BATCH_SHARE = 0.15  # of submissions
@@ -111,7 +110,7 @@ class Client(threading.Thread):
 
     def _post(self, path, body, submission, seconds):
         response = self.account.api.post(path, json=body, headers={"Idempotency-Key": submission.key}, timeout=seconds)
-        assert response.status_code in (202, *UNANSWERED), response.text
+        assert response.status_code in (202, *self.account.stack.try_again_statuses), response.text
         return response.status_code == 202 and response.json()
 
     def _by_http(self, submission, seconds):

@@ -3,7 +3,7 @@
 import json
 
 from chaos.cluster import programs as fetched
-from sendy_deploy.local.kafka import HEAP, JAVA_FLAGS
+from sendy_deploy.local.kafka import kafka_command
 
 PORTS = {"postgres": 5432, "patroni": 8008, "kafka": 9092, "api": 8080, "admin": 8081, "smtp": 2525}
 AS_NOBODY = ("unshare", "--map-user=nobody", "--map-group=nogroup")  # Postgres refuses to run as root
@@ -78,11 +78,7 @@ def kafka(host, hosts, programs):
         "log.cleaner.dedupe.buffer.size": 4 * 1024 * 1024,
     }
     (host.folder / "kafka.properties").write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-    script = (
-        '[ -e kafka/meta.properties ] || "$@" kafka.tools.StorageTool format -t c2VuZHktY2hhb3MtcnVuIQ'
-        ' -c kafka.properties && exec "$@" kafka.Kafka kafka.properties'
-    )
-    return ["sh", "-c", script, "kafka", programs.java, *HEAP, *JAVA_FLAGS, "-cp", programs.kafka_jars / "*"]
+    return kafka_command(programs, "kafka.properties", cluster_id="c2VuZHktY2hhb3MtcnVuIQ")
 
 
 def balancer(folder, envoys, smtp_edges):

@@ -42,6 +42,8 @@ def prepare():
 class Cluster(Stack):
     """Clients reach it through a load balancer, and use it as they would one `Stack`."""
 
+    try_again_statuses = (502, 503, 504)  # Sendy gives only 503, and the load balancer the others
+
     def __init__(self, data, **settings):
         self.data = Path(data)
         self._password = secrets.token_hex(16)

@@ -58,6 +58,8 @@ def named_tuples(cursor):
 class Stack:
     """Keyword arguments are settings: `lease_seconds=4` sets SENDY_LEASE_SECONDS."""
 
+    try_again_statuses = (503,)
+
     def __init__(self, data, *, replicas=1, environment=None, sendy=None, **settings):
         self.data = Path(data)
         self._sendy = sendy or SENDY

@@ -43,6 +43,15 @@ def properties(home: Home) -> dict[str, str | int]:
     }
 
 
+def kafka_command(programs: Programs, config: str, cluster_id: str, heap: Sequence[str] = HEAP) -> list[str | Path]:
+    """Formatting is part of every start, so that the broker comes back even if its folder was deleted."""
+    script = (
+        f'[ -e kafka/meta.properties ] || "$@" kafka.tools.StorageTool format -t {cluster_id} -c {config}'
+        f' && exec "$@" kafka.Kafka {config}'
+    )
+    return ["/bin/sh", "-c", script, "kafka", programs.java, *heap, *JAVA_FLAGS, "-cp", programs.kafka_jars / "*"]
+
+
 async def start_kafka(
     home: Home,
     supervisor: Supervisor,
@@ -53,12 +62,5 @@ async def start_kafka(
     config = home.path / "config/kafka.properties"
     config.write_text("".join(f"{name}={value}\n" for name, value in {**properties(home), **overrides}.items()))
     cluster_id = base64.urlsafe_b64encode(b"\0" + bytes.fromhex(home.secret("kafka_cluster", 15))).decode().rstrip("=")
-    java: list[str | Path] = [programs.java, *heap, *JAVA_FLAGS, "-cp", programs.kafka_jars / "*"]
-    # Formatting is part of every start, so that the broker comes back even if its folder was deleted.
-    script = (
-        "[ -e kafka/meta.properties ] ||"
-        f' "$@" kafka.tools.StorageTool format -t {cluster_id} -c config/kafka.properties'
-        ' && exec "$@" kafka.Kafka config/kafka.properties'
-    )
-    command: list[str | Path] = ["/bin/sh", "-c", script, "kafka", *java]
+    command = kafka_command(programs, "config/kafka.properties", cluster_id, heap)
     await supervisor.start(Part("kafka", command, home.port("kafka"), spawn_options={"cwd": home.path}))
