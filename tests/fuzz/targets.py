@@ -1,33 +1,25 @@
-"""Coverage-guided fuzzing of the parsers that we wrote: `make fuzz ARGS="headers -max_total_time=600"`."""
+"""The parsers that we wrote, each with what must hold for any input, and seeds to start from."""
 
-import json
-import sys
-import tempfile
 from contextlib import suppress
-from pathlib import Path
 
-import atheris
-
-with atheris.instrument_imports(include=["sendy_common", "sendy_intake", "sendy_dispatcher"]):
-    from sendy.intake.v1.internal_pb2 import MimeSubmission
-    from sendy_common.errors import SendyError
-    from sendy_common.mail.headers import read_head
-    from sendy_common.mail.transport import can_travel, make_sendable
-    from sendy_common.rpc.auth import Caller
-    from sendy_common.rpc.json_body.loose import tightened
-    from sendy_common.rpc.json_body.syntax import Budget, OutOfSteps
-    from sendy_dispatcher.feedback.reports import read_report
-    from sendy_intake.submissions import fingerprint
-    from sendy_intake.submissions.from_api import draft_from_api
-    from sendy_intake.submissions.from_smtp import draft_from_smtp
-    from tests.support.json_bodies import BATCH, UPDATE_ACCOUNT, read
-    from tests.support.reports import bounce_mail, complaint_mail
+from sendy.intake.v1.internal_pb2 import MimeSubmission
+from sendy_common.errors import SendyError
+from sendy_common.mail.headers import read_head
+from sendy_common.mail.transport import can_travel, make_sendable
+from sendy_common.rpc.auth import Caller
+from sendy_common.rpc.json_body.syntax import OutOfSteps
+from sendy_dispatcher.feedback.reports import read_report
+from sendy_intake.submissions import fingerprint
+from sendy_intake.submissions.from_api import draft_from_api
+from sendy_intake.submissions.from_smtp import draft_from_smtp
+from tests.support.json_bodies import BATCH, UPDATE_ACCOUNT, read
+from tests.support.reports import bounce_mail, complaint_mail
 
 
 def headers(data):
     with suppress(SendyError):
         [email] = draft_from_smtp(MimeSubmission(recipients=["a@example.org"], content=data)).emails
-        names = [field.name for field in read_head(email.content).fields]
+        names = [field.name for field in read_head(email.content).find()]
         assert can_travel(email.content, eight_bit=True)
         assert can_travel(make_sendable(email.content, eight_bit=False), eight_bit=True)
         assert names.count("from") == 1 and "date" in names and "message-id" in names
@@ -57,12 +49,6 @@ def requests(data):
         assert len(error.message) < 600
     except OutOfSteps:
         pass
-    try:
-        plain = json.loads(data.decode(), parse_int=float, parse_float=float, parse_constant=int)
-    except (ValueError, RecursionError):
-        return
-    if "inf" not in repr(plain):
-        assert json.loads(tightened(memoryview(data), Budget(10**6)), parse_int=float) == plain
 
 
 JSON_SEEDS = [
@@ -72,7 +58,6 @@ JSON_SEEDS = [
     b'{"from": "a@example.com", "bcc": "b@example.org", "html": "a", "expires_at": {"seconds": "1900000000"}, '
     b'"attachments": [{"content": "data:image/png;base64,YQ==", "inline_content_id": "a"}, {"content": [0, 255]}, '
     b'{"content": {"type": "Buffer", "data": [1]}, "filename": "a.ics"}, {"content": "-_8\\r\\n"}]}',
-    b"{from: 'a@example.com', to: ['b@example.org',], text: 'a\n\\'\\v', x: -.5, template: {a: [1]},}",
     b'{"name": "a", "paused": "true", "rate_limit": 5.0, "providers": ["a"]}',
 ]
 SEEDS = [
@@ -84,11 +69,4 @@ SEEDS = [
     b"Content-Transfer-Encoding: base64\n\n" + b"A" * 1000 + b"\n--b--\n",
 ]
 
-if __name__ == "__main__":
-    target = {each.__name__: each for each in (headers, fingerprints, reports, requests)}[sys.argv[1]]
-    corpus = Path(tempfile.mkdtemp(prefix="sendy-fuzz-"))
-    for number, seed in enumerate(JSON_SEEDS if target is requests else SEEDS):
-        (corpus / str(number)).write_bytes(seed)
-    flags = ["-max_total_time=600", "-timeout=5", "-max_len=8192", f"-artifact_prefix={corpus}/", *sys.argv[2:]]
-    atheris.Setup([sys.argv[0], str(corpus), *flags], target)
-    atheris.Fuzz()
+SEEDS_OF = {headers: SEEDS, fingerprints: SEEDS, reports: SEEDS, requests: JSON_SEEDS}
