@@ -16,6 +16,7 @@ from sendy_common.fields import new_id
 from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
 from sendy_common.runtime.chores import Chore
 from sendy_common.secrets.sealing import sealer
+from sendy_common.secrets.unsubscribe_links import UnsubscribeLinks
 from sendy_dispatcher.attempt import Attempts
 from sendy_dispatcher.dispatch import Dispatcher
 from sendy_dispatcher.flow import FlowControl
@@ -227,7 +228,9 @@ class Rig:
         self.leases = Leases(self.intake, self.intake, LONGEST_SEND_SECONDS)
         marks = Marks(SECRET, "bounces.example.com")
         suppression = Suppression(self.suppression)
-        attempts = Attempts(suppression, router, Messages(self.intake), marks, Keys(sealer(SECRET)))
+        attempts = Attempts(
+            suppression, router, Messages(self.intake), marks, Keys(sealer(SECRET)), UnsubscribeLinks(SECRET)
+        )
         self.dispatcher = Dispatcher(self.leases, attempts, FlowControl(router), poll_seconds=1)
         self.dispatcher.start()
         chores = [Chore("returns", ReturnWatch(each, self.leases).run_once, 1) for each in (suppression, *self.outlets)]

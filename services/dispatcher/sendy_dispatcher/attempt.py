@@ -49,7 +49,7 @@ class Attempts:
         messages: Messages,
         marks: Marks,
         keys: Keys,
-        links: UnsubscribeLinks | None = None,
+        links: UnsubscribeLinks,
     ) -> None:
         self._suppression = suppression
         self._router = router
@@ -76,7 +76,7 @@ class Attempts:
             await self._messages.read(message, job, leased.bodies)
             outgoing = Outgoing(job, message, key, self._marks.mark(job.id), self._marks.return_address(job.id))
             if job.bulk and not message.has_own_unsubscribe:
-                link = self._links.link(job.id) if self._links else None
+                link = self._links.link(job.id)
                 if link is None:
                     log.error("bulk mail waits for SENDY_PUBLIC_URL", job_id=job.id)
                     return _report_of_route(Tried("", deferred(_NO_LINK), spared=True), began_at)
