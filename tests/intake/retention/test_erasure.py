@@ -66,6 +66,8 @@ def test_an_erasure_that_names_its_account_wrongly_erases_nothing(stack, account
     job_ids = write_to(account, address)
     assert "--all-accounts" in Command.of(account)("erase", address, "--yes", exits=2).stderr
     refused(account.api.post("/erasures", json={"address": address, "all_accounts": True}), 403, "permission_denied")
+    limited = account.with_new_key(domains=[account.domain])
+    refused(limited.api.post("/erasures", json={"address": address}), 403, "permission_denied")
     both = {"account_id": account.id, "all_accounts": True}
     for wrong in ({}, {"all_accounts": False}, both, {"account_id": ""}, {"account_id": "7"}, {"account": account.id}):
         refused(stack.admin.post("/erasures", json={"address": address} | wrong), 400, "invalid_request")
@@ -73,6 +75,13 @@ def test_an_erasure_that_names_its_account_wrongly_erases_nothing(stack, account
     stranger = stack.new_account(credits=0, trusted=False)
     refused(stranger.api.post("/erasures", json={"address": address, "account_id": account.id}), 404, "not_found")
     assert traces(account, job_ids) == [(address, "accepted"), (address, "queued")]
+
+
+def test_an_email_that_names_the_address_far_down_an_encoded_body_is_erased_and_a_namesakes_is_not(account, address):
+    naming = account.wait(account.send_job(text="Новое сообщение " * 3000 + address))
+    namesakes = account.wait(account.send_job(to=f"o'{address}", subject=f"For o'{address}"))
+    assert ok(account.api.post("/erasures", json={"address": address}))["other_emails"] == 1
+    assert [account.job(job["id"])["subject"] for job in (naming, namesakes)] == ["", f"For o'{address}"]
 
 
 def test_a_webhook_delivery_that_is_replayed_after_an_erasure_has_no_address(account, address):

@@ -16,40 +16,26 @@ from sendy_common.secrets.sealing import Sealer
 from sendy_intake.jobs.body_cipher import unseal
 
 CHUNK_BYTES = 1024 * 1024  # more than the longest header block, and than any compressed body
-_DEFLATE_SLACK_BYTES = 4096  # compression can lengthen the start of a body that shrinks as a whole
 DATE_AS_WE_WRITE_IT = re.compile(rb"(?<=\r\nDate: )\w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d \+0000(?=\r\n)")
 
 
-async def read_whole(db: Queries, sealer: Sealer, email_ids: Iterable[str]) -> dict[str, bytes]:
-    """Leaves out one that does not open, so that it holds up no other."""
+async def read_many(
+    db: Queries, sealer: Sealer, email_ids: Iterable[str], size_bytes: int = CHUNK_BYTES
+) -> dict[str, bytes]:
+    """The first bytes of each, by default all of one that is not large. Leaves out one that does not open."""
     rows = await db.fetch(
         """
-        SELECT email_id, content, sealed_key, (SELECT redated_to FROM emails WHERE id = email_id) FROM bodies
-        WHERE email_id = ANY($1)
+        SELECT email_id, substring(content FOR $2::integer) AS content, sealed_key,
+            (SELECT redated_to FROM emails WHERE id = email_id)
+        FROM bodies WHERE email_id = ANY($1::uuid[])
         """,
         list(set(email_ids)),
+        size_bytes,
     )
     found = {}
     for row in rows:
         with suppress(SendyError):
             found[row["email_id"]] = _opened(sealer, row)
-    return found
-
-
-async def read_starts(db: Queries, sealer: Sealer, email_ids: Iterable[str], size_bytes: int) -> dict[str, bytes]:
-    """The first bytes of each that opens."""
-    rows = await db.fetch(
-        """
-        SELECT email_id, substring(content FOR $2::integer) AS content, sealed_key FROM bodies
-        WHERE email_id = ANY($1::uuid[])
-        """,
-        list(email_ids),
-        size_bytes + _DEFLATE_SLACK_BYTES,
-    )
-    found = {}
-    for row in rows:
-        with suppress(InvalidToken):
-            found[row["email_id"]] = unseal(sealer, row["sealed_key"], row["content"])[:size_bytes]
     return found
 
 

@@ -35,7 +35,7 @@ async def lease(queue: Queue, request: pb.LeaseRequest, period: timedelta) -> pb
         for job in started:
             lifecycle.start_attempt(job, token, period)
         small_ids = (job.email_id for job in started if job.size_bytes <= LARGE_MESSAGE_BYTES)
-        small = await bodies.read_whole(tx, queue.sealer, small_ids)
+        small = await bodies.read_many(tx, queue.sealer, small_ids)
         await store.save(tx, jobs)
     queue.wake_relay()
     return pb.LeaseResponse(

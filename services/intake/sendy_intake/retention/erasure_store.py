@@ -6,11 +6,7 @@ from datetime import datetime
 from sqlalchemy import func, select
 
 from sendy_common.db.database import Blobs, Queries, Row
-from sendy_common.secrets.sealing import Sealer
-from sendy_intake.jobs import bodies
 from sendy_intake.tables import jobs
-
-SEARCHED_BODY_BYTES = 8 * 1024
 
 
 async def find_by_recipient(db: Queries, account_id: str, recipient_key: str, limit: int) -> list[str]:
@@ -30,21 +26,18 @@ async def older_jobs(db: Queries, account_id: str, before_id: str, limit: int) -
     return await db.fetch(query.where(jobs.c.account_id == account_id) if account_id else query)
 
 
-async def find_by_text(db: Queries, sealer: Sealer, email_ids: Collection[str], pattern: str) -> list[str]:
-    """The first job of each of these emails that matches and is not erased yet."""
-    starts = await bodies.read_starts(db, sealer, email_ids, SEARCHED_BODY_BYTES)
+async def find_by_text(db: Queries, email_ids: Sequence[str], pattern: str, *, also: Sequence[str]) -> list[str]:
+    """The first job of each of these emails that is not erased yet, and matches or is in `also`."""
     rows = await db.fetch(
         """
-        SELECT job_ids[1] AS id FROM emails LEFT JOIN unnest($3::uuid[], $4::bytea[]) AS starts (id, content) USING (id)
-        WHERE id = ANY($1::uuid[]) AND sender <> '' AND concat_ws(
-            ' ', sender, envelope_sender, subject, message_id, idempotency_key, request_id, tags::text,
-            encode(content, 'escape')
-        ) ~* $2::text
+        SELECT job_ids[1] AS id FROM emails WHERE id = ANY($1::uuid[]) AND sender <> '' AND (
+            concat_ws(' ', sender, envelope_sender, subject, message_id, idempotency_key, request_id, tags::text)
+                ~* $2::text
+            OR id = ANY($3::uuid[]))
         """,
         list(email_ids),
         pattern,
-        list(starts),
-        Blobs(starts.values()),
+        list(also),
     )
     return [row["id"] for row in rows]
 

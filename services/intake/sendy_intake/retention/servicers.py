@@ -1,8 +1,6 @@
 """The gRPC methods on erasures: find what holds an address, and tell other services what was erased."""
 
-import re
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, timedelta
 from functools import partial
@@ -15,11 +13,11 @@ from sendy_common.db.database import Database
 from sendy_common.errors import SendyError, bad_field, invalid, not_found
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import HIGHEST_ID, LOWEST_ID, field_id, timestamp
-from sendy_common.fields.addresses import Address, parse_address
+from sendy_common.fields.addresses import parse_address
 from sendy_common.rpc.auth import Caller
 from sendy_intake.accounts import store as account_store
 from sendy_intake.jobs.queue import Queue
-from sendy_intake.retention import erasure_store
+from sendy_intake.retention import erasure_store, mentions
 from sendy_intake.retention.erasure import BATCH_JOBS, erase_jobs
 
 SEARCHED_JOBS = 500
@@ -41,12 +39,8 @@ class Erasures:
         async with self._turns.of(caller.account_id):
             while job_ids := await erasure_store.find_by_recipient(db, account_id, address.key, BATCH_JOBS):
                 result.jobs += await erase_jobs(self.queue, job_ids, caller)
-            # No index finds an address inside a text, so the emails to other people are read one by one.
             while page := await erasure_store.older_jobs(db, account_id, cursor, SEARCHED_JOBS):
-                async with db.search(caller.account_id) as tx:
-                    email_ids = {job["email_id"] for job in page}
-                    found = await erasure_store.find_by_text(tx, self.queue.sealer, email_ids, _pattern(address))
-                if found:
+                if found := await mentions.find(self.queue, caller, list({job["email_id"] for job in page}), address):
                     await erase_jobs(self.queue, (), caller, related_job_ids=found)
                     result.other_emails += len(found)
                 cursor = page[-1]["id"]
@@ -58,6 +52,10 @@ class Erasures:
     async def _reach(self, request: CreateErasureRequest, caller: Caller) -> str:
         """The account to erase in, which may be closed. Empty means all."""
         given = request.account_id.strip()
+        if caller.domains:
+            raise SendyError(
+                "permission_denied", "An erasure reaches every domain's mail. Use a key without `domains`."
+            )
         if caller.account_id and request.all_accounts:
             raise SendyError("permission_denied", "Only the operator can erase in all accounts.", field="all_accounts")
         if given and request.all_accounts:
@@ -70,19 +68,6 @@ class Erasures:
         if caller.account_id not in ("", account_id) or not await account_store.exists(self.queue.db, account_id):
             raise not_found("account")
         return account_id
-
-
-def _pattern(address: Address) -> str:
-    """Postgres's regular expression for the address, and for no longer one that contains it.
-
-    It also finds it in a URL, and in a return address such as bounces-ada=example.org@shop.example.
-    """
-    domains = {address.domain}
-    with suppress(UnicodeError):
-        domains.add(address.domain.encode().decode("idna"))
-    local_part, domain = re.escape(address.local_part), "|".join(map(re.escape, sorted(domains)))
-    before = f"(^|[^a-z0-9._+-]){local_part}(@|%40)|(^|[^a-z0-9._]){local_part}="
-    return f"({before})({domain})($|[^a-z0-9.-]|[.-]($|[^a-z0-9]))"
 
 
 @dataclass
