@@ -1,11 +1,18 @@
 """Credits: reserved together, charged once, never below zero."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
+from pydantic import SecretStr
 
 from sendy.intake.v1.internal_credits_pb2 import AppliedGrant
 from sendy.intake.v1.internal_credits_pb2_grpc import BalanceServiceStub
+from sendy_billing import charging
+from sendy_common.db.database import Database
 from sendy_common.fields import new_id
 from tests.support.account import job_ids_in, ok, refused, tomorrow, unique_address
 from tests.support.charges import job_unknown_to_intake
@@ -168,3 +175,22 @@ def test_a_submission_over_the_rate_limit_passes_and_leaves_a_debt(account):
     account.update(rate_limit=0)
     account.send(key="k")
     account.wait_for_credits(69)
+
+
+@pytest.mark.anyio
+async def test_charges_of_days_ago_that_are_lost_while_billing_runs_come_back(stack, account, monkeypatch):
+    job_id = account.send_job(scheduled_at=tomorrow())
+    ended = "status = 'accepted', next_attempt_at = NULL, ended_at = now() - interval '3 days'"
+    token = bearer(stack.recall("service_token"))
+    with channel(stack.port("intake")) as connection:
+        stub = BalanceServiceStub(connection)
+        intake = SimpleNamespace(
+            **{name: partial(asyncio.to_thread, call, metadata=token) for name, call in vars(stub).items()}
+        )
+        async with Database(SecretStr(stack.database_url("billing"))) as db:
+            catch_up = charging.CatchUp(db, intake)
+            await catch_up.run_once()
+            stack.sql("intake", f"UPDATE jobs SET {ended} WHERE id = $1", job_id)
+            monkeypatch.setattr(charging, "CHECK_ALL_DAYS_EVERY", timedelta(0))
+            await catch_up.run_once()
+    assert stack.sql("billing", "SELECT FROM charges WHERE job_id = $1", job_id)

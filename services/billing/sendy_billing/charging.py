@@ -13,6 +13,7 @@ from sendy_common.runtime.logs import log
 
 OVERLAP = timedelta(seconds=10)  # a job can commit this long after its `ended_at`
 FIRST_LOOK_BACK = timedelta(minutes=10)
+CHECK_ALL_DAYS_EVERY = timedelta(minutes=10)  # the database may go back in time while billing runs
 A_DAY = timedelta(days=1)
 
 
@@ -24,15 +25,19 @@ async def charge_events(db: Database, events: list[JobEvent]) -> None:
 
 class CatchUp:
     """Each round charges the jobs that were accepted since the last. If a day still has fewer charges than intake
-    counted, as after a restore or when a clock went back, it goes through that day. The first round checks all days."""
+    counted, as after a restore or when a clock went back, it goes through that day. It compares the last two days,
+    and now and then all."""
 
     def __init__(self, db: Database, intake: BalanceServiceStub) -> None:
         self._db = db
         self._intake = intake
         self._counted_at: datetime | None = None
+        self._all_days_checked_at = datetime.min.replace(tzinfo=UTC)
 
     async def run_once(self) -> None:
-        start = self._counted_at.date() - A_DAY if self._counted_at else date.min
+        start = date.min
+        if self._counted_at and self._counted_at - self._all_days_checked_at < CHECK_ALL_DAYS_EVERY:
+            start = self._counted_at.date() - A_DAY
         accepted = await self._intake.CountAccepted(CountAcceptedRequest(start=str(start)))
         now = accepted.counted_at.ToDatetime(UTC)
         await self._charge_between((self._counted_at or now - FIRST_LOOK_BACK) - OVERLAP, now)
@@ -42,6 +47,8 @@ class CatchUp:
                 midnight = datetime.combine(date.fromisoformat(day), time(), UTC)
                 await self._charge_between(midnight, midnight + A_DAY)
         self._counted_at = now
+        if start == date.min:
+            self._all_days_checked_at = now
 
     async def _charge_between(self, since: datetime, until: datetime) -> None:
         request = ListAcceptedRequest(after_ended_at=timestamp(since), after_id=LOWEST_ID, until=timestamp(until))
