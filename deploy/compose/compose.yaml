@@ -65,7 +65,7 @@ services:
     environment:
       POSTGRES_USER: sendy
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?}
-    ports: ["127.0.0.1:5432:5432"]  # for backups
+    ports: ["127.0.0.1:5432:5432"]  # for backups and restores
     volumes:
       - postgres:/var/lib/postgresql/data
       - ./databases.sql:/docker-entrypoint-initdb.d/databases.sql:ro
@@ -83,12 +83,14 @@ services:
       KAFKA_PROCESS_ROLES: broker,controller
       KAFKA_CONTROLLER_QUORUM_VOTERS: 1@127.0.0.1:9093
       KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
-      KAFKA_LISTENERS: PLAINTEXT://:9092,CONTROLLER://127.0.0.1:9093
-      KAFKA_ADVERTISED_LISTENERS: PLAINTEXT://kafka:9092
-      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT
+      KAFKA_LISTENERS: PLAINTEXT://:9092,HOST://:9094,CONTROLLER://127.0.0.1:9093
+      KAFKA_ADVERTISED_LISTENERS: PLAINTEXT://kafka:9092,HOST://127.0.0.1:9094
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,HOST:PLAINTEXT
       KAFKA_LOG_DIRS: /var/lib/kafka/data
       KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_LOG_FLUSH_INTERVAL_MESSAGES: 1  # with no second copy, a power cut would lose what is not yet on disk
+    ports: ["127.0.0.1:9094:9094"]  # for restores
     volumes: ["kafka:/var/lib/kafka/data"]
 
   migrate:

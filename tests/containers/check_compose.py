@@ -1,6 +1,7 @@
 """Builds the image, and runs the Compose file by the docs until mail has gone. `make test-containers` runs this."""
 
 import json
+import os
 import re
 import shutil
 import tempfile
@@ -9,8 +10,11 @@ from pathlib import Path
 import pytest
 
 from sendy_deploy.certificates import write_self_signed
+from sendy_deploy.local.programs import find_programs
+from sendy_deploy.services import SERVICES, WITH_DATABASE, variable
 from tests.containers.engine import Engine
 from tests.support.checkout import ROOT, block, follow
+from tests.support.stack import SENDY
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.timeout(1800)
@@ -101,3 +105,17 @@ def test_the_console_and_the_bounce_port_answer_and_every_container_is_healthy(s
         return True
 
     eventually(all_are_healthy, seconds=120, every=2)
+
+
+def test_a_backup_restores_from_the_host(site):
+    password = re.search(r"POSTGRES_PASSWORD=(.+)", (site.folder / ".env").read_text())[1]
+    env = {variable(name, "DATABASE_URL"): f"postgresql://sendy:{password}@127.0.0.1/{name}" for name in WITH_DATABASE}
+    env |= {"SENDY_KAFKA": "127.0.0.1:9094", "PATH": f"{find_programs().postgres_bin}:{os.environ['PATH']}"}
+    backup = site.engine.scratch / "backup"
+    site.engine.run(*SENDY, "backup", backup, env=env)
+    site.compose("stop", *SERVICES)
+    site.engine.run(*SENDY, "restore", backup, "--yes", env=env)
+    site.compose("start", *SERVICES)
+    key = eventually(site.first_account, seconds=180, every=2)
+    assert json.loads(site.curl("https://127.0.0.1/v1/jobs", "--header", f"Authorization: Bearer {key}"))["data"] == []
+    assert len(site.relayed()) == 3
