@@ -3,7 +3,7 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -45,19 +45,13 @@ def migrate(
     only: Annotated[list[Service] | None, typer.Argument(metavar="[SERVICE]...", help="The default is all.")] = None,
 ) -> None:
     """Bring the databases up to date. Safe to run again, or twice at once."""
-    from pydantic import create_model
-
-    from sendy_common.runtime.settings import DatabaseUrl, Settings, load
+    from sendy_common.runtime.settings import database_urls
     from sendy_deploy.upgrade import UpgradeError, upgrade
 
-    def urls(names: list[str]) -> list[str]:
-        fields: dict[str, Any] = {f"{name}_database_url": DatabaseUrl for name in names}
-        return [url.get_secret_value() for _, url in load(create_model("DatabaseUrls", __base__=Settings, **fields))]
-
     chosen = [name for name in services.WITH_DATABASE if not only or name in only]
-    urls(chosen)  # so that every setting that is missing is named at once
+    database_urls(chosen)  # so that every setting that is missing is named at once
     try:
-        for name in upgrade(chosen, lambda name: urls([name])[0]):
+        for name in upgrade(chosen, lambda name: database_urls([name])[name]):
             print(f"{name} is up to date")
     except UpgradeError as error:
         sys.exit(str(error))

@@ -19,15 +19,17 @@ from sendy_common.events.history import read_history
 from sendy_common.events.topics import ACCOUNT_EVENTS, JOB_EVENTS
 from sendy_common.runtime.settings import KafkaSettings
 from sendy_intake import tables as intake_tables
+from sendy_intake.people import sign_in_store
 from sendy_intake.repair import store as intake_store
 from sendy_intake.repair.accounts import AccountRepair
 from sendy_intake.repair.books import Books
 from sendy_intake.repair.jobs import JobRepair
 from sendy_suppression.repair import SuppressionRepair
+from sendy_webhooks.endpoints.closing import close_endpoints
 
 DEADLINE_SECONDS = 24 * 3600
-# Billing is only read. It and webhooks catch up with intake by themselves.
-_USED = ("billing", "suppression", "intake")
+# Billing is only read: it catches up with intake by itself, as webhooks does with erasures.
+_USED = ("billing", "webhooks", "suppression", "intake")
 _SESSION = {"application_name": "sendy repair", "idle_in_transaction_session_timeout": "0", "jit": "off"}
 
 
@@ -47,6 +49,8 @@ async def repair(
     async with AsyncExitStack() as exits:
         tx = {name: await exits.enter_async_context(_transaction(urls[name], commit)) for name in _USED}
         done = await _mend_intake(tx["intake"], tx["billing"], kafka, "intake" in restored)
+        for closed in await intake_store.closed_accounts(tx["intake"]):
+            done["endpoints_closed"] += await close_endpoints(tx["webhooks"], closed["id"], erase=closed["erase"])
         lists = SuppressionRepair(tx["suppression"])
         await lists.begin()
         async for events in _account_events(tx["intake"], kafka):
@@ -75,6 +79,8 @@ async def _mend_intake(intake: Queries, billing: Queries, kafka: KafkaSettings, 
     await accounts.finish()
     await jobs.finish()
     await books.settle()
+    if restored or +books.done:  # no event tells of a sign-out
+        books.done["sign_ins_ended"] += await sign_in_store.end_all(intake)
     return books.done + Counter(keys_lost=await accounts.count_lost_keys())
 
 

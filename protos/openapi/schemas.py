@@ -8,7 +8,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
 from openapi.comments import described
 from sendy.common.v1 import options_pb2
-from sendy_common.fields import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE
+from sendy_common.fields import MAX_PAGE_SIZE
 from sendy_common.rpc import api
 from sendy_common.rpc.json_body import free_form
 
@@ -37,7 +37,7 @@ _WELL_KNOWN: dict[str, Json] = {
 }
 # Request fields that mean the same wherever they are.
 _CONVENTIONS: dict[str, Json] = {
-    "limit": {"minimum": 1, "maximum": MAX_PAGE_SIZE, "default": DEFAULT_PAGE_SIZE},
+    "limit": {"minimum": 1, "maximum": MAX_PAGE_SIZE},
     "id": {"format": "uuid"},
     "after": {"format": "uuid"},
     "account_id": {"format": "uuid"},
@@ -101,7 +101,7 @@ class Schemas:
         schema = dict(self.message(inner) if inner else _SCALARS[field.type])
         if not self._replies and field.type == FieldDescriptor.TYPE_BYTES:
             schema = {"anyOf": [schema, _BYTE_VALUES, _NODE_BUFFER]}
-        if not self._replies and not options[options_pb2.example]:  # an `id` with an example may be a name
+        if not (self._replies or inner or options[options_pb2.example]):  # an `id` with an example may be a name
             schema |= _CONVENTIONS.get(field.name, {})
         if values := _values(field):
             schema["enum"] = values

@@ -96,9 +96,12 @@ def test_a_waiting_job_says_what_it_waits_for(console, operator, account):
 def test_cancel_tells_of_the_other_recipients_and_of_being_too_late(console, account):
     waiting = account.send(to=[unique_address() for _ in range(3)], scheduled_at=tomorrow())["jobs"][0]
     assert "Cancel email for all 3 queued recipients" in console.read(f"/jobs/{waiting['id']}")
+    assert "Canceled for this recipient" in text_of(console.submit(f"/jobs/{waiting['id']}", "cancel_one"))
+    assert len(account.jobs(email_id=waiting["email_id"], status="queued")) == 2
     gone = account.wait(account.send_job())
-    response = console.submit(f"/jobs/{gone['id']}", "cancel")
-    assert "Nothing was canceled" in text_of(response) and 'class="notice warning"' in response.text
+    for action in ("cancel", "cancel_one"):
+        response = console.submit(f"/jobs/{gone['id']}", action)
+        assert "Nothing was canceled" in text_of(response) and 'class="notice warning"' in response.text
 
 
 def test_removing_the_only_row_of_the_last_page_shows_the_page_before(console, account):

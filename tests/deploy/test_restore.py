@@ -13,6 +13,8 @@ from tests.deploy.recovery import count_rows, wait_until_idle, wait_until_publis
 from tests.support.account import ok, refused, tomorrow, unique_address
 from tests.support.checkout import follow, run
 from tests.support.command import Command
+from tests.support.console import Console
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +25,7 @@ TAG = {"name": "order", "value": "1042"}
 @pytest.fixture(scope="module")
 def site(servers, provider):
     servers.forget_events()
-    site = Site(servers, provider, replicas=1, services=("intake", "billing", "suppression", "dispatcher", "console"))
+    site = Site(servers, provider, replicas=1)
     site.env |= {"SENDY_RECONCILE_SECONDS": "1", "SENDY_PUBLIC_URL": f"https://{site.home.address('api')}"}
     site.sendy("migrate")
     return site
@@ -54,6 +56,15 @@ def before_the_backup(site, day):
     day.lifted = ok(account.api.post("/suppressions", json={"address": unique_address()}))["address"]
     day.admin_key = ok(site.admin.post("/keys", json={"name": "deploys"}))
     day.operator = ok(site.admin.post("/operators", json={"email": unique_address()}))
+    ok(account.api.post("/streams", json={"name": "resets", "viewable": True, "track_clicks": True}))
+    ok(account.api.post("/streams", json={"name": "old", "viewable": True}))
+    day.hidden = [account.wait(account.send_job(stream=name))["email_id"] for name in ("resets", "old")]
+    day.sharer, day.without_domain = site.new_account(), site.new_account()
+    ok(site.admin.post(f"/domains/{account.domain}/shares", json={"account_id": day.sharer.id}))
+    account.update(retention_days=30)
+    ok(day.closed.api.post("/webhooks", json={"url": "http://127.0.0.1:9/", "events": ["job.bounced"]}))
+    with Console(f"https://{site.home.address('console')}") as console:
+        assert console.sign_in(account.key).url.path == "/jobs"
     day.members = [ok(account.api.post("/members", json={"email": unique_address(), "role": "admin"})) for _ in "ab"]
 
 
@@ -90,6 +101,17 @@ def after_the_backup(site, provider, day):
     ok(api.post("/erasures", json={"address": day.erased["recipient"]}))
     ok(site.admin.delete(f"/accounts/{day.closed.id}"))
     day.paused.update(paused=True)
+    ok(api.patch("/streams/resets", json={"viewable": False, "track_clicks": False, "paused": True}))
+    ok(api.delete("/streams/old"))
+    ok(api.post("/streams", json={"name": "offers", "kind": "bulk", "title": "Offers"}))
+    day.streams = streams_of(account)
+    ok(site.admin.delete(f"/domains/{account.domain}/shares/{day.sharer.id}"))
+    ok(day.without_domain.api.delete(f"/domains/{ok(day.without_domain.api.get('/domains'))['data'][0]['id']}"))
+    account.update(retention_days=0)
+    day.sharer.update(paused=True)
+    day.resumed_at = datetime.now(UTC)
+    day.sharer.update(paused=False)
+    eventually(lambda: count_rows(site, "webhooks", "endpoints WHERE enabled") == 0)
     day.newcomer = site.new_account(credits=3)
     day.newcomer.wait(day.newcomer.send_job())
     day.sent = [*day.waiting, *(job for email in day.replies.values() for job in email["jobs"])]
@@ -97,9 +119,20 @@ def after_the_backup(site, provider, day):
         account.wait(job["id"])
 
 
+def streams_of(account):
+    listed = ok(account.api.get("/streams"))["data"]
+    return {each["name"]: {key: each[key] for key in each if not key.endswith("_at")} for each in listed}
+
+
 def assert_nothing_is_undone(site, provider, day):
     account, api = day.account, day.account.api
-    ok(api.patch("/streams/slow", json={"paused": False}))
+    assert streams_of(account) == day.streams
+    assert count_rows(site, "webhooks", "endpoints WHERE enabled") == count_rows(site, "intake", "sign_ins") == 0
+    assert count_rows(site, "intake", f"accounts WHERE id = '{day.sharer.id}' AND counted_since > '{day.resumed_at}'")
+    assert {api.get(f"/emails/{email_id}/content").status_code for email_id in day.hidden} == {403}
+    assert ok(site.admin.get(f"/accounts/{account.id}"))["retention_days"] == 0
+    for sender, email in ((day.sharer, account.email()), (day.without_domain, day.without_domain.email())):
+        refused(sender.post(email), 403, "sender_identity_unavailable")
     for key, body in day.later.items():
         replay, first = ok(account.post(body, key), 202), day.replies[key]
         assert (replay["replayed"], replay["id"], replay["to"]) == (True, first["id"], first["to"])
@@ -134,7 +167,7 @@ def assert_nothing_is_undone(site, provider, day):
 
     assert ok(site.admin.post(f"/accounts/{account.id}/credits", json=TOP_UP))["replayed"]
     assert Command(site.env)("audit", "--patience=30").stdout.endswith(": 0 differences.\n")
-    used, reserved = len(day.sent) + 4, len(account.jobs(status="queued"))
+    used, reserved = len(day.sent) + 6, len(account.jobs(status="queued"))
     account.wait_for_credits(140 - used - reserved, reserved)
     assert ok(site.admin.get(f"/accounts/{day.newcomer.id}/credits"))["available"] == 2
 
@@ -165,7 +198,7 @@ def test_after_a_restore_of_one_database_nothing_is_undone(site, provider, day, 
 
 def test_a_repair_after_a_failover_shows_its_plan_and_changes_nothing_until_it_is_told(site, day):
     lagging = SimpleNamespace(env=site.env | site.servers.empty_databases())
-    for name in ("intake", "billing", "suppression"):
+    for name in ("intake", "billing", "suppression", "webhooks"):
         url = lagging.env[f"SENDY_{name.upper()}_DATABASE_URL"]
         run("pg_restore", "--no-owner", f"--dbname={url}", day.folder / f"{name}.dump", env=site.env)
     sendy, jobs = Command(lagging.env), count_rows(lagging, "intake", "jobs")
@@ -198,3 +231,33 @@ def test_a_bad_backup_is_refused_and_a_good_one_is_never_overwritten(site, day, 
     shutil.copy(tmp_path / "billing.dump", tmp_path / "intake.dump")
     assert "not of intake's database" in refusal()
     assert count_rows(site, "intake", "jobs") == jobs
+
+
+def test_a_pause_that_came_after_a_job_was_due_does_not_show_that_it_was_not_sent(site):
+    site.servers.forget_events()
+    site.env |= site.servers.empty_databases()
+    site.sendy("migrate")
+    with site.running():
+        account = site.new_account()
+        ok(account.api.post("/streams", json={"name": "slow"}))
+        ok(account.api.patch("/streams/slow", json={"paused": True}))
+        account.send(to=[unique_address() for _ in range(3)], stream="slow")
+        wait_until_published(site)
+    url, sendy = site.env["SENDY_INTAKE_DATABASE_URL"], Command(site.env)
+    run("psql", url, "-c", "DELETE FROM grants", env=site.env)  # so that it has gone back in time
+    assert "outcomes_unknown" not in sendy.json("repair", "--dry-run")
+    run("psql", url, "-c", "UPDATE streams SET paused_at = now() WHERE paused", env=site.env)
+    assert sendy.json("repair", "--dry-run")["outcomes_unknown"] == 3
+
+
+def test_an_unsubscribe_that_was_undone_stays_so_after_kafka_has_forgotten_both(site, provider):
+    with site.running():
+        account, address = site.new_account(), unique_address()
+        ok(account.api.post("/streams", json={"name": "digest", "kind": "bulk"}))
+        account.send(to=address, stream="digest")
+        link = provider.wait_for(address).message["List-Unsubscribe"].strip("<>")
+        for form in ({}, {"action": "undo"}):
+            assert account.api.post(link, data=form).status_code == 200
+        wait_until_published(site, ("suppression", "changes"))
+    site.servers.forget_events()
+    assert "entries_added" not in Command(site.env).json("repair", "--dry-run")

@@ -18,10 +18,10 @@ from tests.support.webhook_receiver import Receiver
 METHODS = [method for service in api.services(AUDIENCE_ACCOUNT) for method in service.methods]
 # Written out, and not read from the protos' options, so that a wrong option fails here.
 OF_SCOPE_SEND = {"SendEmail", "SendBatch", "UpdateEmail", "CancelEmail", "GetEmail", "GetJob", "ListJobEvents"}
-FROM_A_DOMAIN = {"SendEmail", "SendBatch", "UpdateEmail", "CancelEmail", "ResendJob"}
+FROM_A_DOMAIN = {"SendEmail", "SendBatch", "UpdateEmail", "CancelEmail", "CancelJob", "ResendJob"}
 FROM_A_DOMAIN |= {"CreateDomain", "UpdateDomain", "DeleteDomain", "VerifyDomain", "ClaimDomain", "CreateDkimKey"}
 FROM_A_DOMAIN |= {"DeleteNextDkimKey", "RevokeApiKey"}
-ALSO_OF_SCOPE_SUPPORT = {"ResendJob", "CancelEmail", "CreateSuppression", "DeleteSuppression"}
+ALSO_OF_SCOPE_SUPPORT = {"ResendJob", "CancelJob", "CancelEmail", "CreateSuppression", "DeleteSuppression"}
 NOT_WITH_DOMAINS = {"CreateMember", "UpdateMember", "DeleteMember"}
 OPERATORS_METHODS = [method for service in api.services(AUDIENCE_OPERATOR) for method in service.methods]
 # A new method that is not a GET must leave an entry in the audit log, or be named here because it changes nothing.

@@ -48,10 +48,27 @@ def show(job_id: UUID, all_accounts: AllAccounts = False, as_json: AsJson = Fals
 @app.command()
 @with_filters
 def cancel(
-    filters: Item, all_accounts: AllAccounts = False, dry_run: DryRun = False, yes: Yes = False, as_json: AsJson = False
+    filters: Item,
+    job_id: Annotated[UUID | None, typer.Argument(metavar="[JOB_ID]", help="One job of the account.")] = None,
+    all_accounts: AllAccounts = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Cancel the unfinished jobs that match. One in mid-attempt is not tried again."""
-    _act("cancel", "canceled", filters, all_accounts, dry_run, yes, as_json)
+    """Cancel one job, or the unfinished jobs that match. One in mid-attempt is not tried again."""
+    if job_id is None:
+        _act("cancel", "canceled", filters, all_accounts, dry_run, yes, as_json)
+        return
+    if dry_run or filters or all_accounts:
+        fail(Exit.BAD_INPUT, "Give a job's id alone, or filters without one.")
+    with as_account() as api:
+        job = api.post(f"/jobs/{job_id}/cancel")
+    if job["status"] == "processing":
+        output.report(job, as_json, "It is in mid-attempt, and may still be accepted. It will not be tried again.")
+    elif job.get("error", {}).get("code") == "canceled":
+        output.report(job, as_json, "Canceled.")
+    else:
+        fail(Exit.FELL_SHORT, f"It was too late: the job is {job['status']}.")
 
 
 @app.command()

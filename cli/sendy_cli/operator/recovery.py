@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -28,10 +28,16 @@ _CHANGES = {
     "grants": "Grants applied again",
     "loans": "Accounts lent the credits that they spent from a lost grant",
     "revocations": "API keys revoked again",
-    "access_changes": "members, operators and admin keys removed or changed again",
+    "access_changes": "Members, operators and admin keys removed or changed again",
+    "sign_ins_ended": "Sign-ins to the consoles ended",
+    "streams": "Streams made, changed or deleted again",
+    "retentions": "Accounts whose retention was set again",
     "pauses": "Accounts paused or resumed again",
     "closings": "Accounts closed again",
+    "endpoints_closed": "Webhook endpoints of closed accounts turned off again",
     "transfers": "Domains taken from their old owner again",
+    "domains_deleted": "Domains deleted again",
+    "shares_ended": "Shares of domains ended again",
     "erasures": "Emails erased again",
     "entries_added": "Suppressions and blocks added again",
     "entries_removed": "Suppressions and blocks removed again",
@@ -146,13 +152,9 @@ def _explained(advice: str = "") -> Iterator[None]:
 
 
 def _database_urls() -> dict[str, str]:
-    from pydantic import create_model
+    from sendy_common.runtime.settings import database_urls
 
-    from sendy_common.runtime.settings import DatabaseUrl, Settings, load
-
-    fields: dict[str, Any] = {f"{name}_database_url": DatabaseUrl for name in services.WITH_DATABASE}
-    urls = load(create_model("DatabaseUrls", __base__=Settings, **fields))
-    return {name: url.get_secret_value() for name, (_, url) in zip(services.WITH_DATABASE, urls, strict=True)}
+    return database_urls(services.WITH_DATABASE)
 
 
 def _kafka() -> "KafkaSettings":

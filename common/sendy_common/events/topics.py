@@ -16,7 +16,14 @@ EVENT_TYPES = tuple(allowed_values(JobEvent.DESCRIPTOR.fields_by_name["type"]))
 TRACKING_EVENT_TYPES = ("job.opened", "job.clicked")
 ACCOUNT_EVENT_TYPES = tuple(allowed_values(AccountEvent.DESCRIPTOR.fields_by_name["type"]))
 # On the same topic, for `sendy repair`. No webhook can ask for them.
-JOURNAL_EVENT_TYPES = ("access.changed", "account.closed", "suppressions.changed")
+JOURNAL_EVENT_TYPES = (
+    "access.changed",
+    "account.closed",
+    "domain.deleted",
+    "retention.changed",
+    "stream.changed",
+    "suppressions.changed",
+)
 ACCOUNT_TOPIC_TYPES = (*ACCOUNT_EVENT_TYPES, *JOURNAL_EVENT_TYPES)
 
 Event = JobEvent | AccountEvent

@@ -52,9 +52,8 @@ def allows_send_scope(method: MethodDescriptor) -> bool:
 
 def scopes(method: MethodDescriptor) -> list[str]:
     """Those whose keys may call an account's method."""
-    options = method.GetOptions()
-    reads = bool(http_rule(method).get) or options.idempotency_level == options.NO_SIDE_EFFECTS
-    supports = reads or options.Extensions[options_pb2.support_scope]
+    reads = _only_reads(method)
+    supports = reads or method.GetOptions().Extensions[options_pb2.support_scope]
     allowed = {"send": allows_send_scope(method), "read": reads, "support": supports, "full": True}
     return [scope for scope in allowed if allowed[scope]]
 
@@ -68,8 +67,11 @@ def is_audited(method: MethodDescriptor) -> bool:
     if choice := method.GetOptions().Extensions[options_pb2.audit]:
         return bool(choice == options_pb2.AUDIT_ALWAYS)
     has_actor = audience(method.containing_service) in (AUDIENCE_ACCOUNT, AUDIENCE_OPERATOR)
-    only_reads = http_rule(method).get or method.GetOptions().idempotency_level == MethodOptions.NO_SIDE_EFFECTS
-    return has_actor and not (only_reads or submits(method))
+    return has_actor and not (_only_reads(method) or submits(method))
+
+
+def _only_reads(method: MethodDescriptor) -> bool:
+    return bool(http_rule(method).get) or method.GetOptions().idempotency_level == MethodOptions.NO_SIDE_EFFECTS
 
 
 def http_path(method: MethodDescriptor) -> str:

@@ -16,7 +16,7 @@ from sendy.intake.v1.internal_pb2_grpc import IdentityServiceStub
 from sendy.intake.v1.internal_people_pb2_grpc import SignInServiceStub
 from sendy_common.errors import SendyError, is_outage
 
-# With the 2 s that a look-up may take, a revoked key stops within the promised 5 s.
+# With the time that a look-up may take, a revoked key stops within the promised 5 s.
 KEY_CACHE_SECONDS = 2
 KEY_LOOKUP_SECONDS = 2.5
 # How a named admin key and an operator's sign-in begin. No other wrong admin key costs a look-up.
@@ -41,6 +41,11 @@ def domain_refusal(key_domains: Collection[str], domains: Iterable[str]) -> Send
             message = f"This API key may not send from {domain}. Use a `from` in its `domains`, or another key."
             return SendyError("permission_denied", message, field="from")
     return None
+
+
+def require_domain(caller: Caller, domain: str) -> None:
+    if refusal := domain_refusal(caller.domains, [domain]):
+        raise refusal
 
 
 def hash_key(secret: str) -> bytes:

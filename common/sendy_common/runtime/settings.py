@@ -6,12 +6,13 @@ import re
 import smtplib
 import ssl
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal, NoReturn, Self, TypeVar
+from typing import Annotated, Any, Literal, NoReturn, Self, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError, create_model, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from sendy_common.runtime.certificates import renewing_context
@@ -276,3 +277,10 @@ def refuse(*problems: str) -> NoReturn:
     for problem in problems:
         print(f"Bad setting: {problem}", file=sys.stderr)
     sys.exit(EXIT_BAD_SETTINGS)
+
+
+def database_urls(services: Sequence[str]) -> dict[str, str]:
+    """By service, for a command that needs no other setting."""
+    fields: dict[str, Any] = {f"{name}_database_url": DatabaseUrl for name in services}
+    urls = load(create_model("DatabaseUrls", __base__=Settings, **fields))
+    return {name: url.get_secret_value() for name, (_, url) in zip(services, urls, strict=True)}

@@ -8,7 +8,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 class AccountEvent(TypedDict):
     id: 'str'  # The same on every copy of the event. Drop an event whose id you have seen.
-    type: "Literal['credits.granted', 'credits.low', 'account.paused', 'account.resumed', 'domain.verified', 'domain.unverified', 'domain.transferred', 'api_key.created', 'api_key.revoked', 'address.erased']"  # The topic also has `access.changed`, `account.closed` and `suppressions.changed`, which no webhook gets.
+    type: "Literal['credits.granted', 'credits.low', 'account.paused', 'account.resumed', 'domain.verified', 'domain.unverified', 'domain.transferred', 'api_key.created', 'api_key.revoked', 'address.erased']"  # The topic also has types that no webhook gets: `access.changed`, `account.closed`, `domain.deleted`, `retention.changed`, `stream.changed` and `suppressions.changed`.
     account_id: 'str'
     time: NotRequired['str']  # When the change was made.
     actor: 'str'  # Who acted: `operator`, `api_key`, or `system` for what Sendy did by itself.
@@ -28,8 +28,10 @@ class AccountEvent(TypedDict):
     leaked: NotRequired['bool']  # For `api_key.revoked`: whether it, or a key that it came from, was reported as leaked.
     grant_id: NotRequired['str']  # For `credits.granted`: the grant's id.
     erase: NotRequired['bool']  # For `account.closed`: whether all its personal data is being erased.
-    holder_id: NotRequired['str']  # For `access.changed`: the member, operator or admin key.
+    holder_id: NotRequired['str']  # For `access.changed`: the member, operator, admin key or share of a domain.
     role: NotRequired['str']  # For `access.changed`: a member's new role. Empty after a removal.
+    retention_days: NotRequired['int']  # For `retention.changed`.
+    stream_settings: NotRequired['StreamSettings']  # For `stream.changed`.
     suppression_changes: 'list[SuppressionChange]'  # For `suppressions.changed`.
 
 
@@ -224,8 +226,8 @@ class Domain(TypedDict):
     account_id: 'str'
     created_at: NotRequired['str']
     checked_at: NotRequired['str']
-    subdomains: 'bool'  # While verified it covers its subdomains, except those that another account holds.
-    held_by_another: 'bool'  # Another account holds the name, so this one must claim it.
+    subdomains: 'bool'  # While verified it covers its subdomains, except those that another account owns.
+    held_by_another: 'bool'  # Another account owns the name, so this one must claim it.
     locked: 'bool'  # The operator placed it with that account, so it cannot be claimed.
     rotated_at: NotRequired['str']  # When the present DKIM key took over from an earlier one.
     previous_dkim_record: NotRequired['str']  # The name of that earlier key's record, which may go a week after `rotated_at`.
@@ -239,7 +241,7 @@ class DomainList(TypedDict):
 class DomainShare(TypedDict):
     name: 'str'  # The domain.
     account_id: 'str'  # The account that may send from it.
-    owner_account_id: 'str'  # The account that holds it.
+    owner_account_id: 'str'  # The account that owns it.
     status: "Literal['verified', 'unverified']"  # The domain's. The share is of use only while it is `verified`.
     subdomains: 'bool'  # The domain covers its subdomains, for this account too.
     created_at: NotRequired['str']
@@ -265,7 +267,7 @@ Email = TypedDict("Email", {
     "expires_at": NotRequired['str'],
     "to": 'list[str]',  # The addresses of `to`. For mail that came by SMTP, every recipient.
     "last_event": "Literal['queued', 'scheduled', 'sent', 'delivered', 'delivery_delayed', 'bounced', 'complained', 'failed', 'suppressed', 'canceled']",  # The state of the job that changed last, in Resend's words.
-    "warnings": 'list[str]',  # Sentences about this call, such as one for each JSON member that was ignored. They are not stored.
+    "warnings": 'list[str]',  # Sentences about this call, such as that no job could be moved. They are not stored.
     "stream": 'str',
     "template": 'str',  # The name that the email's template had when it was sent. Empty without a template.
     "template_version": 'int',  # The version of that template, or 0.
@@ -402,7 +404,7 @@ JobEvent = TypedDict("JobEvent", {
     "from": 'str',  # The email's `From`.
     "provider": 'str',  # The provider that this change came from, if one did.
     "detail": 'str',  # The provider's reply, or Sendy's own note. Empty once the recipient is erased.
-    "api_key_id": 'str',  # The API key that sent the email. Empty for jobs from before keys were recorded.
+    "api_key_id": 'str',  # The API key that sent the email. Empty for jobs that an early release made.
     "template": 'str',  # The name that the email's template had when it was sent. Empty without a template.
     "template_version": 'int',  # The version of that template, or 0.
     "resend_of": NotRequired['str'],  # The job whose message this one sends again. Absent unless it is a resend.
@@ -459,7 +461,7 @@ class ListAuditEntriesQuery(TypedDict):
     actor: NotRequired['str']
     action: NotRequired['str']
     target: NotRequired['str']
-    after: NotRequired['str']
+    after: NotRequired['str | datetime']
     before: NotRequired['str | datetime']
     account_id: NotRequired['str']
 
@@ -653,7 +655,7 @@ SendEmailRequest = TypedDict("SendEmailRequest", {
     "headers": NotRequired['dict[str, str]'],  # Further headers, such as `List-Unsubscribe`.
     "attachments": NotRequired['list[AttachmentInput]'],
     "tags": NotRequired['list[TagInput]'],
-    "scheduled_at": NotRequired['str | datetime'],  # Holds the first attempt until then, at most 30 days ahead.
+    "scheduled_at": NotRequired['str | datetime'],  # Delays the first attempt until then, at most 30 days ahead.
     "expires_at": NotRequired['str | datetime'],  # A job that is still queued at this moment fails as `expired`.
     "template": NotRequired['TemplateChoiceInput'],  # In place of `text` and `html`: an object with the members of `TemplateChoice`. A `subject` wins over its own.
     "stream": NotRequired['str'],  # The name of one of the account's streams. Without it, `default`.
@@ -681,6 +683,17 @@ class Stream(TypedDict):
 class StreamList(TypedDict):
     data: 'list[Stream]'
     next_cursor: 'str'
+
+
+class StreamSettings(TypedDict):
+    name: 'str'
+    deleted: 'bool'  # If so, only `name` is given.
+    kind: 'str'
+    title: 'str'
+    viewable: 'bool'
+    paused: 'bool'
+    track_opens: 'bool'
+    track_clicks: 'bool'
 
 
 class Suppression(TypedDict):

@@ -26,7 +26,7 @@ from sendy_console.pages import (
 from sendy_console.web.context import Site
 
 # Each page's actions that the scope `support` is offered. The API has the last word.
-FOR_SUPPORT = {"/jobs/{id}": ("cancel", "resend"), "/suppressions": ("add", "remove")}
+FOR_SUPPORT = {"/jobs/{id}": ("cancel", "cancel_one", "resend"), "/suppressions": ("add", "remove")}
 
 
 def account_site(has_sso: bool) -> Site:

@@ -66,7 +66,7 @@ class Dispatcher:
 
     async def _lease_once(self) -> bool:
         request = self._flow.request()
-        if not request.max_jobs or len(self._leases) - self._flow.jobs_leased > MAX_UNREPORTED_JOBS:
+        if not request.max_jobs or self._leases.at_risk - self._flow.jobs_leased > MAX_UNREPORTED_JOBS:
             await self._wait_for_room()
             return True
         leases, leased = await self._leases.take(request)

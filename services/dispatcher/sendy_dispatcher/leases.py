@@ -15,8 +15,8 @@ from sendy_common.runtime.logs import log
 from sendy_common.runtime.pacing import Pace, Pacer
 
 REPORT_RETRY_SECONDS = 0.5
-# Reports that block an address need suppression too. So that its outage holds up no other mail, only so many are
-# tried at once, and so many may wait without counting as unreported. Nothing was delivered, so none could be twice.
+# A report of a bounce needs suppression, which may be down. So only a few are tried at once, and those that wait do not
+# count as unreported: their mail was not delivered, so a crash cannot duplicate it.
 BOUNCE_REPORTS_AT_ONCE = 8
 MAX_WAITING_BOUNCES = 10_000
 PACE = Pace(longest_seconds=0.1, at_per_second=100)
@@ -52,7 +52,8 @@ class Leases:
         self._pacer = Pacer(PACE)
         self._reports = Batcher(self._send_reports, ready=self._pacer.pause, max_waiting_weight=100_000)
 
-    def __len__(self) -> int:
+    @property
+    def at_risk(self) -> int:
         """Those that a crash could make send twice, or that are yet to be tried."""
         return len(self._leased) - min(self._waiting_bounces, MAX_WAITING_BOUNCES)
 
@@ -87,7 +88,7 @@ class Leases:
             if now - lease.confirmed_at > self._period_seconds / 8 and self.seconds_left(lease) > 0
         }
         if ageing:
-            request = pb.LeaseList(leases=[pb.HeldLease(job_id=job_id, token=token) for job_id, token in ageing])
+            request = pb.LeaseList(leases=[pb.JobLease(job_id=job_id, token=token) for job_id, token in ageing])
             for renewed in (await self._for_renewals.Renew(request, timeout=self._period_seconds / 6)).leases:
                 ageing[renewed.job_id, renewed.token].confirmed_at = now
         return True

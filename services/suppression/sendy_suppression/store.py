@@ -108,8 +108,23 @@ async def get_entry(db: Queries, account_id: str, address: str, stream: str = ""
 
 
 async def delete_entry(db: Queries, account_id: str, address: str, stream: str = "", *, reason: str = "") -> bool:
-    removal = delete(entries).where(_one(account_id, address, stream))
-    return await db.execute(removal.where(entries.c.reason == reason) if reason else removal) > 0
+    """Notes its cause, so that a repair does not make it again from the job's timeline."""
+    removed: bool = await db.fetchval(
+        """
+        WITH removed AS (
+            DELETE FROM suppressions WHERE (address, account_id, stream) = ($2::text, $1::uuid, $3::text)
+                AND $4::text IN ('', reason) RETURNING job_id, reason
+        ), noted AS (
+            INSERT INTO causes SELECT job_id, reason FROM removed WHERE job_id IS NOT NULL ON CONFLICT DO NOTHING
+        )
+        SELECT EXISTS (SELECT FROM removed)
+        """,
+        account_id,
+        address,
+        stream,
+        reason,
+    )
+    return removed
 
 
 async def list_entries(

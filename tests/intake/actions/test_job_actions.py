@@ -188,6 +188,28 @@ def test_a_paused_stream_takes_mail_and_only_the_wrong_version_is_canceled(stack
     account.wait_for_credits(97)
 
 
+def test_support_cancels_one_job_and_the_other_recipients_still_get_the_email(stack, account, provider):
+    answer, support = threading.Event(), account.with_new_key(scope="support")
+    ok(account.api.patch("/streams/default", json={"paused": True}))
+    slow = provider.script(unique_address(), Step(data="451 4.3.0 Later", hold=answer))
+    queued, in_flight, other = (
+        job["id"] for job in account.send(to=[unique_address(), slow, unique_address()])["jobs"]
+    )
+    sendy = Command(stack.env | {"SENDY_API_KEY": support.key})
+    for _ in range(2):
+        assert sendy.json("jobs", "cancel", queued)["error"]["code"] == "canceled"
+    ok(account.api.patch("/streams/default", json={"paused": False}))
+    try:
+        account.wait(in_flight, "processing")
+        assert ok(support.api.post(f"/jobs/{in_flight}/cancel"))["status"] == "processing"
+    finally:
+        answer.set()
+    account.wait(in_flight, "failed", error="canceled", attempts=1)
+    account.wait(other)
+    assert "too late" in sendy("jobs", "cancel", other, exits=1).stderr
+    account.wait_for_credits(99)
+
+
 def test_a_job_that_is_canceled_in_flight_is_not_tried_again(account, provider):
     answer = threading.Event()
     recipient = provider.script(unique_address(), Step(data="451 4.3.0 Later", hold=answer))

@@ -36,6 +36,16 @@ async def cancel(ctx: Context) -> Flash:
     return Flash(told, here)
 
 
+async def cancel_one(ctx: Context) -> Flash:
+    job = await ctx.call(ctx.api.job_actions.CancelJob, ctx.by_id)
+    here = ctx.current_url(back=ctx.field("back"))
+    if job.error.code == "canceled":
+        return Flash("Canceled for this recipient.", here)
+    if job.status == "processing":
+        return Flash("It is being sent, and may still arrive. It will not be tried again.", here, warning=True)
+    return Flash("Nothing was canceled, because the job had ended.", here, warning=True)
+
+
 async def resend(ctx: Context) -> Flash:
     """The key counts the resends that the page showed, so two people who press at once send one email."""
     key = ("idempotency-key", f"console/resend/{ctx.id.lower()}/{ctx.number('resends', 'The count')}")

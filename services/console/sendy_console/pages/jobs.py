@@ -36,5 +36,8 @@ async def show(ctx: Context) -> Response:
 
 
 _LIST = Page("/jobs", show, {"count": job_actions.count_matches, "act": job_actions.act}, menu="Jobs")
-PAGES = (_LIST, Page("/jobs/{id}", job.show, {"cancel": job.cancel, "resend": job.resend}))
+PAGES = (
+    _LIST,
+    Page("/jobs/{id}", job.show, {"cancel": job.cancel, "cancel_one": job.cancel_one, "resend": job.resend}),
+)
 OPERATOR_PAGES = (_LIST, Page("/jobs/{id}", job.show, {"resend": job.resend}))

@@ -15,6 +15,7 @@ from sendy_common.errors import bad_field, invalid
 from sendy_common.fields import Page, one_line, path_id
 from sendy_common.rpc.auth import Caller
 from sendy_common.rpc.creations import creation
+from sendy_intake import account_events
 from sendy_intake.accounts import closing, pausing, store
 from sendy_intake.accounts.keys import ApiKeys
 from sendy_intake.jobs import clearance_store
@@ -95,6 +96,9 @@ class AccountAdmin:
             if request.HasField("rate_limit"):
                 await store.set_rate_limit(tx, account_id, request.rate_limit)
             account = await store.get_account(tx, account_id)
+            if request.HasField("retention_days"):
+                days = request.retention_days
+                await account_events.record(tx, "retention.changed", account_id, caller, retention_days=days)
         if request.retention_days:
             self.wake_retention()
         return pb.Account(**account)

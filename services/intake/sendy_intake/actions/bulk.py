@@ -14,8 +14,9 @@ from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
 from sendy_common.rpc import auditing
 from sendy_common.rpc.auth import Caller
 from sendy_intake.actions import store
+from sendy_intake.actions.canceling import cancel_jobs
 from sendy_intake.actions.resending import Resender
-from sendy_intake.jobs import bodies, clearance_store, lifecycle
+from sendy_intake.jobs import bodies, lifecycle
 from sendy_intake.jobs import store as job_store
 from sendy_intake.jobs.lifecycle import Job
 from sendy_intake.jobs.queue import Queue
@@ -110,17 +111,9 @@ async def _cancel(queue: Queue, step: Step, wanted: list[Row]) -> Sequence[str]:
     for row in wanted:
         by_account[row["account_id"]].append(row["id"])
     for account_id, job_ids in by_account.items():
-        async with queue.db.transaction() as tx:
-            jobs = await job_store.lock(tx, job_ids)
-            unfinished = [job for job in jobs if not job.ended_at]
-            for job in unfinished:
-                lifecycle.cancel(job)
-            await job_store.save(tx, unfinished)
-            if in_flight := [job.id for job in unfinished if not job.ended_at]:
-                await clearance_store.add_stops(tx, [account_id], "cancel", job_ids=in_flight)
-        step.count += len(unfinished)
-        step.skipped += Counter(ended=len(jobs) - len(unfinished))
-    queue.wake_relay()
+        canceled = await cancel_jobs(queue, account_id, job_ids)
+        step.count += canceled
+        step.skipped += Counter(ended=len(job_ids) - canceled)
     return ()
 
 
@@ -142,7 +135,7 @@ async def _resend(resender: Resender, step: Step, wanted: list[Row]) -> Sequence
                 first.email_id: await bodies.read(resender.db, resender.sealer, first.email_id, first.size_bytes)
             }
         else:
-            contents = await bodies.read_whole(resender.db, resender.sealer, (job.email_id for job in together))
+            contents = await bodies.read_many(resender.db, resender.sealer, (job.email_id for job in together))
         each = (_resend_one(resender, step, job, contents.get(job.email_id, b"")) for job in together)
         refused = [job for job, done in zip(together, await asyncio.gather(*each), strict=True) if not done]
         if refused or step.is_over:

@@ -8,18 +8,19 @@ from prometheus_client import Counter
 from sendy.common.v1.types_pb2 import IdRequest, PageRequest
 from sendy.intake.v1.emails_pb2 import Email
 from sendy.intake.v1.job_actions_pb2 import JobActionRequest, JobActionResult, JobFilter
+from sendy.intake.v1.jobs_pb2 import Job
 from sendy_common.errors import bad_field
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import Page, quoted
 from sendy_common.rpc import api, auditing
-from sendy_common.rpc.auth import Caller
+from sendy_common.rpc.auth import Caller, require_domain
 from sendy_common.runtime.logs import log
-from sendy_intake.actions import bulk
+from sendy_intake.actions import bulk, canceling
 from sendy_intake.actions.resending import Resender
 from sendy_intake.jobs.queue import Queue
 from sendy_intake.search import lookup
 from sendy_intake.search.sources import Filters
-from sendy_intake.search.views import email_view
+from sendy_intake.search.views import email_view, job_view
 from sendy_intake.submissions.draft import required_key
 
 ACTED_ON = Counter("sendy_job_actions", "Jobs that a bulk action canceled, retried or resent.", ["action"])
@@ -41,6 +42,12 @@ class JobActions:
         email = email_view(receipt.jobs)
         email.replayed = receipt.replayed
         return email
+
+    async def cancel_job(self, request: IdRequest, caller: Caller) -> Job:
+        job = await lookup.get_job(self.queue.db, caller.account_id, request.id)
+        require_domain(caller, job.domain)
+        await canceling.cancel_jobs(self.queue, job.account_id, [job.id])
+        return job_view(await lookup.get_job(self.queue.db, caller.account_id, job.id))
 
     async def cancel_jobs(self, request: JobActionRequest, caller: Caller) -> JobActionResult:
         return await self._step("cancel", bulk.cancel(self.queue), request, caller)

@@ -14,6 +14,7 @@ from sendy_common.fields import Page, PagedRequest, field_id
 from sendy_common.fields.addresses import parse_domain
 from sendy_common.rpc.auth import Caller
 from sendy_common.secrets.resealing import reseal_page
+from sendy_intake import account_events
 from sendy_intake.accounts.servicers import as_account
 from sendy_intake.domains import store
 from sendy_intake.domains.keys import brought_key
@@ -63,8 +64,11 @@ class Domains:
         return self.view(await self.ownership.cover_subdomains(caller.account_id, request.id, request.subdomains))
 
     async def delete_domain(self, request: Named, caller: Caller) -> Deleted:
-        await self._to_change(request.id, caller)
-        await store.delete(self.db, caller.account_id, request.id)
+        domain = await self._to_change(request.id, caller)
+        async with self.db.transaction() as tx:
+            await store.delete(tx, caller.account_id, domain["id"])
+            named = {"domain": domain["name"], "domain_id": domain["id"]}
+            await account_events.record(tx, "domain.deleted", caller.account_id, caller, **named)
         return Deleted(deleted=True)
 
     async def verify_domain(self, request: Named, caller: Caller) -> pb.Domain:

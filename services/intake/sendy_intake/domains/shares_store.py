@@ -40,8 +40,16 @@ async def count(db: Queries, domain_id: str | None = None) -> int:
     return int(await db.fetchval(select(func.count()).select_from(shares.subquery())))
 
 
-async def end(tx: Queries, domain_id: str, account_id: str) -> bool:
-    return await tx.execute(delete(domain_shares).where(_one(domain_id, account_id))) > 0
+async def end(tx: Queries, domain_id: str, account_id: str) -> str | None:
+    """Returns its id, if there was one."""
+    share_id: str | None = await tx.fetchval(
+        delete(domain_shares).where(_one(domain_id, account_id)).returning(_share.id)
+    )
+    return share_id
+
+
+async def end_by_id(tx: Queries, share_id: str) -> bool:
+    return await tx.execute(delete(domain_shares).where(_share.id == share_id)) > 0
 
 
 async def end_all(tx: Queries, domain_id: str) -> list[str]:

@@ -12,6 +12,7 @@ from sendy_common.fields import Page, PagedRequest, field_id, path_id
 from sendy_common.fields.addresses import parse_domain
 from sendy_common.rpc import auditing
 from sendy_common.rpc.auth import Caller
+from sendy_intake import account_events
 from sendy_intake.accounts.servicers import as_account
 from sendy_intake.domains import shares_store, store
 
@@ -35,12 +36,13 @@ class Sharing:
                 raise invalid(f"{domain['name']} has {MAX_SHARES} shares, which is the most. End one first.")
         return _view(share)
 
-    async def delete_domain_share(self, request: pb.DomainShareRequest, _: Caller) -> Deleted:
+    async def delete_domain_share(self, request: pb.DomainShareRequest, caller: Caller) -> Deleted:
         account_id = path_id(request.account_id, "share")
         async with self.db.transaction() as tx:
             domain = await _lock_owner(tx, request.name)
-            if not await shares_store.end(tx, domain["id"], account_id):
+            if not (share_id := await shares_store.end(tx, domain["id"], account_id)):
                 raise not_found("share")
+            await account_events.record(tx, "access.changed", account_id, caller, holder_id=share_id)
         auditing.concerns(domain["account_id"])
         return Deleted(deleted=True)
 

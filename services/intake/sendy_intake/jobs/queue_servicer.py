@@ -30,7 +30,7 @@ class Dispatching:
         asked = ((lease.job_id, lease.token) for lease in request.leases)
         longest = self.lease_period + leases.LONGEST_RENEWAL
         renewed = await store.extend_leases(self.queue.db.send_path, asked, self.lease_period, longest)
-        return pb.LeaseList(leases=[pb.HeldLease(**row) for row in renewed])
+        return pb.LeaseList(leases=[pb.JobLease(**row) for row in renewed])
 
     async def report(self, request: pb.ReportRequest, _: Caller) -> pb.ReportResponse:
         await self.outcomes.report(request.reports)

@@ -36,6 +36,10 @@ async def end(db: Queries, sha256: bytes) -> datetime | None:
     return expires_at
 
 
+async def end_all(db: Queries) -> int:
+    return await db.execute(delete(sign_ins).where(_CURRENT))
+
+
 async def delete_expired(db: Queries) -> None:
     await db.execute(delete(sign_ins).where(~_CURRENT))
 

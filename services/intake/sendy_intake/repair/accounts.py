@@ -1,4 +1,4 @@
-"""Applies account events again: revocations, roles, erasures, grants, pauses, transfers and closings."""
+"""Applies account events again: grants, erasures, and whatever shut someone out or held mail back."""
 
 from collections.abc import Sequence
 from datetime import UTC
@@ -14,6 +14,7 @@ from sendy_intake.people import access
 from sendy_intake.repair import store
 from sendy_intake.repair.books import Books
 from sendy_intake.retention import erasure, erasure_store
+from sendy_intake.streams import journal as stream_journal
 
 
 class AccountRepair:
@@ -25,6 +26,8 @@ class AccountRepair:
         self._pauses: dict[str, AccountEvent] = {}
         self._domains: dict[str, AccountEvent] = {}
         self._access: dict[str, AccountEvent] = {}
+        self._retentions: dict[str, AccountEvent] = {}
+        self._streams: dict[str, AccountEvent] = {}
         self._closed: set[str] = set()
         self._erased: set[str] = set()
         self._keys_made: set[str] = set()
@@ -45,6 +48,10 @@ class AccountRepair:
                 _keep_latest(self._domains, event.domain_id, event)
             elif event.type == "access.changed" and is_id(event.holder_id):
                 _keep_latest(self._access, event.holder_id, event)
+            elif event.type == "retention.changed":
+                _keep_latest(self._retentions, event.account_id, event)
+            elif event.type == "stream.changed":
+                _keep_latest(self._streams, f"{event.account_id}/{event.stream_settings.name}", event)
             elif event.type == "account.closed":
                 self._closed.add(event.account_id)
                 if event.erase:
@@ -55,12 +62,17 @@ class AccountRepair:
         for account_id, event in self._pauses.items():
             paused, automatic = event.type == "account.paused", event.actor == "system"
             done["pauses"] += await account_store.set_paused(tx, account_id, paused, event.reason, automatic=automatic)
+            if not paused:
+                await store.count_bounces_since(tx, account_id, event.time.ToDatetime(UTC))
         for event in self._access.values():
             done["access_changes"] += await access.apply_again(tx, event)
-        for domain_id, event in self._domains.items():
-            if event.type == "domain.transferred" and await store.take_domain(tx, domain_id):
-                await shares_store.end_all(tx, domain_id)
-                done["transfers"] += 1
+            done["shares_ended"] += await shares_store.end_by_id(tx, event.holder_id)
+        await self._finish_domains()
+        for account_id, event in self._retentions.items():
+            done["retentions"] += await store.set_retention(tx, account_id, event.retention_days)
+        for event in self._streams.values():
+            if await account_store.exists(tx, event.account_id):
+                done["streams"] += await stream_journal.apply_again(tx, event)
         for account_id in await store.still_open(tx, self._closed):
             await key_store.revoke(tx, account_id, None)
             await account_store.close_account(tx, account_id)
@@ -72,6 +84,15 @@ class AccountRepair:
     async def count_lost_keys(self) -> int:
         """No event holds a secret, so these have to be made again."""
         return await store.count_unknown_keys(self._tx, self._keys_made - self._keys_revoked)
+
+    async def _finish_domains(self) -> None:
+        tx, done = self._tx, self._books.done
+        for domain_id, event in self._domains.items():
+            if event.type == "domain.deleted":
+                done["domains_deleted"] += await store.delete_domain(tx, domain_id)
+            elif event.type == "domain.transferred" and await store.take_domain(tx, domain_id):
+                await shares_store.end_all(tx, domain_id)
+                done["transfers"] += 1
 
     async def _erase(self, event: AccountEvent) -> None:
         """A chore then erases the copies in events, and webhooks follows."""

@@ -2,17 +2,17 @@
 
 import hashlib
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import msgspec
-from sqlalchemy import Table, select, tuple_, update
+from sqlalchemy import Table, delete, select, tuple_, update
 
 from sendy_common.db.database import Queries, Row, records
 from sendy_common.fields import LOWEST_ID, new_id
 from sendy_intake.jobs.lifecycle import OUTCOME_UNKNOWN, Job
 from sendy_intake.jobs.store import BATCH_JOBS
 from sendy_intake.submissions.revived_keys import REVIVED
-from sendy_intake.tables import domains, job_events, jobs
+from sendy_intake.tables import accounts, domains, job_events, jobs
 
 OUTBOX_ROWS = 20
 
@@ -136,8 +136,8 @@ async def without_bodies(tx: Queries) -> AsyncIterator[list[str]]:
 async def may_have_gone(tx: Queries, *, went_back: bool, history_is_whole: bool) -> AsyncIterator[list[str]]:
     """The unfinished jobs whose sending or canceling may have been lost.
 
-    The last events before a loss never reach Kafka, so that is any job that has been free to go. Of a job that Kafka
-    has never heard of, it knows nothing at all.
+    The last events before a loss never reach Kafka, so that is any job that has been free to go: it is due, and no
+    pause is older than that. Of a job that Kafka has never heard of, it knows nothing at all.
     """
     await tx.execute("CREATE TEMPORARY TABLE doubtful (id uuid PRIMARY KEY) ON COMMIT DROP")
     await tx.execute(
@@ -145,8 +145,11 @@ async def may_have_gone(tx: Queries, *, went_back: bool, history_is_whole: bool)
         INSERT INTO doubtful SELECT id FROM jobs, LATERAL (
             SELECT status = 'processing' OR error_code = 'attempt_interrupted' AS begun,
                 coalesce(next_attempt_at <= clock_timestamp(), false) AS due,
-                (SELECT paused FROM accounts WHERE accounts.id = jobs.account_id) OR EXISTS (
-                    SELECT FROM streams WHERE streams.account_id = jobs.account_id AND name = stream AND paused
+                EXISTS (
+                    SELECT FROM (
+                        SELECT paused, paused_at FROM accounts WHERE accounts.id = jobs.account_id UNION ALL
+                        SELECT paused, paused_at FROM streams WHERE account_id = jobs.account_id AND name = stream
+                    ) pauses WHERE paused AND coalesce(paused_at, '-infinity') <= next_attempt_at
                 ) AS paused) facts
         WHERE (next_attempt_at IS NOT NULL OR status = 'processing')
             AND error_code <> $3 AND (
@@ -203,6 +206,27 @@ async def settle(tx: Queries, granted: Mapping[str, int], taken: Mapping[str, in
 async def take_domain(tx: Queries, domain_id: str) -> bool:
     owned = update(domains).where(domains.c.id == domain_id, domains.c.status.in_(("verified", "unverified")))
     return await tx.execute(owned.values(status="transferred", trusted=False)) > 0
+
+
+async def delete_domain(tx: Queries, domain_id: str) -> bool:
+    return await tx.execute(delete(domains).where(domains.c.id == domain_id)) > 0
+
+
+async def set_retention(tx: Queries, account_id: str, days: int) -> bool:
+    """Tells whether that is a change."""
+    other = update(accounts).where(accounts.c.id == account_id, accounts.c.retention_days != days)
+    return await tx.execute(other.values(retention_days=days)) > 0
+
+
+async def count_bounces_since(tx: Queries, account_id: str, resumed_at: datetime) -> None:
+    """Or the bounces that paused an account would pause it again. The second allows for two clocks."""
+    behind = (accounts.c.id == account_id) & (accounts.c.counted_since < resumed_at - timedelta(seconds=1))
+    await tx.execute(update(accounts).where(behind).values(counted_since=resumed_at))
+
+
+async def closed_accounts(tx: Queries) -> list[Row]:
+    erase = accounts.c.erasing | accounts.c.erased_at.is_not(None)
+    return await tx.fetch(select(accounts.c.id, erase.label("erase")).where(accounts.c.closed_at.is_not(None)))
 
 
 async def still_open(tx: Queries, account_ids: Iterable[str]) -> list[str]:

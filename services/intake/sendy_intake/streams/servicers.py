@@ -12,7 +12,7 @@ from sendy_common.fields import Page, one_line
 from sendy_common.fields.streams import DEFAULT_STREAM, stream_name
 from sendy_common.rpc.auth import Caller
 from sendy_common.rpc.creations import creation
-from sendy_intake.streams import store
+from sendy_intake.streams import journal, store
 
 MAX_STREAMS = 100
 MAX_TITLE_LENGTH = 100
@@ -38,8 +38,9 @@ class Streams:
             if count >= MAX_STREAMS:
                 raise invalid(f"An account may have {MAX_STREAMS} streams. Delete one first.")
             row = await store.add(tx, caller.account_id, name, kind, request.viewable, **settings)
-        if row is None:
-            raise SendyError("already_exists", f"The account already has a stream named `{name}`.")
+            if row is None:
+                raise SendyError("already_exists", f"The account already has a stream named `{name}`.")
+            await journal.announce(tx, caller, name, row)
         return pb.Stream(**row)
 
     async def list_streams(self, request: PageRequest, caller: Caller) -> pb.StreamList:
@@ -69,7 +70,10 @@ class Streams:
         if not changes:
             raise invalid("The update is empty. Give a setting such as `kind` or `viewable`.")
         await store.ensure_default(self.db, caller.account_id)
-        return pb.Stream(**await store.change(self.db, caller.account_id, request.name, changes))
+        async with self.db.transaction() as tx:
+            row = await store.change(tx, caller.account_id, request.name, changes)
+            await journal.announce(tx, caller, row["name"], row)
+        return pb.Stream(**row)
 
     async def delete_stream(self, request: pb.StreamRequest, caller: Caller) -> Deleted:
         name = request.name.lower()
@@ -79,6 +83,7 @@ class Streams:
             await store.remove(tx, caller.account_id, name)
             if await store.has_unfinished_jobs(tx, caller.account_id, name):
                 raise invalid(f"The stream `{name}` has queued jobs. Wait for them or cancel them, then delete it.")
+            await journal.announce(tx, caller, name, None)
         return Deleted(deleted=True)
 
     def _tracking(self, request: pb.CreateStreamRequest | pb.UpdateStreamRequest) -> dict[str, Any]:

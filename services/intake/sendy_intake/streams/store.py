@@ -57,8 +57,12 @@ async def find_by_id(db: Queries, account_id: str, stream_id: str) -> Row | None
     return await db.fetchrow(select(*_SHOWN).where(streams.c.account_id == account_id, streams.c.id == stream_id))
 
 
+async def find(db: Queries, account_id: str, name: str) -> Row | None:
+    return await db.fetchrow(select(*_SHOWN).where(_named(account_id, name)))
+
+
 async def get(db: Queries, account_id: str, name: str) -> Row:
-    return _found(await db.fetchrow(select(*_SHOWN).where(_named(account_id, name))))
+    return _found(await find(db, account_id, name))
 
 
 async def was_viewable(db: Queries, email_id: str) -> bool:

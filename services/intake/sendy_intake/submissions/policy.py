@@ -24,6 +24,12 @@ class NotYetTracked(SendyError):
         self.facts = facts
 
 
+def too_far_ahead(scheduled_at: datetime) -> SendyError | None:
+    if scheduled_at > datetime.now(UTC) + MAX_SCHEDULE:
+        return bad_field("scheduled_at", f"may be at most {MAX_SCHEDULE.days} days ahead.")
+    return None
+
+
 def wrong_time(email: DraftEmail, given: ParsedEmail) -> SendyError | None:
     if given.expires_in is not None:
         if given.expires_at:
@@ -32,8 +38,8 @@ def wrong_time(email: DraftEmail, given: ParsedEmail) -> SendyError | None:
             return bad_field("expires_in", "must be 1 or more, in seconds.")
         if email.scheduled_at and email.expires_at and email.expires_at <= email.scheduled_at:
             return bad_field("expires_in", "counts from now, and must end after `scheduled_at`.")
-    if email.scheduled_at and email.scheduled_at > datetime.now(UTC) + MAX_SCHEDULE:
-        return bad_field("scheduled_at", f"may be at most {MAX_SCHEDULE.days} days ahead.")
+    if email.scheduled_at and (fault := too_far_ahead(email.scheduled_at)):
+        return fault
     if given.expires_at and given.expires_at <= datetime.now(UTC):
         return bad_field("expires_at", "has already passed, so the email could never be sent.")
     return None

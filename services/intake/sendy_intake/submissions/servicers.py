@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import partial
 
 from sendy.common.v1.types_pb2 import IdRequest, PageRequest
@@ -12,7 +11,7 @@ from sendy_common.errors import bad_field, invalid
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields import Page, field_id, moment
 from sendy_common.fields.limits import MAX_BATCH_EMAILS, MAX_RECIPIENTS
-from sendy_common.rpc.auth import Caller, domain_refusal
+from sendy_common.rpc.auth import Caller, require_domain
 from sendy_common.rpc.serving import as_refusal
 from sendy_common.runtime import logs
 from sendy_intake.jobs import lifecycle
@@ -24,7 +23,7 @@ from sendy_intake.submissions.draft import Draft
 from sendy_intake.submissions.from_api import draft_from_api
 from sendy_intake.submissions.from_smtp import draft_from_smtp
 from sendy_intake.submissions.intake import Intake
-from sendy_intake.submissions.policy import MAX_SCHEDULE
+from sendy_intake.submissions.policy import too_far_ahead
 from sendy_intake.submissions.submit import Receipt
 
 
@@ -67,10 +66,9 @@ class Emails:
             raise bad_field("scheduled_at", "is required. Nothing else about an email can be changed.")
         at = moment("scheduled_at", request.scheduled_at)
         jobs = await lookup.get_jobs_of_email(self.queue.db, caller.account_id, request.id)
-        if refusal := domain_refusal(caller.domains, [jobs[0].domain]):
-            raise refusal
-        if at > datetime.now(UTC) + MAX_SCHEDULE:
-            raise bad_field("scheduled_at", f"may be at most {MAX_SCHEDULE.days} days ahead.")
+        require_domain(caller, jobs[0].domain)
+        if fault := too_far_ahead(at):
+            raise fault
         if jobs[0].expires_at and jobs[0].expires_at <= at:
             raise bad_field("scheduled_at", "must be before the email's `expires_at`, or it could never be sent.")
         async with self._rescheduling.of(caller.account_id):
@@ -83,8 +81,7 @@ class Emails:
 
     async def cancel_email(self, request: IdRequest, caller: Caller) -> pb.Email:
         jobs = await lookup.get_jobs_of_email(self.queue.db, caller.account_id, request.id)
-        if refusal := domain_refusal(caller.domains, [jobs[0].domain]):
-            raise refusal
+        require_domain(caller, jobs[0].domain)
         await self.queue.change([job.id for job in jobs], lifecycle.cancel)
         return await self.get_email(request, caller)
 

@@ -97,9 +97,11 @@ support_scope: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodO
 """A key of scope `support` may call this method, as well as every GET."""
 audit: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MethodOptions, Global___Audit.ValueType]
 values: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.str]
-"""The values that a text field takes today, between spaces. Later releases may add more."""
+"""The values that a text field takes today, between spaces. Later releases may add more.
+This and the next two only inform the OpenAPI document.
+"""
 required: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]
-"""The rest only inform the OpenAPI document. A request without this field is refused."""
+"""A request without this field is refused."""
 one_or_many: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]
 """In JSON, a single value may stand in place of the list."""
 example: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.str]

@@ -58,7 +58,7 @@ class ResealResult(_message.Message):
     """Empty after the last page."""
     @_builtins.property
     def unreadable_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The domains or webhooks that have a secret which no key opens. It is left as it is."""
+        """The ids of whatever has a secret that no key opens. It is left as it is."""
 
     def __init__(
         self,

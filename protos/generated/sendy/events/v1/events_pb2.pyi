@@ -76,7 +76,7 @@ class JobEvent(_message.Message):
     detail: _builtins.str
     """The provider's reply, or Sendy's own note. Empty once the recipient is erased."""
     api_key_id: _builtins.str
-    """The API key that sent the email. Empty for jobs from before keys were recorded."""
+    """The API key that sent the email. Empty for jobs that an early release made."""
     template: _builtins.str
     """The name that the email's template had when it was sent. Empty without a template."""
     template_version: _builtins.int
@@ -238,6 +238,49 @@ class SuppressionChange(_message.Message):
 Global___SuppressionChange: _TypeAlias = SuppressionChange  # noqa: Y015
 
 @_typing.final
+class StreamSettings(_message.Message):
+    """A stream as it was after a change."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DELETED_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    VIEWABLE_FIELD_NUMBER: _builtins.int
+    PAUSED_FIELD_NUMBER: _builtins.int
+    TRACK_OPENS_FIELD_NUMBER: _builtins.int
+    TRACK_CLICKS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    deleted: _builtins.bool
+    """If so, only `name` is given."""
+    kind: _builtins.str
+    title: _builtins.str
+    viewable: _builtins.bool
+    paused: _builtins.bool
+    track_opens: _builtins.bool
+    track_clicks: _builtins.bool
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        deleted: _builtins.bool = ...,
+        kind: _builtins.str = ...,
+        title: _builtins.str = ...,
+        viewable: _builtins.bool = ...,
+        paused: _builtins.bool = ...,
+        track_opens: _builtins.bool = ...,
+        track_clicks: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deleted", b"deleted", "kind", b"kind", "name", b"name", "paused", b"paused", "title", b"title", "track_clicks", b"track_clicks", "track_opens", b"track_opens", "viewable", b"viewable"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamSettings: _TypeAlias = StreamSettings  # noqa: Y015
+
+@_typing.final
 class AccountEvent(_message.Message):
     """One change to an account, as published on the Kafka topic `sendy.account-events.v1` under the account's id.
     Every change is published at least once. The fields that it shares with `JobEvent` have the same numbers, and
@@ -269,11 +312,15 @@ class AccountEvent(_message.Message):
     ERASE_FIELD_NUMBER: _builtins.int
     HOLDER_ID_FIELD_NUMBER: _builtins.int
     ROLE_FIELD_NUMBER: _builtins.int
+    RETENTION_DAYS_FIELD_NUMBER: _builtins.int
+    STREAM_SETTINGS_FIELD_NUMBER: _builtins.int
     SUPPRESSION_CHANGES_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The same on every copy of the event. Drop an event whose id you have seen."""
     type: _builtins.str
-    """The topic also has `access.changed`, `account.closed` and `suppressions.changed`, which no webhook gets."""
+    """The topic also has types that no webhook gets: `access.changed`, `account.closed`, `domain.deleted`,
+    `retention.changed`, `stream.changed` and `suppressions.changed`.
+    """
     account_id: _builtins.str
     actor: _builtins.str
     """Who acted: `operator`, `api_key`, or `system` for what Sendy did by itself."""
@@ -306,9 +353,11 @@ class AccountEvent(_message.Message):
     erase: _builtins.bool
     """For `account.closed`: whether all its personal data is being erased."""
     holder_id: _builtins.str
-    """For `access.changed`: the member, operator or admin key."""
+    """For `access.changed`: the member, operator, admin key or share of a domain."""
     role: _builtins.str
     """For `access.changed`: a member's new role. Empty after a removal."""
+    retention_days: _builtins.int
+    """For `retention.changed`."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """When the change was made."""
@@ -320,6 +369,10 @@ class AccountEvent(_message.Message):
     @_builtins.property
     def related_job_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For `address.erased`: jobs that keep their recipient, but whose email was erased."""
+
+    @_builtins.property
+    def stream_settings(self) -> Global___StreamSettings:
+        """For `stream.changed`."""
 
     @_builtins.property
     def suppression_changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___SuppressionChange]:
@@ -351,11 +404,13 @@ class AccountEvent(_message.Message):
         erase: _builtins.bool | None = ...,
         holder_id: _builtins.str | None = ...,
         role: _builtins.str | None = ...,
+        retention_days: _builtins.int | None = ...,
+        stream_settings: Global___StreamSettings | None = ...,
         suppression_changes: _abc.Iterable[Global___SuppressionChange] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_erase", b"_erase", "_grant_id", b"_grant_id", "_holder_id", b"_holder_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_role", b"_role", "_scope", b"_scope", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "erase", b"erase", "grant_id", b"grant_id", "holder_id", b"holder_id", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "role", b"role", "scope", b"scope", "time", b"time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_erase", b"_erase", "_grant_id", b"_grant_id", "_holder_id", b"_holder_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_retention_days", b"_retention_days", "_role", b"_role", "_scope", b"_scope", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "erase", b"erase", "grant_id", b"grant_id", "holder_id", b"holder_id", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "retention_days", b"retention_days", "role", b"role", "scope", b"scope", "stream_settings", b"stream_settings", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_erase", b"_erase", "_grant_id", b"_grant_id", "_holder_id", b"_holder_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_role", b"_role", "_scope", b"_scope", "account_id", b"account_id", "actor", b"actor", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "erase", b"erase", "grant_id", b"grant_id", "holder_id", b"holder_id", "id", b"id", "job_ids", b"job_ids", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "related_job_ids", b"related_job_ids", "role", b"role", "scope", b"scope", "suppression_changes", b"suppression_changes", "time", b"time", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id", "_amount", b"_amount", "_api_key_id", b"_api_key_id", "_api_key_name", b"_api_key_name", "_available", b"_available", "_domain", b"_domain", "_domain_id", b"_domain_id", "_erase", b"_erase", "_grant_id", b"_grant_id", "_holder_id", b"_holder_id", "_leaked", b"_leaked", "_low_at", b"_low_at", "_reason", b"_reason", "_reference", b"_reference", "_retention_days", b"_retention_days", "_role", b"_role", "_scope", b"_scope", "account_id", b"account_id", "actor", b"actor", "actor_api_key_id", b"actor_api_key_id", "amount", b"amount", "api_key_id", b"api_key_id", "api_key_name", b"api_key_name", "available", b"available", "domain", b"domain", "domain_id", b"domain_id", "erase", b"erase", "grant_id", b"grant_id", "holder_id", b"holder_id", "id", b"id", "job_ids", b"job_ids", "leaked", b"leaked", "low_at", b"low_at", "reason", b"reason", "reference", b"reference", "related_job_ids", b"related_job_ids", "retention_days", b"retention_days", "role", b"role", "scope", b"scope", "stream_settings", b"stream_settings", "suppression_changes", b"suppression_changes", "time", b"time", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__actor_api_key_id: _TypeAlias = _typing.Literal["actor_api_key_id"]  # noqa: Y015
     _WhichOneofArgType__actor_api_key_id: _TypeAlias = _typing.Literal["_actor_api_key_id", b"_actor_api_key_id"]  # noqa: Y015
@@ -385,6 +440,8 @@ class AccountEvent(_message.Message):
     _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
     _WhichOneofReturnType__reference: _TypeAlias = _typing.Literal["reference"]  # noqa: Y015
     _WhichOneofArgType__reference: _TypeAlias = _typing.Literal["_reference", b"_reference"]  # noqa: Y015
+    _WhichOneofReturnType__retention_days: _TypeAlias = _typing.Literal["retention_days"]  # noqa: Y015
+    _WhichOneofArgType__retention_days: _TypeAlias = _typing.Literal["_retention_days", b"_retention_days"]  # noqa: Y015
     _WhichOneofReturnType__role: _TypeAlias = _typing.Literal["role"]  # noqa: Y015
     _WhichOneofArgType__role: _TypeAlias = _typing.Literal["_role", b"_role"]  # noqa: Y015
     _WhichOneofReturnType__scope: _TypeAlias = _typing.Literal["scope"]  # noqa: Y015
@@ -417,6 +474,8 @@ class AccountEvent(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reason) -> _WhichOneofReturnType__reason | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reference) -> _WhichOneofReturnType__reference | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__retention_days) -> _WhichOneofReturnType__retention_days | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__role) -> _WhichOneofReturnType__role | None: ...
     @_typing.overload

@@ -47,9 +47,9 @@ class Domain(_message.Message):
     """An operator placed it: it needs no DNS, and never loses its verification."""
     account_id: _builtins.str
     subdomains: _builtins.bool
-    """While verified it covers its subdomains, except those that another account holds."""
+    """While verified it covers its subdomains, except those that another account owns."""
     held_by_another: _builtins.bool
-    """Another account holds the name, so this one must claim it."""
+    """Another account owns the name, so this one must claim it."""
     locked: _builtins.bool
     """The operator placed it with that account, so it cannot be claimed."""
     previous_dkim_record: _builtins.str
@@ -189,7 +189,7 @@ class UpdateDomainRequest(_message.Message):
     SUBDOMAINS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     subdomains: _builtins.bool
-    """While verified it covers its subdomains, except those that another account holds."""
+    """While verified it covers its subdomains, except those that another account owns."""
     def __init__(
         self,
         *,
@@ -218,7 +218,7 @@ class UpdateAccountDomainRequest(_message.Message):
     account_id: _builtins.str
     id: _builtins.str
     subdomains: _builtins.bool
-    """While verified it covers its subdomains, except those that another account holds."""
+    """While verified it covers its subdomains, except those that another account owns."""
     def __init__(
         self,
         *,
@@ -323,7 +323,7 @@ Global___AccountDomainRequest: _TypeAlias = AccountDomainRequest  # noqa: Y015
 
 @_typing.final
 class DomainShare(_message.Message):
-    """Lets one account send from a domain that another holds."""
+    """Lets one account send from a domain that another owns."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -338,7 +338,7 @@ class DomainShare(_message.Message):
     account_id: _builtins.str
     """The account that may send from it."""
     owner_account_id: _builtins.str
-    """The account that holds it."""
+    """The account that owns it."""
     status: _builtins.str
     """The domain's. The share is of use only while it is `verified`."""
     subdomains: _builtins.bool
@@ -365,7 +365,7 @@ Global___DomainShare: _TypeAlias = DomainShare  # noqa: Y015
 
 @_typing.final
 class DomainShareRequest(_message.Message):
-    """Names a domain, and an account that does not hold it."""
+    """Names a domain, and an account that does not own it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

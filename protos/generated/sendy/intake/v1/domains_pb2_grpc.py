@@ -124,7 +124,7 @@ class DomainServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def VerifyDomain(self, request, context):
-        """Checks the DNS records now. Refused with `domain_taken` while another account holds the domain,
+        """Checks the DNS records now. Refused with `domain_taken` while another account owns the domain,
         and with `unavailable` when DNS gives no answer. Even then, a look-up shows what the check saw.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -132,7 +132,7 @@ class DomainServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ClaimDomain(self, request, context):
-        """Like verify, but if the records are found it takes the domain from the account that holds it.
+        """Like verify, but if the records are found it takes the domain from the account that owns it.
         Refused with `domain_locked` when an operator placed the domain.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -535,7 +535,7 @@ class DomainShareService:
 
 
 class DomainShareAdminServiceStub:
-    """Lets accounts send from a domain that another holds.
+    """Lets accounts send from a domain that another owns.
     """
 
     def __init__(self, channel):
@@ -567,7 +567,7 @@ class DomainShareAdminServiceStub:
 
 
 class DomainShareAdminServiceServicer:
-    """Lets accounts send from a domain that another holds.
+    """Lets accounts send from a domain that another owns.
     """
 
     def CreateDomainShare(self, request, context):
@@ -631,7 +631,7 @@ def add_DomainShareAdminServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class DomainShareAdminService:
-    """Lets accounts send from a domain that another holds.
+    """Lets accounts send from a domain that another owns.
     """
 
     @staticmethod

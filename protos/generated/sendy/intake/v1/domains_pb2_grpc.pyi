@@ -29,11 +29,11 @@ class DomainServiceStub:
     DeleteDomain: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _types_pb2.Deleted]
     """Deletes a domain. Its queued jobs fail when their turn comes."""
     VerifyDomain: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _domains_pb2.Domain]
-    """Checks the DNS records now. Refused with `domain_taken` while another account holds the domain,
+    """Checks the DNS records now. Refused with `domain_taken` while another account owns the domain,
     and with `unavailable` when DNS gives no answer. Even then, a look-up shows what the check saw.
     """
     ClaimDomain: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _domains_pb2.Domain]
-    """Like verify, but if the records are found it takes the domain from the account that holds it.
+    """Like verify, but if the records are found it takes the domain from the account that owns it.
     Refused with `domain_locked` when an operator placed the domain.
     """
     CreateDkimKey: _aio.UnaryUnaryMultiCallable[_domains_pb2.CreateDkimKeyRequest, _domains_pb2.Domain]
@@ -92,7 +92,7 @@ class DomainServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _types_pb2.IdRequest,
         context: _aio.ServicerContext[_types_pb2.IdRequest, _abc.Awaitable[_domains_pb2.Domain]],
     ) -> _abc.Awaitable[_domains_pb2.Domain]:
-        """Checks the DNS records now. Refused with `domain_taken` while another account holds the domain,
+        """Checks the DNS records now. Refused with `domain_taken` while another account owns the domain,
         and with `unavailable` when DNS gives no answer. Even then, a look-up shows what the check saw.
         """
 
@@ -102,7 +102,7 @@ class DomainServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _types_pb2.IdRequest,
         context: _aio.ServicerContext[_types_pb2.IdRequest, _abc.Awaitable[_domains_pb2.Domain]],
     ) -> _abc.Awaitable[_domains_pb2.Domain]:
-        """Like verify, but if the records are found it takes the domain from the account that holds it.
+        """Like verify, but if the records are found it takes the domain from the account that owns it.
         Refused with `domain_locked` when an operator placed the domain.
         """
 
@@ -147,7 +147,7 @@ class DomainShareServiceServicer(metaclass=_abc_1.ABCMeta):
 def add_DomainShareServiceServicer_to_server(servicer: DomainShareServiceServicer, server: _aio.Server) -> None: ...
 
 class DomainShareAdminServiceStub:
-    """Lets accounts send from a domain that another holds."""
+    """Lets accounts send from a domain that another owns."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateDomainShare: _aio.UnaryUnaryMultiCallable[_domains_pb2.DomainShareRequest, _domains_pb2.DomainShare]
@@ -162,7 +162,7 @@ class DomainShareAdminServiceStub:
     """Lists the shares that an account was given, and those of its own domains."""
 
 class DomainShareAdminServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Lets accounts send from a domain that another holds."""
+    """Lets accounts send from a domain that another owns."""
 
     @_abc_1.abstractmethod
     def CreateDomainShare(

@@ -92,7 +92,7 @@ class SendEmailRequest(_message.Message):
     def tags(self) -> _containers.RepeatedCompositeFieldContainer[_types_pb2.Tag]: ...
     @_builtins.property
     def scheduled_at(self) -> _timestamp_pb2.Timestamp:
-        """Holds the first attempt until then, at most 30 days ahead."""
+        """Delays the first attempt until then, at most 30 days ahead."""
 
     @_builtins.property
     def expires_at(self) -> _timestamp_pb2.Timestamp:
@@ -251,7 +251,7 @@ class Email(_message.Message):
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Sentences about this call, such as one for each JSON member that was ignored. They are not stored."""
+        """Sentences about this call, such as that no job could be moved. They are not stored."""
 
     def __init__(
         self,

@@ -570,7 +570,7 @@ class BodyChunk(_message.Message):
 Global___BodyChunk: _TypeAlias = BodyChunk  # noqa: Y015
 
 @_typing.final
-class HeldLease(_message.Message):
+class JobLease(_message.Message):
     """A dispatcher's lease of a job."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -591,7 +591,7 @@ class HeldLease(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___HeldLease: _TypeAlias = HeldLease  # noqa: Y015
+Global___JobLease: _TypeAlias = JobLease  # noqa: Y015
 
 @_typing.final
 class LeaseList(_message.Message):
@@ -601,11 +601,11 @@ class LeaseList(_message.Message):
 
     LEASES_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def leases(self) -> _containers.RepeatedCompositeFieldContainer[Global___HeldLease]: ...
+    def leases(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobLease]: ...
     def __init__(
         self,
         *,
-        leases: _abc.Iterable[Global___HeldLease] | None = ...,
+        leases: _abc.Iterable[Global___JobLease] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...

@@ -6,6 +6,7 @@ import warnings
 from sendy.common.v1 import types_pb2 as sendy_dot_common_dot_v1_dot_types__pb2
 from sendy.intake.v1 import emails_pb2 as sendy_dot_intake_dot_v1_dot_emails__pb2
 from sendy.intake.v1 import job_actions_pb2 as sendy_dot_intake_dot_v1_dot_job__actions__pb2
+from sendy.intake.v1 import jobs_pb2 as sendy_dot_intake_dot_v1_dot_jobs__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -42,6 +43,11 @@ class JobActionServiceStub:
                 request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
                 response_deserializer=sendy_dot_intake_dot_v1_dot_emails__pb2.Email.FromString,
                 _registered_method=True)
+        self.CancelJob = channel.unary_unary(
+                '/sendy.intake.v1.JobActionService/CancelJob',
+                request_serializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
+                response_deserializer=sendy_dot_intake_dot_v1_dot_jobs__pb2.Job.FromString,
+                _registered_method=True)
         self.CancelJobs = channel.unary_unary(
                 '/sendy.intake.v1.JobActionService/CancelJobs',
                 request_serializer=sendy_dot_intake_dot_v1_dot_job__actions__pb2.JobActionRequest.SerializeToString,
@@ -66,6 +72,14 @@ class JobActionServiceServicer:
     def ResendJob(self, request, context):
         """Sends an ended job's stored message again, as a new email with one job that has `resend_of`. It is checked,
         reserved and charged like any other, and the old job stays as it was.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelJob(self, request, context):
+        """Cancels one job, and leaves its email's other recipients alone. One in mid-attempt may still be accepted, but is
+        not tried again. One that has ended stays as it is.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -100,6 +114,11 @@ def add_JobActionServiceServicer_to_server(servicer, server):
                     servicer.ResendJob,
                     request_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.FromString,
                     response_serializer=sendy_dot_intake_dot_v1_dot_emails__pb2.Email.SerializeToString,
+            ),
+            'CancelJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelJob,
+                    request_deserializer=sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.FromString,
+                    response_serializer=sendy_dot_intake_dot_v1_dot_jobs__pb2.Job.SerializeToString,
             ),
             'CancelJobs': grpc.unary_unary_rpc_method_handler(
                     servicer.CancelJobs,
@@ -145,6 +164,33 @@ class JobActionService:
             '/sendy.intake.v1.JobActionService/ResendJob',
             sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
             sendy_dot_intake_dot_v1_dot_emails__pb2.Email.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sendy.intake.v1.JobActionService/CancelJob',
+            sendy_dot_common_dot_v1_dot_types__pb2.IdRequest.SerializeToString,
+            sendy_dot_intake_dot_v1_dot_jobs__pb2.Job.FromString,
             options,
             channel_credentials,
             insecure,

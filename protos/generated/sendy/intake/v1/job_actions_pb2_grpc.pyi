@@ -8,6 +8,7 @@ from grpc import aio as _aio
 from sendy.common.v1 import types_pb2 as _types_pb2
 from sendy.intake.v1 import emails_pb2 as _emails_pb2
 from sendy.intake.v1 import job_actions_pb2 as _job_actions_pb2
+from sendy.intake.v1 import jobs_pb2 as _jobs_pb2
 import abc as _abc_1
 
 
@@ -21,6 +22,10 @@ class JobActionServiceStub:
     ResendJob: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _emails_pb2.Email]
     """Sends an ended job's stored message again, as a new email with one job that has `resend_of`. It is checked,
     reserved and charged like any other, and the old job stays as it was.
+    """
+    CancelJob: _aio.UnaryUnaryMultiCallable[_types_pb2.IdRequest, _jobs_pb2.Job]
+    """Cancels one job, and leaves its email's other recipients alone. One in mid-attempt may still be accepted, but is
+    not tried again. One that has ended stays as it is.
     """
     CancelJobs: _aio.UnaryUnaryMultiCallable[_job_actions_pb2.JobActionRequest, _job_actions_pb2.JobActionResult]
     """Cancels the queued jobs that match. One in mid-attempt may still be accepted, but is not tried again."""
@@ -42,6 +47,16 @@ class JobActionServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _abc.Awaitable[_emails_pb2.Email]:
         """Sends an ended job's stored message again, as a new email with one job that has `resend_of`. It is checked,
         reserved and charged like any other, and the old job stays as it was.
+        """
+
+    @_abc_1.abstractmethod
+    def CancelJob(
+        self,
+        request: _types_pb2.IdRequest,
+        context: _aio.ServicerContext[_types_pb2.IdRequest, _abc.Awaitable[_jobs_pb2.Job]],
+    ) -> _abc.Awaitable[_jobs_pb2.Job]:
+        """Cancels one job, and leaves its email's other recipients alone. One in mid-attempt may still be accepted, but is
+        not tried again. One that has ended stays as it is.
         """
 
     @_abc_1.abstractmethod

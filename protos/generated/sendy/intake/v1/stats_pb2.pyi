@@ -329,9 +329,9 @@ class BounceRate(_message.Message):
     bounced: _builtins.int
     complained: _builtins.int
     bounce_rate: _builtins.float
-    """A share of `jobs`, from 0 to 1."""
+    """A fraction of `jobs`, from 0 to 1."""
     complaint_rate: _builtins.float
-    """A share of `jobs`, from 0 to 1."""
+    """A fraction of `jobs`, from 0 to 1."""
     def __init__(
         self,
         *,
