@@ -46,7 +46,7 @@ test-stacks: install
 test-typescript:
 	cd clients/typescript && npm ci --ignore-scripts && npm run lint && npm test
 
-# Outside CI, and as root: docs/deployment.md says what it needs.
+# Outside CI, and as root: CONTRIBUTING.md says what it needs.
 test-containers: install
 	$(BIN)/pytest tests/containers/check_*.py $(ARGS)
 

@@ -107,7 +107,7 @@ groups:
     labels: {severity: warning}
     annotations: {summary: "A webhook has been due for {{ $value | humanizeDuration }}"}
 
-  # By default a job runs out of attempts within 28 hours.
+  # By default a job runs out of attempts within 28 hours, unless it waits for a schedule, a pause or an outage.
   - alert: SendyOldHolds
     expr: max(sendy_oldest_open_hold_seconds) > 48 * 3600
     for: 15m

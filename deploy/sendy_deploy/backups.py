@@ -20,7 +20,7 @@ from sendy_deploy import services
 
 MANIFEST = "manifest.json"
 _OWN_NAME = "sendy backup"
-_SET_ASIDE = "sendy_before_restore"  # the schema that keeps the old data until the new is in
+_OLD_SCHEMA = "sendy_before_restore"  # the schema that keeps the old data until the new is in
 # A table that only this service's database has, in every release.
 _KNOWN_BY = {"intake": "jobs", "billing": "daily_usage", "suppression": "blocks", "webhooks": "endpoints"}
 
@@ -85,7 +85,7 @@ def restore(folder: Path, name: str, url: str) -> None:
         return
     with _connect(name, url) as connection:
         [(current,)] = connection.execute("SELECT current_schema()")
-        names = {"current": sql.Identifier(current), "old": sql.Identifier(_SET_ASIDE)}
+        names = {"current": sql.Identifier(current), "old": sql.Identifier(_OLD_SCHEMA)}
 
         def run(statements: str) -> None:
             connection.execute(sql.SQL(statements).format(**names))

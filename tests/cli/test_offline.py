@@ -53,6 +53,7 @@ def test_a_send_without_an_answer_tells_the_key_to_try_again_with(sendy):
         ((*SEND, "--tag=plain"), "NAME=VALUE"),
         ((*SEND, "--header=A: 1", "--header=A: 2"), "twice"),
         ((*SEND, "--key=é"), "ASCII"),
+        ((*SEND, "--key=" + "k" * 257), "256"),
         ((*SEND, "--text-file=-"), "not both"),
         ((*SEND, "--html=\udcff"), "not valid utf-8"),
         ((*SEND, "--scheduled-at=01/02/2027"), "01/02/2027"),
@@ -65,6 +66,11 @@ def test_a_send_without_an_answer_tells_the_key_to_try_again_with(sendy):
 )
 def test_bad_input_is_refused_with_its_cause(sendy, arguments, cause):
     assert cause in sendy(*arguments, exits=2, stdin=b"ada@example.org").stderr
+
+
+@pytest.mark.parametrize("number", [b"NaN", b"1e999"])
+def test_a_variable_that_is_no_number_is_refused(sendy, number):
+    assert "is not JSON" in sendy(*SEND, "--vars-file=-", exits=2, stdin=b'{"a": %b}' % number).stderr
 
 
 def test_the_version_is_the_one_at_the_top_of_the_changelog():

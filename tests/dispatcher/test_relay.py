@@ -83,6 +83,17 @@ def test_signed_8_bit_text_goes_only_by_a_relay_that_takes_it_as_it_is(relay):
     assert relay.stored["ada@example.org"][0].content.endswith(body)
 
 
+def test_8_bit_mail_with_too_many_parts_to_encode_goes_by_a_relay_that_takes_it_as_it_is(relay):
+    body = "--b\r\n\r\nZürich\r\n".encode() * 1001 + b"--b--\r\n"
+    content = b"From: a@example.com\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n" + body
+    with Provider() as seven_bit:
+        seven_bit.extensions = []
+        _, [job] = send(
+            f"{seven_bit.url},{relay.url}", lambda intake: intake.queue("a", to="a@example.org", content=content)
+        )
+    assert job.status == "accepted" and relay.stored["a@example.org"][0].content.endswith(body)
+
+
 @pytest.mark.parametrize("says", ["SIZE", "552 5.3.4 Message too big"])
 def test_a_message_that_is_too_large_for_one_relay_goes_by_the_next_and_fails_if_there_is_none(relay, says):
     def queue(intake):

@@ -2,13 +2,12 @@
 
 import json
 import re
-import shlex
 from typing import Annotated
-from uuid import uuid4
 
 import typer
 
 from sendy_cli import output
+from sendy_cli.account.idempotency import under_key
 from sendy_cli.api import RETRIES, as_account
 from sendy_cli.exits import Exit, fail
 from sendy_cli.options import USERS, AsJson
@@ -29,18 +28,10 @@ def batch(
     as_json: AsJson = False,
 ) -> None:
     """Send up to 100 emails, all or none."""
-    key = f"cli/{uuid4()}" if key is None else key.strip()
-    if not (key and key.isascii() and key.isprintable()):
-        fail(Exit.BAD_INPUT, "--key must be 1 to 256 printable ASCII characters.")
-    body, headers = _as_array(file.read()), {"Idempotency-Key": key, "Content-Type": "application/json"}
-    try:
-        with as_account() as api:
-            emails = api.call("POST", "/emails/batch", content=body, headers=headers, retries=retries)["data"]
-    except (typer.Exit, KeyboardInterrupt) as stop:
-        if not isinstance(stop, typer.Exit) or stop.exit_code == Exit.TRY_AGAIN:
-            again = f"run again with --key {shlex.quote(key)}"
-            output.note(f"The emails may be queued. To be sure without sending twice, {again}")
-        raise
+    body = _as_array(file.read())
+    with under_key(key) as key, as_account() as api:
+        headers = {"Idempotency-Key": key, "Content-Type": "application/json"}
+        emails = api.call("POST", "/emails/batch", content=body, headers=headers, retries=retries)["data"]
     for position, email in enumerate(emails):
         for warning in email["warnings"]:
             output.note(f"Warning: emails[{position}]: {warning}")

@@ -99,7 +99,7 @@ def verify(domain: Domain, as_json: AsJson = False, account: ForAccount = None) 
 
 @app.command()
 def claim(domain: Domain, as_json: AsJson = False) -> None:
-    """Verify a domain, and take it from the account that holds it."""
+    """Verify a domain, and take it from the account that owns it."""
     _check(domain, "claim", as_json)
 
 

@@ -23,6 +23,7 @@ FIGURES = (
     "unsubscribed",
     "opened",
     "clicked",
+    "refused",
 )
 
 Start = Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="The first day.")]

@@ -1,15 +1,15 @@
 """`sendy send`, `email`, `emails`, `reschedule` and `cancel`."""
 
 import base64
-import shlex
 import time
 from pathlib import Path
 from typing import Annotated
-from uuid import UUID, uuid4
+from uuid import UUID
 
 import typer
 
 from sendy_cli import output
+from sendy_cli.account.idempotency import run_again, under_key
 from sendy_cli.account.variables import Locale, Variables, VariablesFile, read_variables
 from sendy_cli.api import RETRIES, Api, as_account
 from sendy_cli.exits import Exit, fail
@@ -60,9 +60,6 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Send an email."""
-    key = f"cli/{uuid4()}" if key is None else key.strip()
-    if not (key and key.isascii() and key.isprintable()):
-        fail(Exit.BAD_INPUT, "--key must be 1 to 256 printable ASCII characters.")
     headers = _pairs("--header", header, ":")
     if len(dict(headers)) < len(headers):
         fail(Exit.BAD_INPUT, "--header gives the same name twice.")
@@ -89,21 +86,15 @@ def send(
         "expires_at": expires_at,
         "expires_in": expires_in,
     }
-    again = f"run again with --key {shlex.quote(key)}"
-    try:
-        with as_account() as api:
-            given = {name: value for name, value in request.items() if value}
-            email = api.call("POST", "/emails", json=given, headers={"Idempotency-Key": key}, retries=retries)
-            _warn(email)
-            if wait is not None:
-                email = _once_ended(api, email, wait) | {name: email[name] for name in _OF_THE_CALL if name in email}
-    except (typer.Exit, KeyboardInterrupt) as stop:
-        if not isinstance(stop, typer.Exit) or stop.exit_code == Exit.TRY_AGAIN:
-            output.note(f"The email may be queued. To be sure without sending twice, {again}")
-        raise
+    with under_key(key) as key, as_account() as api:
+        given = {name: value for name, value in request.items() if value}
+        email = api.call("POST", "/emails", json=given, headers={"Idempotency-Key": key}, retries=retries)
+        _warn(email)
+        if wait is not None:
+            email = _once_ended(api, email, wait) | {name: email[name] for name in _OF_THE_CALL if name in email}
     _show_email(email, as_json)
     if wait is not None and _unfinished(email):
-        fail(Exit.TRY_AGAIN, f"Not every job has ended after {wait:g} s. To wait more, {again}")
+        fail(Exit.TRY_AGAIN, f"Not every job has ended after {wait:g} s. To wait more, {run_again(key)}")
     if wait is not None and any(job["status"] == "failed" for job in email["jobs"]):
         fail(Exit.FELL_SHORT, "Not every job was accepted.")
 

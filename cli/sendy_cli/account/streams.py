@@ -84,7 +84,7 @@ def update(
 
 @app.command()
 def pause(name: str, as_json: AsJson = False) -> None:
-    """Hold back a stream's mail. It is still taken, and waits."""
+    """Pause a stream. Its mail is still taken, and waits."""
     with as_account() as api:
         output.show(api.call("PATCH", f"/streams/{segment(name)}", json={"paused": True}), as_json)
 

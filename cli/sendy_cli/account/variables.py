@@ -17,7 +17,8 @@ VariablesFile = Annotated[
 def read_variables(pairs: list[str] | None, file: typer.FileBinaryRead | None) -> dict[str, Any]:
     """A pair wins over the file. `user.name=Ada` sets a member of `user`."""
     try:
-        variables = json.loads(file.read(), parse_constant=int) if file else {}  # `int` refuses NaN
+        variables = json.loads(file.read()) if file else {}
+        json.dumps(variables, allow_nan=False)  # which refuses NaN and 1e999
     except (ValueError, RecursionError) as error:
         fail(Exit.BAD_INPUT, f"--vars-file is not JSON: {error}")
     if not isinstance(variables, dict):

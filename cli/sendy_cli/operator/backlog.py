@@ -45,7 +45,7 @@ def erase(
     request = {"address": address, "account_id": account and str(account), "all_accounts": all_accounts}
     with as_account() if own else as_operator() as api, output.waiting("Erasing"):
         steps = list(api.steps("/erasures", 0, **request))
-    counts = (name for name in ("jobs", "other_emails") if name in steps[0])
+    counts = (name for name in ("jobs", "other_emails") if any(name in step for step in steps))
     result = steps[-1] | {name: sum(step.get(name, 0) for step in steps) for name in counts}
     others = f". Emails to others that named it: {result['other_emails']}" if "other_emails" in result else ""
     output.report(result, as_json, f"Jobs erased: {result['jobs']}{others}")

@@ -9,7 +9,7 @@ from sendy_cli.api import as_account, as_operator, segment
 from sendy_cli.exits import Exit, fail
 from sendy_cli.options import DEFAULT_LIMIT, AccountId, AsJson, ForAccount, Limit, Yes, confirm, group
 
-app = group("Let accounts send from a domain that another holds.")
+app = group("Let accounts send from a domain that another owns.")
 
 
 @app.command("list")

@@ -39,10 +39,6 @@ class Head(NamedTuple):
     body_start: int
     well_formed: bool  # false if a line that is no header came before the blank line
 
-    @property
-    def fields(self) -> list[Field]:
-        return list(self.find())
-
     def find(self, names: str = _ANY_NAME) -> Iterator[Field]:
         return (Field(match[1].decode().lower(), match[0]) for match in field_pattern(names).finditer(self.block))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from sendy_common.errors import invalid
-from sendy_common.mail.headers import Field, Head, read_head
+from sendy_common.mail.headers import Head, read_head
 from sendy_common.mail.slicing import SLICE_BYTES, Span
 from sendy_common.mail.words import decode_text
 
@@ -28,10 +28,6 @@ class Part:
     boundary: bytes = b""
     # Joined, they are the body: a leaf has one piece, a container has parts with the text between them.
     pieces: list["Span | Part"] = field(default_factory=list)
-
-    @property
-    def fields(self) -> list[Field]:
-        return self.head.fields
 
     @property
     def body(self) -> Span | None:

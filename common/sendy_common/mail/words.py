@@ -16,8 +16,8 @@ _RUN_OF_WORDS = re.compile(rb"%b(?:\s*+%b)*+" % ((_WORD.pattern.replace(b"([", b
 _CODECS = {*aliases.values(), "koi8_u", "cp874"}
 _WHOLE_CHARACTERS = re.compile(rb".{1,39}(?![\x80-\xbf])", re.DOTALL)
 _ATOMS = re.compile(r"[\w!#$%&'*+/^`{|}~-]+( [\w!#$%&'*+/^`{|}~-]+)*", re.ASCII)
-_NAMED = re.compile(r"(.*)<([^<>]*)>")
-_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*+)"')
+NAMED = re.compile(r"(.*)<([^<>]*)>")
+QUOTED = re.compile(r'"((?:[^"\\]|\\.)*+)"')
 
 
 def encoded_word(text: str) -> str:
@@ -62,10 +62,10 @@ def decode_text(data: bytes | bytearray, charset: str) -> str:
 
 def split_name(text: str) -> tuple[str, str] | None:
     """`Name <address>` as people write it: the name as it is meant to show, and what the brackets hold."""
-    if not (match := _NAMED.fullmatch(text)):
+    if not (match := NAMED.fullmatch(text)):
         return None
     name = match[1].strip()
-    if inner := _QUOTED.fullmatch(name):
+    if inner := QUOTED.fullmatch(name):
         name = re.sub(r"\\(.)", r"\1", inner[1])
     return decode_words(name).strip(), match[2].strip()
 

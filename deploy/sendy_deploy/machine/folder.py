@@ -63,7 +63,7 @@ def public_url(settings: dict[str, str], listener: str) -> str:
 
 
 def admin_url(settings: dict[str, str]) -> str:
-    if settings["SENDY_ENVOY_ADMIN_TLS"].lower() == "false":
+    if settings["SENDY_ENVOY_ADMIN_TLS"].lower() in ("false", "f", "0", "no", "n", "off"):  # as pydantic reads it
         return f"http://{settings['SENDY_ENVOY_ADMIN_LISTEN']}"
     return public_url(settings, "SENDY_ENVOY_ADMIN_LISTEN")
 

@@ -14,7 +14,7 @@ from cachetools import TTLCache
 
 from sendy.intake.v1 import internal_pb2 as pb
 from sendy.intake.v1.internal_pb2_grpc import QueueServiceStub
-from sendy_common.errors import not_found
+from sendy_common.errors import SendyError, not_found
 from sendy_common.fairness.batcher import Batcher
 from sendy_common.fairness.quotas import Turns
 from sendy_common.fields.limits import LARGE_MESSAGE_BYTES, MAX_MESSAGE_BYTES
@@ -62,8 +62,11 @@ class Form:
     def of(cls, content: bytes, kind: Kind, seven_bit: bool, gets_link: bool = False) -> "Form":
         if gets_link:  # an unusable one, or half of the pair, would contradict ours
             content = without_fields(content, "list-unsubscribe(?:-post)?")
-        flaw = _SPOILED if seven_bit and spoils_signature(content, eight_bit=False) else ""
-        content = kind.clean(make_sendable(content, eight_bit=False) if seven_bit else content)
+        try:
+            flaw = _SPOILED if seven_bit and spoils_signature(content, eight_bit=False) else ""
+            content = kind.clean(make_sendable(content, eight_bit=False) if seven_bit else content)
+        except SendyError as error:  # it has too many parts to re-encode, but another provider may take it as it is
+            flaw = error.message
         has_8bit = not content.isascii()
         has_8bit_headers = has_8bit and not content[: content.find(b"\r\n\r\n")].isascii()
         return cls(content, dkim.Signable(content, kind.leave_unsigned), has_8bit, has_8bit_headers, flaw)

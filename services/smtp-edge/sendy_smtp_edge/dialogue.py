@@ -54,7 +54,7 @@ class SenderDialogue(Dialogue):
         self._edge = edge
         self._api_key = ""
         self._failed_logins = 0
-        self._over_share = False
+        self._over_quota = False
         self._recipient_keys: set[str] = set()
 
     async def _handle_client(self) -> None:
@@ -76,7 +76,7 @@ class SenderDialogue(Dialogue):
         assert self.session
         self.session.extended_smtp = True
         await super().smtp_AUTH(mechanism.upper() + space + rest)
-        if self._over_share:
+        if self._over_quota:
             self.hang_up("421 4.7.0 Closing this connection.")
         elif self._failed_logins >= MAX_FAILED_LOGINS:
             self.hang_up("421 4.7.0 Too many failed logins.")
@@ -120,7 +120,7 @@ class SenderDialogue(Dialogue):
         try:
             self._edge.logins.acquire(owner.account_id, 1)
         except SendyError:
-            self._over_share = True
+            self._over_quota = True
             reply = "451 4.7.0 This account has its quota of connections. Use one that is open, or try again shortly."
             return AuthResult(success=False, handled=False, message=reply)
         self._api_key, self.account_id = api_key, owner.account_id

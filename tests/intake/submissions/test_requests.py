@@ -78,6 +78,13 @@ def test_a_name_in_encoded_words_shows_as_the_name_and_a_subject_stays_as_given(
     assert (message["Subject"], message["X-Evil"]) == (subject, None)
 
 
+@pytest.mark.parametrize("blank", [None, "", " "])
+def test_a_blank_date_is_a_missing_one(account, provider, blank):
+    [job] = account.send(headers={"date": blank})["jobs"]
+    [date] = provider.wait_for(job["recipient"]).message.get_all("Date")
+    assert date.datetime
+
+
 def test_bare_message_ids_get_their_brackets(account, provider):
     headers = {
         "Message-ID": "order-1@example.com",

@@ -43,10 +43,10 @@ class SesEvent(_Model):
     reject: dict[str, Any] = {}
 
     def job_id(self, marks: Marks) -> str | None:
-        for tagged in self.mail.tags.get(JOB_TAG, []):
-            return tagged if is_id(tagged) else None
-        for mark in self.mail.tags.get(MARK_KEY, []):
-            return marks.job_in(mark)
+        if job_ids := self.mail.tags.get(JOB_TAG):
+            return job_ids[0] if is_id(job_ids[0]) else None
+        if marked := self.mail.tags.get(MARK_KEY):
+            return marks.job_in(marked[0])
         # An identity's notifications have no tags, but can be set to include the original headers.
         ours = (each.get("value", "") for each in self.mail.headers if each.get("name", "").lower() == HEADER.lower())
         return marks.job_in(next(ours, ""))

@@ -31,8 +31,6 @@ from sendy_dispatcher.providers.urls import ProviderUrl
 CONNECT_SECONDS = 10
 MAX_READ_SECONDS = 120  # SES answers at once or not at all, and a stop cannot cut a thread short
 
-_MAY_HAVE_ARRIVED = (exceptions.HTTPClientError,)
-
 
 class Ses:
     def __init__(self, url: ProviderUrl, timeout_seconds: float, recheck_seconds: float) -> None:
@@ -71,7 +69,7 @@ class Ses:
                 )
         except exceptions.ClientError as error:
             return self._refusal(outgoing, error)
-        except _MAY_HAVE_ARRIVED as error:
+        except exceptions.HTTPClientError as error:  # it may have arrived
             return unconfirmed(str(error), about=About.PROVIDER)
         except exceptions.BotoCoreError as error:
             return provider_down(str(error), unreachable=True)

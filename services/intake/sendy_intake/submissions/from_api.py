@@ -94,7 +94,11 @@ def _as_written(parsed: ParsedEmail) -> ParsedEmail:
         to=list(map(_readable, parsed.to)),
         cc=list(map(_readable, parsed.cc)),
         reply_to=list(map(_readable, parsed.reply_to)),
-        headers=[(name, _with_brackets(name.lower(), value)) for name, value in parsed.headers],
+        headers=[
+            (name, _with_brackets(name.lower(), value))
+            for name, value in parsed.headers
+            if value or name.lower() != "date"
+        ],
     )
 
 

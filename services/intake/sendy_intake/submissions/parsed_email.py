@@ -16,16 +16,13 @@ from sendy_common.fields.addresses import Address, parse_address
 from sendy_common.fields.limits import MAX_RECIPIENTS, MAX_SUBJECT_LENGTH
 from sendy_common.fields.streams import DEFAULT_STREAM
 from sendy_common.mail.parts import MAX_PARTS
-from sendy_common.mail.words import decode_words
+from sendy_common.mail.words import MAX_WORD_BYTES, NAMED, QUOTED, decode_words
 from sendy_intake.templates.choice import Choice, read_choice
 
-MAX_NAME_BYTES = 700  # still fits on one line as an encoded word
 MAX_HEADER_LENGTH = 16 * 1024
 MAX_HEADERS = 200
-MAX_TAGS = 1000  # more than can fit in their limit of characters
+MAX_TAGS_READ = 1000  # more than can fit in their limit of characters
 
-_MAILBOX = re.compile(r"(.*)<([^<>]*)>")
-_QUOTED_NAME = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _SEVERAL = re.compile(r"@[^@]*[,;>][^@]*@")
 _HEADER_NAME = re.compile(r"[!-9;-~]{1,76}")  # RFC 5322 3.6.8
 _TOKEN = r"[\w!#$&^.+-]+"
@@ -83,7 +80,7 @@ class ParsedEmail:
 def parse_email(request: pb.SendEmailRequest) -> ParsedEmail:
     if len(request.attachments) > MAX_PARTS - 10:
         raise bad_field("attachments", f"may hold {MAX_PARTS - 10} files.")
-    if len(request.tags) > MAX_TAGS:
+    if len(request.tags) > MAX_TAGS_READ:
         raise bad_field("tags", "holds too many. Use fewer tags.")
     parsed = ParsedEmail(
         sender=_mailbox("from", getattr(request, "from")),
@@ -138,7 +135,7 @@ def shown_name(name: str) -> str:
     if "=?" not in name:
         return name
     decoded = decode_words(name)
-    return name if has_control(decoded) or len(decoded.encode()) > MAX_NAME_BYTES else decoded
+    return name if has_control(decoded) or len(decoded.encode()) > MAX_WORD_BYTES else decoded
 
 
 def _mailboxes(field: str, given: Sequence[str]) -> list[Mailbox]:
@@ -149,14 +146,14 @@ def _mailboxes(field: str, given: Sequence[str]) -> list[Mailbox]:
 
 def _mailbox(field: str, text: str) -> Mailbox:
     text = one_line(field, text, 2000, required=True).strip()
-    match = _MAILBOX.fullmatch(text)
+    match = NAMED.fullmatch(text)
     name, address = (match[1].strip(), match[2]) if match else ("", text)
-    if inner := _QUOTED_NAME.fullmatch(name):
+    if inner := QUOTED.fullmatch(name):
         name = re.sub(r"\\(.)", r"\1", inner[1]).strip()
     elif text.count("@") > 1 and _SEVERAL.search(text):
         raise bad_field(field, f"has several addresses in one string: {quoted(text)}. Give them as a list.")
-    if len(shown_name(name).encode()) > MAX_NAME_BYTES:
-        raise bad_field(field, f"has a display name of over {MAX_NAME_BYTES} bytes. Shorten it.")
+    if len(shown_name(name).encode()) > MAX_WORD_BYTES:
+        raise bad_field(field, f"has a display name of over {MAX_WORD_BYTES} bytes. Shorten it.")
     return Mailbox(name, parse_address(field, address))
 
 

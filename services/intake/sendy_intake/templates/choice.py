@@ -8,14 +8,13 @@ from google.protobuf.struct_pb2 import Struct, Value
 from sendy.intake.v1.templates_pb2 import PreviewTemplateRequest
 from sendy_common.errors import bad_field, invalid
 from sendy_common.fields import locales, quoted
-from sendy_common.rpc.json_body.free_form import FIRST_INEXACT, MAX_DEPTH
+from sendy_common.rpc.json_body.free_form import FIRST_INEXACT, MAX_BYTES, MAX_DEPTH
 from sendy_intake.templates.sources import is_name
 
-MAX_VARIABLES_BYTES = 256 * 1024
 MAX_KEPT_BYTES = 64 * 1024
 MAX_VERSION = 2**31 - 1
 MAX_LOCALE_LENGTH = 500
-_MAX_PROTOBUF_BYTES = 7 * MAX_VARIABLES_BYTES  # the most that this much JSON can grow to
+_MAX_PROTOBUF_BYTES = 7 * MAX_BYTES  # the most that this much JSON can grow to
 _IN_A_PREVIEW = {"unsubscribe_url": msgspec.Raw(b'"https://sendy.invalid/unsubscribe/preview"')}
 
 
@@ -70,7 +69,7 @@ def kept_variables(given: Struct) -> dict[str, Any]:
     encoded = msgspec.json.encode(variables)
     if len(encoded) > MAX_KEPT_BYTES:
         raise bad_field("preview_variables", f"is over {MAX_KEPT_BYTES // 1024} KB. Make it smaller.")
-    if b"\\u0000" in encoded:
+    if b"\\u0000" in encoded.replace(b"\\\\", b""):  # an escaped backslash before it is only text
         raise bad_field("preview_variables", "cannot hold the character U+0000.")
     return variables
 
@@ -81,7 +80,7 @@ def _choice(prefix: str, name: str, version: int, locale: str, variables: dict[s
     if written:
         variables = _read_json(f"{prefix}variables_json", written)
     variables_json = msgspec.json.encode(variables, order="sorted")
-    if len(variables_json) > MAX_VARIABLES_BYTES:
+    if len(variables_json) > MAX_BYTES:
         raise _too_large(f"{prefix}variables")
     if len(locale) > MAX_LOCALE_LENGTH or locales.preferences(locale) is None:
         raise bad_field(f"{prefix}locale", f"has {quoted(locale)}, which is not a language tag such as de or de-CH.")
@@ -92,7 +91,7 @@ def _choice(prefix: str, name: str, version: int, locale: str, variables: dict[s
 
 def _read_json(field: str, written: str) -> dict[str, Any]:
     """The variables as they would be read from a `Struct`."""
-    if len(written) > MAX_VARIABLES_BYTES:
+    if len(written) > MAX_BYTES:
         raise _too_large(field)
     try:
         return dict(_as_in_a_struct(field, msgspec.json.decode(written, type=dict[str, Any]), MAX_DEPTH))
@@ -113,7 +112,7 @@ def _as_in_a_struct(name: str, value: Any, depth_left: int) -> Any:
 
 
 def _too_large(field: str) -> Exception:
-    return bad_field(field, f"is over {MAX_VARIABLES_BYTES // 1024} KB. Make it smaller.")
+    return bad_field(field, f"is over {MAX_BYTES // 1024} KB. Make it smaller.")
 
 
 def _member(given: dict[str, Any], name: str, kind: type, wanted: str) -> Any:
