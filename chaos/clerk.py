@@ -41,7 +41,7 @@ class Clerk(threading.Thread):
             email = {"from": f"hi@{domain}", "to": [address, "complaint@simulator.test"], "subject": "Hi", "text": "Hi"}
             sent = answered(api.post, "/emails", json=email, headers={"Idempotency-Key": "only"})
         self.stopping.wait(PAUSE_SECONDS)  # so that its jobs have mostly ended
-        answered(admin.post, "/erasures", json={"address": address, "all_accounts": True})
+        answered(admin.post, "/erasures", json={"address": address, "account_id": team})
         answered(admin.post, f"/domains/{domain}/transfer", json={"account_id": self._heir.id})
         for paused in True, False:
             answered(admin.patch, path, json={"paused": paused})

@@ -206,6 +206,7 @@ def _check_figures(verdict, stack, jobs):
     for job in jobs.values():
         if day := job["day"]:
             names = {job["status"], job["delivery_status"]}.intersection(FIGURES)
+            names |= {"refused"} if "failed" in names and names & {"bounced", "complained"} else set()
             counted.update((day, job["account_id"], job["stream"], name) for name in names)
             billable[day, job["account_id"], "billed"] += job["status"] == "accepted"
     for row in Api(stack.admin).every("/stats"):
