@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from functools import partial
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -101,9 +102,13 @@ class KeyCache:
         answer = self._answers.get(sha256)
         if answer is None:
             answer = self._answers[sha256] = asyncio.ensure_future(self._look_up(sha256))
+            answer.add_done_callback(partial(self._forget_if_outage, sha256))
         try:
             return unexpired(answer.result() if answer.done() else await asyncio.shield(answer))
         except Exception as error:
-            if is_outage(error):
-                self._answers.pop(sha256, None)
             raise error.with_traceback(None) from None
+
+    def _forget_if_outage(self, sha256: bytes, answer: asyncio.Future[KeyOwner]) -> None:
+        """As a callback, since all who asked may have hung up by now."""
+        if not answer.cancelled() and isinstance(error := answer.exception(), Exception) and is_outage(error):
+            self._answers.pop(sha256, None)
