@@ -44,7 +44,7 @@ class AccountEventPost(TypedDict):
 class ApiKey(TypedDict):
     id: 'str'
     name: 'str'
-    scope: "Literal['full', 'send', 'read', 'support']"  # `send` may send, cancel and look up by id. `read` may use every GET. `support` may also resend a job, cancel an email, and add or remove a suppression. `full` may do all that an account can.
+    scope: "Literal['full', 'send', 'read', 'support']"  # `send` may send, cancel and look up by id. `read` may use every GET. `support` may also resend or cancel a job, cancel an email, and add or remove a suppression. `full` may do all that an account can.
     secret: NotRequired['str']  # Present only when the key is made.
     created_at: NotRequired['str']
     expires_at: NotRequired['str']  # When it stops working. Absent if it never does.

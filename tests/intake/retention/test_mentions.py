@@ -17,7 +17,7 @@ ADA = parse_address("address", "Ada@example.org")
 def test_an_address_is_found_in_any_encoding_even_if_the_message_is_cut_short(before, encoding, cut):
     message = EmailMessage(SMTP)
     message.set_content("Hello")
-    message.add_alternative(f"{before} ADA@example.org " + "and more " * 100, subtype="html", cte=encoding)
+    message.add_alternative(f"{before} ADA@example.org " + "and more\n" * 100, subtype="html", cte=encoding)
     stored = bytes(message)
     assert is_named(ADA, stored[: len(stored) - cut])
     assert not is_named(parse_address("address", "da@example.org"), stored)
@@ -31,14 +31,19 @@ def test_an_address_is_found_in_an_encoded_header():
     ("text", "named"),
     [
         ("'ada@example.org'", True),
-        ("?to=ada%40example.org&", True),
-        ("bounces-ada=example.org@shop.example", True),
+        ("?to=3Dada%40example.org&", True),
+        ("bounces-ada=3Dexample.org@shop.example", True),
+        ("?q=3Dto%20ada%40example.org", True),
+        ("ada&#64;example.org", True),
         ("Write to ada@example.org.", True),
         ("d'ada@example.org", False),
-        ("bounces-d'ada=example.org@shop.example", False),
+        ("bounces-d'ada=3Dexample.org@shop.example", False),
+        ("d&#39;ada@example.org", False),
+        ("ren=\r\nada@example.org", False),
+        ("ada@example.org=\r\n.uk", False),
         ("m.ada@example.org", False),
         ("ada@example.org.uk", False),
     ],
 )
 def test_a_longer_address_is_another_persons(text, named):
-    assert is_named(ADA, f"Subject: Hello\r\n\r\n{text}\r\n".encode()) == named
+    assert is_named(ADA, f"Content-Transfer-Encoding: quoted-printable\r\n\r\n{text}\r\n".encode()) == named

@@ -1,12 +1,13 @@
 """Finds the emails that name an address in their text. No index can do that, so each is read."""
 
 import asyncio
+import html
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from urllib.parse import unquote
 
 from sendy_common.errors import SendyError
-from sendy_common.fields.addresses import Address
+from sendy_common.fields.addresses import Address, unicode_domain
 from sendy_common.fields.limits import LARGE_MESSAGE_BYTES
 from sendy_common.mail.parts import parse
 from sendy_common.mail.words import decode_words
@@ -37,18 +38,25 @@ def _those_naming(address: Address, starts: Mapping[str, bytes]) -> list[str]:
 
 def is_named(address: Address, message: bytes) -> bool:
     """The message may be cut short."""
-    local_part, pattern = address.local_part.lower(), re.compile(_pattern(address))
-    return any(local_part in text and pattern.search(text) for text in map(str.lower, _texts(message)))
+    domains, pattern = _spellings_of_domain(address), re.compile(_pattern(address))
+    likely = (text for text in map(str.lower, _texts(message)) if any(domain in text for domain in domains))
+    return any(pattern.search(unquote(html.unescape(text))) for text in likely)
 
 
 def _texts(message: bytes) -> Iterator[str]:
-    """As it is stored, and then as a mail program shows it."""
-    yield message.decode(errors="replace")
-    with suppress(SendyError):  # it has too many parts to read
-        for part in parse(message[: message.rfind(b"\n") + 1]).walk():  # half a line of base64 would not decode
-            yield decode_words(part.head.block.decode(errors="replace"))
-            if part.content_type.startswith("text/"):
-                yield part.text()
+    """Each part's headers and content, decoded."""
+    try:
+        root = parse(message[: message.rfind(b"\n") + 1])  # half a line of base64 would not decode
+    except SendyError:  # it has too many parts
+        yield message.decode(errors="replace")
+        return
+    for part in root.walk():
+        yield decode_words(part.head.block.decode(errors="replace"))
+        yield part.text()
+
+
+def _spellings_of_domain(address: Address) -> list[str]:
+    return sorted({address.domain, unicode_domain(address.domain)})
 
 
 def _pattern(address: Address) -> str:
@@ -56,10 +64,7 @@ def _pattern(address: Address) -> str:
 
     It also finds it in a URL, and in a return address such as bounces-ada=example.org@shop.example.
     """
-    domains = {address.domain}
-    with suppress(UnicodeError):
-        domains.add(address.domain.encode().decode("idna"))
-    local_part, domain = re.escape(address.local_part.lower()), "|".join(map(re.escape, sorted(domains)))
+    local_part, domain = re.escape(address.local_part.lower()), "|".join(map(re.escape, _spellings_of_domain(address)))
     quote = "(^|[^a-z0-9])'"  # and not the apostrophe of o'brien
     before = f"(^|[^a-z0-9._+'-]|{quote}){local_part}(@|%40)|(^|[^a-z0-9._']|{quote}){local_part}="
     return f"({before})({domain})($|[^a-z0-9.-]|[.-]($|[^a-z0-9]))"

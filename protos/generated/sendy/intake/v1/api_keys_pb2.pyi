@@ -40,7 +40,7 @@ class ApiKey(_message.Message):
     id: _builtins.str
     name: _builtins.str
     scope: _builtins.str
-    """`send` may send, cancel and look up by id. `read` may use every GET. `support` may also resend
+    """`send` may send, cancel and look up by id. `read` may use every GET. `support` may also resend or cancel
     a job, cancel an email, and add or remove a suppression. `full` may do all that an account can.
     """
     secret: _builtins.str
