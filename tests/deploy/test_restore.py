@@ -246,7 +246,10 @@ def test_a_pause_that_came_after_a_job_was_due_does_not_show_that_it_was_not_sen
     url, sendy = site.env["SENDY_INTAKE_DATABASE_URL"], Command(site.env)
     run("psql", url, "-c", "DELETE FROM grants", env=site.env)  # so that it has gone back in time
     assert "outcomes_unknown" not in sendy.json("repair", "--dry-run")
-    run("psql", url, "-c", "UPDATE streams SET paused_at = now() WHERE paused", env=site.env)
+    run("psql", url, "-c", "UPDATE streams SET paused = false, paused_at = NULL", env=site.env)
+    plan = sendy.json("repair", "--dry-run")
+    assert (plan["streams"], plan.get("outcomes_unknown")) == (1, None)
+    run("psql", url, "-c", "UPDATE streams SET paused = true, paused_at = now()", env=site.env)
     assert sendy.json("repair", "--dry-run")["outcomes_unknown"] == 3
 
 

@@ -61,7 +61,9 @@ class AccountRepair:
         tx, done = self._tx, self._books.done
         for account_id, event in self._pauses.items():
             paused, automatic = event.type == "account.paused", event.actor == "system"
-            done["pauses"] += await account_store.set_paused(tx, account_id, paused, event.reason, automatic=automatic)
+            if await account_store.set_paused(tx, account_id, paused, event.reason, automatic=automatic):
+                await store.date_pause(tx, account_id, None, event.time.ToDatetime(UTC))
+                done["pauses"] += 1
             if not paused:
                 await store.count_bounces_since(tx, account_id, event.time.ToDatetime(UTC))
         for event in self._access.values():
@@ -71,8 +73,9 @@ class AccountRepair:
         for account_id, event in self._retentions.items():
             done["retentions"] += await store.set_retention(tx, account_id, event.retention_days)
         for event in self._streams.values():
-            if await account_store.exists(tx, event.account_id):
-                done["streams"] += await stream_journal.apply_again(tx, event)
+            if await account_store.exists(tx, event.account_id) and await stream_journal.apply_again(tx, event):
+                await store.date_pause(tx, event.account_id, event.stream_settings.name, event.time.ToDatetime(UTC))
+                done["streams"] += 1
         for account_id in await store.still_open(tx, self._closed):
             await key_store.revoke(tx, account_id, None)
             await account_store.close_account(tx, account_id)

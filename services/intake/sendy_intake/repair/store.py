@@ -12,7 +12,7 @@ from sendy_common.fields import LOWEST_ID, new_id
 from sendy_intake.jobs.lifecycle import OUTCOME_UNKNOWN, Job
 from sendy_intake.jobs.store import BATCH_JOBS
 from sendy_intake.submissions.revived_keys import REVIVED
-from sendy_intake.tables import accounts, domains, job_events, jobs
+from sendy_intake.tables import accounts, domains, job_events, jobs, streams
 
 OUTBOX_ROWS = 20
 
@@ -145,16 +145,15 @@ async def may_have_gone(tx: Queries, *, went_back: bool, history_is_whole: bool)
         INSERT INTO doubtful SELECT id FROM jobs, LATERAL (
             SELECT status = 'processing' OR error_code = 'attempt_interrupted' AS begun,
                 coalesce(next_attempt_at <= clock_timestamp(), false) AS due,
-                EXISTS (
-                    SELECT FROM (
-                        SELECT paused, paused_at FROM accounts WHERE accounts.id = jobs.account_id UNION ALL
-                        SELECT paused, paused_at FROM streams WHERE account_id = jobs.account_id AND name = stream
-                    ) pauses WHERE paused AND coalesce(paused_at, '-infinity') <= next_attempt_at
-                ) AS paused) facts
+                (SELECT min(coalesce(paused_at, '-infinity')) FROM (
+                    SELECT paused, paused_at FROM accounts WHERE accounts.id = jobs.account_id UNION ALL
+                    SELECT paused, paused_at FROM streams WHERE account_id = jobs.account_id AND name = stream
+                ) pauses WHERE paused) AS paused_since) facts
         WHERE (next_attempt_at IS NOT NULL OR status = 'processing')
             AND error_code <> $3 AND (
-                $1 AND (begun OR due AND NOT paused)
-                OR EXISTS (SELECT FROM untold WHERE untold.id = jobs.id) AND (begun OR due AND NOT paused OR NOT $2))
+                $1 AND (begun OR due AND (paused_since IS NULL OR paused_since > next_attempt_at))
+                OR EXISTS (SELECT FROM untold WHERE untold.id = jobs.id)
+                    AND (begun OR due AND paused_since IS NULL OR NOT $2))
         """,
         went_back,
         history_is_whole,
@@ -216,6 +215,13 @@ async def set_retention(tx: Queries, account_id: str, days: int) -> bool:
     """Tells whether that is a change."""
     other = update(accounts).where(accounts.c.id == account_id, accounts.c.retention_days != days)
     return await tx.execute(other.values(retention_days=days)) > 0
+
+
+async def date_pause(tx: Queries, account_id: str, stream: str | None, paused_at: datetime) -> None:
+    """For a pause that was applied again, of that stream or else of the account."""
+    named = (streams.c.account_id == account_id) & (streams.c.name == stream) if stream else accounts.c.id == account_id
+    table = streams if stream else accounts
+    await tx.execute(update(table).where(named, table.c.paused_at > paused_at).values(paused_at=paused_at))
 
 
 async def count_bounces_since(tx: Queries, account_id: str, resumed_at: datetime) -> None:
