@@ -22,7 +22,7 @@ FROM_A_DOMAIN = {"SendEmail", "SendBatch", "UpdateEmail", "CancelEmail", "Cancel
 FROM_A_DOMAIN |= {"CreateDomain", "UpdateDomain", "DeleteDomain", "VerifyDomain", "ClaimDomain", "CreateDkimKey"}
 FROM_A_DOMAIN |= {"DeleteNextDkimKey", "RevokeApiKey"}
 ALSO_OF_SCOPE_SUPPORT = {"ResendJob", "CancelJob", "CancelEmail", "CreateSuppression", "DeleteSuppression"}
-NOT_WITH_DOMAINS = {"CreateMember", "UpdateMember", "DeleteMember"}
+NOT_WITH_DOMAINS = {"CreateErasure", "CreateMember", "UpdateMember", "DeleteMember"}
 OPERATORS_METHODS = [method for service in api.services(AUDIENCE_OPERATOR) for method in service.methods]
 # A new method that is not a GET must leave an entry in the audit log, or be named here because it changes nothing.
 UNLOGGED = {"SendEmail", "SendBatch", "PreviewTemplate", "CheckTemplates", "ListAccounts"}
