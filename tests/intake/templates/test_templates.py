@@ -275,3 +275,9 @@ def test_a_key_from_when_stream_was_ignored_still_replays(account, stack):
 
     for stream in ("alerts", "no name"):
         assert ok(account.post(request | {"stream": stream}, "k"), 202)["id"] == first["id"]
+
+
+def test_preview_variables_may_spell_out_a_nul_but_not_hold_one(account):
+    spelled = {"path": r"C:\u0000"}
+    assert save(account, **HELLO, preview_variables=spelled)["preview_variables"] == spelled
+    assert "U+0000" in invalid(change(account, preview_variables={"path": "C:\\\0"}))
