@@ -279,5 +279,7 @@ def test_a_key_from_when_stream_was_ignored_still_replays(account, stack):
 
 def test_preview_variables_may_spell_out_a_nul_but_not_hold_one(account):
     spelled = {"path": r"C:\u0000"}
-    assert save(account, **HELLO, preview_variables=spelled)["preview_variables"] == spelled
+    save(account)
+    ok(change(account, preview_variables=spelled))
+    assert ok(account.api.get("/templates/hello"))["preview_variables"] == spelled
     assert "U+0000" in invalid(change(account, preview_variables={"path": "C:\\\0"}))
