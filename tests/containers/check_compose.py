@@ -52,6 +52,11 @@ class Site:
         )
         return re.search(r'"secret": ?"(.+?)"', output)[1]
 
+    def has_published_to_kafka(self):
+        admin_key = re.search(r"SENDY_ADMIN_KEY=(.+)", (self.folder / ".env").read_text())[1]
+        queue = self.curl("https://127.0.0.1:8081/v1/admin/queue", "--header", f"Authorization: Bearer {admin_key}")
+        return not json.loads(queue)["unpublished_events"]
+
     def relayed(self):
         return {each["Subject"] for each in json.loads(self.curl("http://127.0.0.1:8025/api/v1/messages"))["messages"]}
 
@@ -72,8 +77,12 @@ def site():
                 print(site.compose("logs", "--tail=15"))
 
 
-def test_mail_goes_by_https_and_by_both_smtp_ports_and_is_charged(site):
-    key = eventually(site.first_account, seconds=180, every=2)
+@pytest.fixture(scope="module")
+def key(site):
+    return eventually(site.first_account, seconds=180, every=2)
+
+
+def test_mail_goes_by_https_and_by_both_smtp_ports_and_is_charged(site, key):
     authorized = ("--header", f"Authorization: Bearer {key}")
     email = json.dumps({"from": "hi@shop.example", "to": "ada@example.org", "subject": "https", "text": "Hello"})
     site.curl("https://127.0.0.1/v1/emails", *authorized, "--header", "Idempotency-Key: 1", "--json", email)
@@ -86,13 +95,7 @@ def test_mail_goes_by_https_and_by_both_smtp_ports_and_is_charged(site):
     eventually(lambda: site.relayed() == {"https", "smtp", "smtps"}, seconds=180, every=1)
     settled = {"available": 997, "reserved": 0}
     eventually(lambda: json.loads(site.curl("https://127.0.0.1/v1/credits", *authorized)) == settled, 180, 1)
-
-    def has_published_to_kafka():
-        admin_key = re.search(r"SENDY_ADMIN_KEY=(.+)", (site.folder / ".env").read_text())[1]
-        queue = site.curl("https://127.0.0.1:8081/v1/admin/queue", "--header", f"Authorization: Bearer {admin_key}")
-        return not json.loads(queue)["unpublished_events"]
-
-    eventually(has_published_to_kafka, seconds=180, every=1)
+    eventually(site.has_published_to_kafka, seconds=180, every=1)
 
 
 def test_the_console_and_the_bounce_port_answer_and_every_container_is_healthy(site):
@@ -107,15 +110,20 @@ def test_the_console_and_the_bounce_port_answer_and_every_container_is_healthy(s
     eventually(all_are_healthy, seconds=120, every=2)
 
 
-def test_a_backup_restores_from_the_host(site):
+def test_a_backup_restores_from_the_host_and_is_repaired_from_kafka(site, key):
+    def call(path, *options):
+        return json.loads(site.curl(f"https://127.0.0.1/v1{path}", "-H", f"Authorization: Bearer {key}", *options))
+
     password = re.search(r"POSTGRES_PASSWORD=(.+)", (site.folder / ".env").read_text())[1]
     env = {variable(name, "DATABASE_URL"): f"postgresql://sendy:{password}@127.0.0.1/{name}" for name in WITH_DATABASE}
     env |= {"SENDY_KAFKA": "127.0.0.1:9094", "PATH": f"{find_programs().postgres_bin}:{os.environ['PATH']}"}
     backup = site.engine.scratch / "backup"
     site.engine.run(*SENDY, "backup", backup, env=env)
+    call("/streams", "--json", json.dumps({"name": "news", "kind": "bulk"}))
+    call("/templates", "--json", json.dumps({"name": "not-in-kafka", "subject": "Hi", "text": "Hi"}))
+    eventually(site.has_published_to_kafka, seconds=180, every=1)
     site.compose("stop", *SERVICES)
     site.engine.run(*SENDY, "restore", backup, "--yes", env=env)
     site.compose("start", *SERVICES)
-    key = eventually(site.first_account, seconds=180, every=2)
-    assert json.loads(site.curl("https://127.0.0.1/v1/jobs", "--header", f"Authorization: Bearer {key}"))["data"] == []
-    assert len(site.relayed()) == 3
+    assert eventually(lambda: call("/templates"), seconds=180, every=2)["data"] == []
+    assert call("/streams/news")["kind"] == "bulk"
