@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from dotenv import dotenv_values
 
 from sendy_deploy.certificates import write_self_signed
 from sendy_deploy.local.programs import find_programs
@@ -31,6 +32,7 @@ class Site:
         follow("deployment.md", "Secrets", "Compose", cwd=self.folder)
         with (self.folder / ".env").open("a") as file:
             file.write(SETTINGS)
+        self.secrets = dotenv_values(self.folder / ".env")
         self.cert = self.folder / "tls/tls.crt"
         write_self_signed(self.cert, self.folder / "tls/tls.key")
         for name in ("tls.crt", "tls.key"):
@@ -44,18 +46,19 @@ class Site:
         command = ["curl", "--silent", "--show-error", "--fail-with-body", "--max-time", "60", "--cacert", self.cert]
         return self.engine.run(*command, *arguments, **options)
 
+    def call(self, key, path, *options, port=443):
+        authorized = ("--header", f"Authorization: Bearer {key}")
+        return json.loads(self.curl(f"https://127.0.0.1:{port}/v1{path}", *authorized, *options))
+
     def first_account(self):
-        secrets = dict(line.split("=", 1) for line in (self.folder / ".env").read_text().splitlines())
-        variables = secrets | {"SENDY_ADMIN_URL": "https://127.0.0.1:8081", "CURL_CA_BUNDLE": str(self.cert)}
+        variables = self.secrets | {"SENDY_ADMIN_URL": "https://127.0.0.1:8081", "CURL_CA_BUNDLE": str(self.cert)}
         output = self.engine.run(
             "bash", "-euo", "pipefail", "-c", block("deployment.md", "The first account"), env=variables
         )
         return re.search(r'"secret": ?"(.+?)"', output)[1]
 
     def has_published_to_kafka(self):
-        admin_key = re.search(r"SENDY_ADMIN_KEY=(.+)", (self.folder / ".env").read_text())[1]
-        queue = self.curl("https://127.0.0.1:8081/v1/admin/queue", "--header", f"Authorization: Bearer {admin_key}")
-        return not json.loads(queue)["unpublished_events"]
+        return not self.call(self.secrets["SENDY_ADMIN_KEY"], "/admin/queue", port=8081)["unpublished_events"]
 
     def relayed(self):
         return {each["Subject"] for each in json.loads(self.curl("http://127.0.0.1:8025/api/v1/messages"))["messages"]}
@@ -83,9 +86,8 @@ def key(site):
 
 
 def test_mail_goes_by_https_and_by_both_smtp_ports_and_is_charged(site, key):
-    authorized = ("--header", f"Authorization: Bearer {key}")
     email = json.dumps({"from": "hi@shop.example", "to": "ada@example.org", "subject": "https", "text": "Hello"})
-    site.curl("https://127.0.0.1/v1/emails", *authorized, "--header", "Idempotency-Key: 1", "--json", email)
+    site.call(key, "/emails", "--header", "Idempotency-Key: 1", "--json", email)
     for scheme, port in ("smtp", 587), ("smtps", 465):
         envelope = ("--mail-from", "hi@shop.example", "--mail-rcpt", "ada@example.org", "--upload-file", "-")
         message = f"From: hi@shop.example\r\nSubject: {scheme}\r\n\r\nHello\r\n"
@@ -94,7 +96,7 @@ def test_mail_goes_by_https_and_by_both_smtp_ports_and_is_charged(site, key):
 
     eventually(lambda: site.relayed() == {"https", "smtp", "smtps"}, seconds=180, every=1)
     settled = {"available": 997, "reserved": 0}
-    eventually(lambda: json.loads(site.curl("https://127.0.0.1/v1/credits", *authorized)) == settled, 180, 1)
+    eventually(lambda: site.call(key, "/credits") == settled, 180, 1)
     eventually(site.has_published_to_kafka, seconds=180, every=1)
 
 
@@ -111,19 +113,17 @@ def test_the_console_and_the_bounce_port_answer_and_every_container_is_healthy(s
 
 
 def test_a_backup_restores_from_the_host_and_is_repaired_from_kafka(site, key):
-    def call(path, *options):
-        return json.loads(site.curl(f"https://127.0.0.1/v1{path}", "-H", f"Authorization: Bearer {key}", *options))
-
-    password = re.search(r"POSTGRES_PASSWORD=(.+)", (site.folder / ".env").read_text())[1]
+    password = site.secrets["POSTGRES_PASSWORD"]
     env = {variable(name, "DATABASE_URL"): f"postgresql://sendy:{password}@127.0.0.1/{name}" for name in WITH_DATABASE}
     env |= {"SENDY_KAFKA": "127.0.0.1:9094", "PATH": f"{find_programs().postgres_bin}:{os.environ['PATH']}"}
     backup = site.engine.scratch / "backup"
     site.engine.run(*SENDY, "backup", backup, env=env)
-    call("/streams", "--json", json.dumps({"name": "news", "kind": "bulk"}))
-    call("/templates", "--json", json.dumps({"name": "not-in-kafka", "subject": "Hi", "text": "Hi"}))
+    site.call(key, "/streams", "--json", json.dumps({"name": "news", "kind": "bulk"}))
+    site.call(key, "/templates", "--json", json.dumps({"name": "not-in-kafka", "subject": "Hi", "text": "Hi"}))
     eventually(site.has_published_to_kafka, seconds=180, every=1)
     site.compose("stop", *SERVICES)
     site.engine.run(*SENDY, "restore", backup, "--yes", env=env)
     site.compose("start", *SERVICES)
-    assert eventually(lambda: call("/templates"), seconds=180, every=2)["data"] == []
-    assert call("/streams/news")["kind"] == "bulk"
+    assert eventually(lambda: site.call(key, "/templates"), seconds=180, every=2)["data"] == []
+    assert site.call(key, "/streams/news")["kind"] == "bulk"
+    assert len(site.relayed()) == 3
